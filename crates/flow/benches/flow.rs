@@ -1,0 +1,63 @@
+//! Compares flows with rayon, and slow calls with their ideal time: `cargo bench -p chunkmill-flow`.
+
+use std::hint::black_box;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use chunkmill_flow::Flow;
+use rayon::prelude::*;
+
+/// The median of seven runs, in seconds. Every run must give `expected`.
+fn measure(expected: u64, run: impl Fn() -> u64) -> f64 {
+    let mut times = [(); 7].map(|()| {
+        let start = Instant::now();
+        assert_eq!(run(), expected);
+        start.elapsed().as_secs_f64()
+    });
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// A chain of dependent multiplications, which the compiler can neither skip nor vectorise.
+fn work(seed: u64, rounds: u32) -> u64 {
+    (0..rounds).fold(seed, |x, _| (x ^ (x >> 29)).wrapping_mul(0x9E37_79B9_7F4A_7C15)) >> 32
+}
+
+fn rounds_per_microsecond() -> u32 {
+    const ROUNDS: u32 = 10_000_000;
+    let seconds = measure(work(1, ROUNDS), || work(black_box(1), black_box(ROUNDS)));
+    (f64::from(ROUNDS) / seconds / 1e6) as u32
+}
+
+fn map_filter_sum(label: &str, items: u64, rounds: u32) {
+    let map = move |n| work(n, rounds);
+    let keep = |n: &u64| !n.is_multiple_of(3);
+    let source = || (0..items).map(black_box);
+    let expected = source().map(map).filter(keep).sum();
+    let serial = measure(expected, || source().map(map).filter(keep).sum());
+    let flow = measure(expected, || Flow::new(source()).map(map).filter(keep).sum().expect("nothing fails"));
+    let bridge = measure(expected, || source().par_bridge().map(map).filter(keep).sum());
+    let indexed = measure(expected, || (0..items).into_par_iter().map(black_box).map(map).filter(keep).sum());
+    println!(
+        "{label}, {items} items: flow {flow:.3} s, par_bridge {bridge:.3} s, par_iter {indexed:.3} s, one thread {serial:.3} s"
+    );
+    println!("  {:.1}x as fast as par_bridge; {:.2}x the time of par_iter", bridge / flow, flow / indexed);
+}
+
+fn slow_calls(label: &str, shape: fn(Flow<u64>) -> Flow<u64>) {
+    let (calls, concurrency, nap) = (1000, 100, Duration::from_millis(20));
+    let ideal = nap.as_secs_f64() * calls as f64 / concurrency as f64;
+    let naps = || shape(Flow::new(0..calls)).concurrency(concurrency).map(move |_| sleep(nap));
+    let seconds = measure(calls, || naps().count().expect("nothing fails"));
+    println!(
+        "{calls} sleeps of {nap:?} at concurrency {concurrency}, {label}: {seconds:.3} s, {:.2}x the ideal",
+        seconds / ideal
+    );
+}
+
+fn main() {
+    map_filter_sum("cheap items", 20_000_000, black_box(1));
+    map_filter_sum("1 µs an item", 1_000_000, rounds_per_microsecond());
+    slow_calls("unordered", |flow| flow);
+    slow_calls("ordered", Flow::ordered);
+}

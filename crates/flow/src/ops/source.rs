@@ -1,0 +1,44 @@
+//! Flows from iterators and channels.
+
+use crate::Flow;
+use crate::engine::{Settings, Stage};
+use crate::error::catch;
+
+impl<T: Send + 'static> Flow<T> {
+    /// A flow of the items of an iterator or a channel's receiver. It may block, and need not end.
+    ///
+    /// The iterator runs on a thread of its own. If it is blocked when the flow stops, that thread is left
+    /// behind, and ends when `next` returns.
+    pub fn new<I>(items: I) -> Self
+    where
+        I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+    {
+        Self::from_iters([items])
+    }
+
+    /// A flow of the items of several iterators or receivers, all read at once, each on its own thread.
+    /// To read many inputs a few at a time, use `channel_load`.
+    pub fn from_iters<I>(sources: impl IntoIterator<Item = I>) -> Self
+    where
+        I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+    {
+        let sources: Vec<_> = sources.into_iter().map(I::into_iter).collect();
+        Self::from_plan(Settings::default(), move |plan| {
+            let (feed, inlet) = plan.inlet(None, sources.len() == 1);
+            for (index, mut source) in sources.into_iter().enumerate() {
+                let feed = feed.clone();
+                plan.thread(format!("flow-source-{index}"), move |in_iterator| {
+                    let outcome = catch(|| {
+                        while let Some(item) = in_iterator.during(|| source.next())
+                            && feed.push(item).is_ok()
+                        {}
+                        drop(source);
+                        Ok(())
+                    });
+                    outcome.unwrap_or_else(|error| feed.fail(error));
+                });
+            }
+            Ok(Stage::Queued(inlet))
+        })
+    }
+}

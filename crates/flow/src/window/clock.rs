@@ -1,0 +1,99 @@
+//! The time that periodic windows and timer triggers go by.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::task::Poll;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures::channel::mpsc;
+use futures::{StreamExt, stream};
+
+use crate::engine::{Batch, Lane, Plan};
+use crate::sync::lock;
+
+/// The wall clock, or one that a test moves by hand. Clones tell the same time.
+#[derive(Clone, Debug)]
+pub struct Clock(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    /// When a clock that runs by itself was started.
+    started: Option<Instant>,
+    offset: Mutex<Duration>,
+    changed: Condvar,
+}
+
+impl Clock {
+    /// Starts at the system's time since the Unix epoch, and then never goes back.
+    pub fn system() -> Self {
+        Self::new(Some(Instant::now()), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+    }
+
+    /// Starts at zero, and moves only by [`advance`](Self::advance).
+    pub fn manual() -> Self {
+        Self::new(None, Duration::ZERO)
+    }
+
+    fn new(started: Option<Instant>, offset: Duration) -> Self {
+        Self(Arc::new(Shared { started, offset: Mutex::new(offset), changed: Condvar::new() }))
+    }
+
+    /// Moves the clock forward.
+    pub fn advance(&self, by: Duration) {
+        let mut offset = lock(&self.0.offset);
+        *offset = offset.saturating_add(by);
+        self.0.changed.notify_all();
+    }
+
+    pub(super) fn millis(&self) -> i128 {
+        self.millis_at(*lock(&self.0.offset))
+    }
+
+    fn millis_at(&self, offset: Duration) -> i128 {
+        offset.saturating_add(self.0.started.map_or(Duration::ZERO, |started| started.elapsed())).as_millis()
+            as i128
+    }
+
+    /// Adds an empty batch to `lane` whenever the clock passes a multiple of one of `periods`,
+    /// so that the step after it looks at the time even while no items come.
+    pub(super) fn tick<T: Send + 'static>(
+        &self,
+        mut lane: Lane<T>,
+        periods: Vec<i128>,
+        plan: &mut Plan,
+    ) -> Lane<T> {
+        if periods.is_empty() {
+            return lane;
+        }
+        let (mut sender, mut ticks) = mpsc::channel(0);
+        let (clock, mut stopper) = (self.clone(), sender.clone());
+        plan.on_stop(move || {
+            stopper.close_channel();
+            let _waiter_is_asleep = lock(&clock.0.offset);
+            clock.0.changed.notify_all();
+        });
+        let (clock, mut last) = (self.clone(), self.millis());
+        plan.thread("flow-timer".into(), move |_| {
+            let mut offset = lock(&clock.0.offset);
+            while !sender.is_closed() {
+                let due = periods.iter().map(|period| (last / period + 1) * period).min().unwrap_or(last);
+                let now = clock.millis_at(*offset);
+                if now >= due {
+                    last = now;
+                    // If the last tick is still unread, that one will do.
+                    let _ = sender.try_send(());
+                } else {
+                    let wait = Duration::from_millis(u64::try_from(due - now).unwrap_or(u64::MAX));
+                    offset =
+                        clock.0.changed.wait_timeout(offset, wait).unwrap_or_else(PoisonError::into_inner).0;
+                }
+            }
+        });
+        stream::poll_fn(move |cx| match lane.poll_next_unpin(cx) {
+            Poll::Pending if ticks.poll_next_unpin(cx) == Poll::Ready(Some(())) => {
+                Poll::Ready(Some(Batch::new(Vec::new())))
+            }
+            polled => polled,
+        })
+        .boxed()
+    }
+}
