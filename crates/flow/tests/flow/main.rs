@@ -1,0 +1,13 @@
+//! Tests of `chunkmill-flow` through its public API.
+
+#[cfg(feature = "async")]
+mod asynchronous;
+mod bounded;
+mod failure;
+mod load;
+mod pool;
+mod side_effects;
+mod stopping;
+mod support;
+mod twins;
+mod windows;
