@@ -1,0 +1,94 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::Report;
+
+/// Any error of a kernel, a storage backend or an executor.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why an analysis could not start or did not finish.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The config is wrong.
+    #[error("{}:{line}:{column}: {message}", path.display())]
+    Config {
+        /// The config file.
+        path: PathBuf,
+        /// The line, from 1.
+        line: usize,
+        /// The character in the line, from 1.
+        column: usize,
+        /// What is wrong there.
+        message: String,
+    },
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// Samples could not be read or sent.
+    #[error("{name}: {message}")]
+    Stream {
+        /// The file or address.
+        name: String,
+        /// What went wrong.
+        message: String,
+    },
+    /// Stored results are in the way, or are not what was asked for.
+    #[error("{}: {message}", path.display())]
+    Results {
+        /// The folder or file.
+        path: PathBuf,
+        /// What is wrong with it.
+        message: String,
+    },
+    /// The storage backend could not begin or finish the run.
+    #[error("{0}")]
+    Storage(BoxError),
+    /// The run drained, but a task failed or the source broke. What was stored is kept.
+    #[error("{}", .0.problem())]
+    Incomplete(Box<Report>),
+}
+
+/// This crate's result.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// An error for a [`Source`](crate::Source) to return.
+    pub fn stream(name: impl ToString, message: impl ToString) -> Self {
+        Self::Stream { name: name.to_string(), message: message.to_string() }
+    }
+
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn results(path: &Path, message: impl ToString) -> Self {
+        Self::Results { path: path.to_owned(), message: message.to_string() }
+    }
+}
+
+/// Says that `name` is not a known `what`, and which known one is nearest.
+pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 12;
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness =
+        |other: &str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    let Some(nearest) = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) else {
+        return format!("unknown {what} `{name}`; none is expected here");
+    };
+    let listed = (2..=LISTED).contains(&known.len()).then(|| format!(" (one of: {})", known.join(", ")));
+    format!("unknown {what} `{name}`; did you mean `{nearest}`?{}", listed.unwrap_or_default())
+}
+
+/// Runs `work`, turning a panic into its message.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        format!("panicked: {}", text.unwrap_or("no message"))
+    })
+}

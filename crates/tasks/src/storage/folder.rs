@@ -1,0 +1,254 @@
+//! Results as files: a folder for each task, and in it a file for each chunk.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::manifest::{self, FORMAT_VERSION, Manifest};
+use super::{npy, parquet};
+use crate::{BoxError, ChunkMeta, Description, Error, Mode, Output, Report, Result, Storage, TaskInfo};
+
+const REPORT: &str = "report.json";
+
+/// Hidden, so that neither a glob nor a query takes an unfinished file for a result.
+const UNFINISHED_PREFIX: &str = ".unfinished-";
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Format {
+    Npy,
+    Parquet,
+}
+
+impl Format {
+    pub fn result_path(self, task_folder: &Path, chunk: u64) -> PathBuf {
+        task_folder.join(format!("{chunk:06}.{}", if self == Self::Npy { "npy" } else { "parquet" }))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Precision {
+    #[default]
+    Float64,
+    Float32,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Settings {
+    path: Option<PathBuf>,
+    #[serde(default)]
+    dtype: Precision,
+}
+
+pub(super) struct Folder {
+    path: PathBuf,
+    format: Format,
+    precision: Precision,
+    /// Set when the run begins.
+    claim: OnceLock<File>,
+}
+
+impl Folder {
+    pub fn new(format: Format, settings: Settings, base: &Path) -> Self {
+        let path = base.join(settings.path.unwrap_or_else(|| "results".into()));
+        Self { path, format, precision: settings.dtype, claim: OnceLock::new() }
+    }
+
+    /// The tasks of `run` that have stored something.
+    fn tasks_with_results<'a>(&self, run: &'a Description) -> Result<Vec<&'a str>> {
+        let mut names = Vec::new();
+        for task in &run.tasks {
+            if !stored_chunks(&self.path.join(&task.name))?.is_empty() {
+                names.push(task.name());
+            }
+        }
+        Ok(names)
+    }
+
+    /// Keeps a second run out of the folder for as long as this one lives.
+    fn claim(&self) -> Result<()> {
+        let path = self.path.join(".lock");
+        let file = fs::create_dir_all(&self.path)
+            .and_then(|()| File::create(&path))
+            .map_err(Error::io(&self.path))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                return Err(Error::results(&self.path, "another run is writing here"));
+            }
+            // Some network file systems have no locks, which is no reason to refuse them.
+            Ok(()) | Err(TryLockError::Error(_)) => _ = self.claim.set(file),
+        }
+        Ok(())
+    }
+
+    /// Readies the folder of a task that has no results to keep.
+    fn reset(&self, task: &TaskInfo) -> Result<()> {
+        let folder = self.path.join(&task.name);
+        fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
+        npy::DESCRIBING_FILES.iter().try_for_each(|name| remove(&folder.join(name)))?;
+        if self.format == Format::Npy { npy::describe(&folder, task) } else { Ok(()) }
+    }
+
+    /// Holds the length of a short chunk's result, which a longer replay of the stream must replace.
+    fn short_marker(&self, task: &TaskInfo, chunk: &ChunkMeta) -> PathBuf {
+        self.path.join(&task.name).join(format!(".{:06}.samples", chunk.index))
+    }
+}
+
+impl Storage for Folder {
+    fn check_unused(&self) -> Result<(), BoxError> {
+        match Manifest::read(&self.path)? {
+            Some(earlier) if !self.tasks_with_results(&earlier.run)?.is_empty() => {
+                let message =
+                    "it holds results already; pass --resume to complete them, or remove the folder";
+                Err(Error::results(&self.path, message).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn begin(&self, run: &Description, mode: Mode) -> Result<(), BoxError> {
+        self.claim()?;
+        if mode == Mode::Fresh {
+            self.check_unused()?;
+        }
+        let manifest = Manifest {
+            format_version: FORMAT_VERSION,
+            backend: self.format,
+            dtype: self.precision,
+            run: run.clone(),
+        };
+        let earlier = Manifest::read(&self.path)?;
+        let kept = earlier
+            .as_ref()
+            .map(|earlier| self.tasks_with_results(&earlier.run))
+            .transpose()?
+            .unwrap_or_default();
+        if let Some(conflict) =
+            earlier.as_ref().filter(|_| !kept.is_empty()).and_then(|e| manifest.conflict(e, &kept))
+        {
+            return Err(Error::results(&self.path, format!("cannot resume: {conflict}")).into());
+        }
+        if let Some(name) = self.tasks_with_results(run)?.into_iter().find(|name| !kept.contains(name)) {
+            let message = "it holds numbered files that no run.json describes; move them, or store elsewhere";
+            return Err(Error::results(&self.path.join(name), message).into());
+        }
+
+        remove(&self.path.join(REPORT))?;
+        remove_unfinished(&self.path)?;
+        for task in &run.tasks {
+            if !kept.contains(&task.name()) {
+                self.reset(task)?;
+            }
+            remove_unfinished(&self.path.join(&task.name))?;
+        }
+        Ok(write_json(&self.path.join(manifest::FILE_NAME), &manifest)?)
+    }
+
+    fn contains(&self, task: &TaskInfo, chunk: &ChunkMeta) -> bool {
+        let stored_length = fs::read_to_string(self.short_marker(task, chunk)).ok();
+        stored_length == chunk.short.then(|| chunk.samples.to_string())
+            && self.format.result_path(&self.path.join(&task.name), chunk.index).is_file()
+    }
+
+    fn store(&self, task: &TaskInfo, chunk: &ChunkMeta, output: &Output) -> Result<(), BoxError> {
+        let folder = self.path.join(&task.name);
+        let path = self.format.result_path(&folder, chunk.index);
+        let marker = self.short_marker(task, chunk);
+        if chunk.short && !marker.exists() && path.exists() {
+            return Err("the source ends within a chunk whose whole result is stored".into());
+        }
+        if chunk.short {
+            // Empty until the result is in place, so that a crash between the two matches no length.
+            write_whole(&marker, |_| Ok(()))?;
+        }
+        match self.format {
+            Format::Npy => npy::store(&folder, &path, output, self.precision)?,
+            Format::Parquet => parquet::store(&path, task, chunk, output, self.precision)?,
+        }
+        Ok(if chunk.short {
+            write_whole(&marker, |out| write!(out, "{}", chunk.samples))
+        } else {
+            remove(&marker)
+        }?)
+    }
+
+    fn finish(&self, report: &Report) -> Result<(), BoxError> {
+        #[derive(Serialize)]
+        struct Stored<'a> {
+            format_version: u64,
+            complete: bool,
+            #[serde(flatten)]
+            report: &'a Report,
+        }
+        let stored = Stored { format_version: FORMAT_VERSION, complete: report.is_complete(), report };
+        Ok(write_json(&self.path.join(REPORT), &stored)?)
+    }
+}
+
+/// Writes a file that appears whole or not at all, even if the power fails.
+pub(super) fn write_whole(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
+    let attempt = || {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        // Unlike `tempfile_in`, this gives the file ordinary permissions.
+        let file = tempfile::Builder::new()
+            .prefix(UNFINISHED_PREFIX)
+            .make_in(folder, |path| File::create_new(path))?;
+        {
+            let mut out = BufWriter::new(file.as_file());
+            write(&mut out)?;
+            out.flush()?;
+        }
+        file.as_file().sync_data()?;
+        file.persist(path).map(drop).map_err(io::Error::from)
+    };
+    attempt().map_err(Error::io(path))
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_whole(path, |out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::io(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+fn remove_unfinished(folder: &Path) -> Result<()> {
+    let names = file_names(folder)?;
+    names
+        .iter()
+        .filter(|name| name.starts_with(UNFINISHED_PREFIX))
+        .try_for_each(|name| remove(&folder.join(name)))
+}
+
+fn file_names(folder: &Path) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(Error::io(folder))?,
+    };
+    entries
+        .map(|entry| Ok(entry.map_err(Error::io(folder))?.file_name().to_string_lossy().into_owned()))
+        .collect()
+}
+
+/// The chunks that have a result in a task's folder, in order.
+pub(super) fn stored_chunks(task_folder: &Path) -> Result<Vec<u64>> {
+    let index = |name: &String| name.strip_suffix(".npy").or(name.strip_suffix(".parquet"))?.parse().ok();
+    let mut chunks: Vec<u64> = file_names(task_folder)?.iter().filter_map(index).collect();
+    chunks.sort_unstable();
+    Ok(chunks)
+}

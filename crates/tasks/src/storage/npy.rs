@@ -1,0 +1,72 @@
+//! A result as a matrix, with the meaning of its rows and columns in files beside it.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use super::folder::{Precision, write_whole};
+use crate::npy::{self, NpyArray};
+use crate::{Error, Output, Result, Rows, TaskInfo};
+
+const PAIRS: &str = "pairs.npy";
+const CHANNELS: &str = "channels.npy";
+const AXIS: &str = "axis.npy";
+pub(super) const DESCRIBING_FILES: [&str; 3] = [PAIRS, CHANNELS, AXIS];
+
+pub(super) fn describe(folder: &Path, task: &TaskInfo) -> Result<()> {
+    let write_indices = |name: &str, shape: &[usize], indices: &[usize]| {
+        write_whole(&folder.join(name), |out| {
+            npy::write(out, "<i8", shape, indices, |i| (i as i64).to_le_bytes())
+        })
+    };
+    match task.layout.rows {
+        Rows::Pairs => {
+            let indices: Vec<usize> = task.pairs().iter().flat_map(|&(a, b)| [a, b]).collect();
+            write_indices(PAIRS, &[task.pairs().len(), 2], &indices)?;
+        }
+        Rows::Channels => write_indices(CHANNELS, &[task.channels.len()], &task.channels)?,
+        Rows::Free => {}
+    }
+    let Some(axis) = &task.layout.axis else { return Ok(()) };
+    write_whole(&folder.join(AXIS), |out| {
+        npy::write(out, "<f8", &[axis.values.len()], &axis.values, f64::to_le_bytes)
+    })
+}
+
+pub(super) fn store(folder: &Path, path: &Path, output: &Output, precision: Precision) -> Result<()> {
+    if let Some(names) = output.names() {
+        record_names(&folder.join(AXIS), names)?;
+    }
+    let shape: [usize; 2] = output.shape().into();
+    write_whole(path, |out| match precision {
+        Precision::Float64 => npy::write(out, "<f8", &shape, output.values(), f64::to_le_bytes),
+        Precision::Float32 => {
+            npy::write(out, "<f4", &shape, output.values(), |value| (value as f32).to_le_bytes())
+        }
+    })
+}
+
+/// Names come with results, so the first to arrive sets them for all.
+fn record_names(path: &Path, names: &[String]) -> Result<()> {
+    static FIRST: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let mut bytes = Vec::new();
+    npy::write_names(&mut bytes, names).map_err(Error::io(path))?;
+    let _alone = crate::lock(&FIRST);
+    match fs::read(path) {
+        Ok(recorded) if recorded == bytes => Ok(()),
+        Ok(_) => Err(Error::results(path, format!("earlier results have other columns than {names:?}"))),
+        Err(_) => write_whole(path, |out| out.write_all(&bytes)),
+    }
+}
+
+pub(super) fn read_row(path: &Path, row: usize, width: usize) -> Result<Vec<f64>> {
+    let mut array = NpyArray::open(path)?;
+    if array.fortran_order
+        || !matches!(array.shape[..], [rows, columns] if rows > row as u64 && columns == width as u64)
+    {
+        return Err(Error::results(path, "its shape is not the one that run.json describes"));
+    }
+    let mut values = Vec::with_capacity(width);
+    array.read((row * width) as u64, width, &mut values)?;
+    Ok(values)
+}
