@@ -1,0 +1,50 @@
+//! The schema that rows have in a store.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+
+use super::StoreError;
+use crate::output::{portable, unique_names};
+
+/// The schema under which rows of `schema` are kept: unique names, and types that other programs read.
+pub(super) fn stored(schema: &Schema) -> Result<SchemaRef, StoreError> {
+    let is_mixed = |field: &&Field| matches!(field.data_type(), DataType::Union(..));
+    if let Some(field) = schema.flattened_fields().into_iter().find(is_mixed) {
+        let message = format!("Parquet cannot hold the mixed types of '{}'; cast it to text", field.name());
+        return Err(StoreError::Invalid(message));
+    }
+    if schema.fields().is_empty() {
+        return Err(StoreError::Invalid("the source has no columns to store".to_owned()));
+    }
+    let fields = schema.fields().iter().zip(unique_names(schema)).map(|(field, name)| {
+        let data_type = portable(field.data_type());
+        let data_type = if data_type.is_string() { DataType::Utf8 } else { data_type };
+        Field::new(name, data_type, true).with_metadata(field.metadata().clone())
+    });
+    Ok(Arc::new(Schema::new(fields.collect::<Fields>())))
+}
+
+/// The columns of `old`, then those that only `new` has, at any depth. Chunks written with either can be
+/// read with the result. The error says which column has two types.
+pub(super) fn extended(old: &Fields, new: &Fields, parent: &str) -> Result<Fields, String> {
+    let kept = old.iter().map(|field| match new.find(field.name()) {
+        None => Ok(field.clone()),
+        Some((_, other)) => extended_field(field, other, &format!("{parent}{}", field.name())).map(Arc::new),
+    });
+    let added = new.iter().filter(|field| old.find(field.name()).is_none());
+    kept.chain(added.cloned().map(Ok)).collect()
+}
+
+fn extended_field(old: &Field, new: &Field, name: &str) -> Result<Field, String> {
+    let data_type = match (old.data_type(), new.data_type()) {
+        (DataType::Null, _) => return Ok(new.clone()),
+        (DataType::Struct(old), DataType::Struct(new)) => {
+            DataType::Struct(extended(old, new, &format!("{name}."))?)
+        }
+        (DataType::List(old), DataType::List(new)) => DataType::List(extended_field(old, new, name)?.into()),
+        (old, new) if old == new || new.is_null() => old.clone(),
+        (old, new) => return Err(format!("the column '{name}' would have to change from {old} to {new}")),
+    };
+    Ok(old.clone().with_data_type(data_type))
+}
