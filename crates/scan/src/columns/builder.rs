@@ -1,0 +1,430 @@
+//! From the spans of one column to an Arrow array.
+//!
+//! Each type has a quick reader for its commonest spelling. What that declines goes to the reader
+//! that the guess was made with, so that the two cannot disagree about what fits.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::builder::StringViewBuilder;
+use arrow_array::{
+    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, ListArray, NullArray,
+    StructArray, TimestampMicrosecondArray, TimestampNanosecondArray,
+};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_schema::DataType;
+
+use super::cell::{Cell, Cells};
+use super::members::Members;
+use super::{Column, Type};
+use crate::Fault;
+use crate::index::Span;
+use crate::json::walk::Malformed;
+use crate::values::temporal::{self, DAY_SECONDS};
+use crate::values::{Kinds, Value, digits};
+
+/// A block being converted, and what did not fit so far.
+pub(super) struct Context<'a> {
+    pub cells: Cells<'a>,
+    scratch: String,
+    /// The first thing that the guess did not foresee, and where it is.
+    pub surprise: Option<(usize, String, Option<String>)>,
+    /// Values that no guess would make right.
+    pub faults: Vec<(usize, Fault)>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(cells: Cells<'a>) -> Self {
+        Self { cells, scratch: String::new(), surprise: None, faults: Vec::new() }
+    }
+
+    #[cold]
+    pub fn new_key(&mut self, key: Span) {
+        let cells = self.cells;
+        self.surprise.get_or_insert_with(|| {
+            (key.start as usize, format!("the key {} is new", cells.excerpt(key)), None)
+        });
+    }
+
+    #[cold]
+    pub fn malformed(&mut self, position: usize) {
+        let text = self.cells.text;
+        let near = &text
+            [text.floor_char_boundary(position.saturating_sub(12))..text.floor_char_boundary(position + 24)];
+        self.faults.push((position, Fault::Json(format!("unexpected text near {:?}", near.trim()))));
+    }
+
+    #[cold]
+    fn misfit(&mut self, column: &Column, span: Span) {
+        let (position, cells) = (span.start as usize, self.cells);
+        let (name, expected) = (&column.name, &column.kind);
+        if column.is_forced {
+            let (column, expected) = (name.clone(), expected.to_string());
+            self.faults.push((position, Fault::Value { column, value: cells.excerpt(span), expected }));
+        } else if self.surprise.is_none() {
+            let what = format!("{:?} does not fit column {name}, taken for {expected}", cells.excerpt(span));
+            self.surprise = Some((position, what, Some(name.clone())));
+        }
+    }
+
+    /// The value at `span`. It is `Value::Null` where it is null, and where it is reported.
+    #[inline(never)]
+    fn read(&mut self, column: &Column, span: Span) -> Value {
+        let cell = match self.cells.cell(span, &mut self.scratch) {
+            // Where the user asks for a number, one in a JSON string will do.
+            Cell::String(text) if column.is_forced => Cell::Field(text),
+            cell => cell,
+        };
+        let Some((kinds, value)) = self.cells.read(&cell, column.seen) else {
+            self.malformed(span.start as usize);
+            return Value::Null;
+        };
+        let seen = column.seen | kinds;
+        let is_ambiguous =
+            kinds.has(Kinds::EITHER_FIRST) && seen.order_is_unknown() && column.kind != Type::Text
+                || kinds.has(Kinds::COMMA_OR_GROUP | Kinds::POINT_OR_GROUP)
+                    && seen.marks_conflict()
+                    && column.is_forced;
+        if column.accepts.has_all(kinds) && !is_ambiguous {
+            return value;
+        }
+        self.misfit(column, span);
+        Value::Null
+    }
+}
+
+pub(super) struct Builder {
+    column: Column,
+    data_type: DataType,
+    values: Values,
+    rows: usize,
+    null_rows: Vec<u32>,
+}
+
+enum Values {
+    Null,
+    Boolean(Vec<bool>),
+    Integer(Vec<i64>),
+    BigInteger(Vec<i128>),
+    Float(Vec<f64>),
+    Date(Vec<i32>),
+    Timestamp(Vec<i64>),
+    Text(StringViewBuilder),
+    Struct(Members),
+    List { lengths: Vec<usize>, item: Box<Builder> },
+}
+
+/// The rows being appended to a column of fixed-size values.
+struct Rows<'b, 'a, I> {
+    spans: I,
+    column: &'b Column,
+    null_rows: &'b mut Vec<u32>,
+    context: &'b mut Context<'a>,
+}
+
+impl<I: Iterator<Item = Span>> Rows<'_, '_, I> {
+    /// Appends what `quick` makes of each value, or else what `convert` makes of its full reading.
+    #[inline(always)]
+    fn append<T: Default>(
+        self,
+        values: &mut Vec<T>,
+        quick: impl Fn(&[u8], Range<usize>) -> Option<T>,
+        convert: impl Fn(Value) -> Option<T>,
+    ) {
+        let Self { spans, column, null_rows, context } = self;
+        let cells = context.cells;
+        let text = cells.tokens.text;
+        let is_moment = matches!(column.kind, Type::Date | Type::Timestamp { .. });
+        let may_be_quoted = cells.dialect.map_or(is_moment, |dialect| dialect.quoting);
+        // The other quick readers would take a bare JSON literal, which a guess may not expect.
+        let origin = if cells.dialect.is_some() {
+            Kinds::NONE
+        } else if is_moment {
+            Kinds::STRING
+        } else {
+            Kinds::LITERAL
+        };
+        let is_quick = column.accepts.has_all(origin) && cells.options.date_formats.is_empty();
+        let first_row = values.len();
+        values.extend(spans.enumerate().map(
+            #[inline(always)]
+            |(row, span)| {
+                let mut range = span.range();
+                if may_be_quoted
+                    && text[range.start] == b'"'
+                    && range.len() > 2
+                    && text[range.end - 1] == b'"'
+                {
+                    range = range.start + 1..range.end - 1;
+                }
+                if is_quick
+                    && !range.is_empty()
+                    && let Some(value) = quick(text, range.clone())
+                    && (cells.options.nulls.is_empty() || !cells.is_null_spelling(&text[range]))
+                {
+                    return value;
+                }
+                let value = if span.start == span.end { Value::Null } else { context.read(column, span) };
+                convert(value).unwrap_or_else(|| {
+                    if value != Value::Null {
+                        context.misfit(column, span);
+                    }
+                    null_rows.push((first_row + row) as u32);
+                    T::default()
+                })
+            },
+        ));
+    }
+}
+
+impl Builder {
+    pub fn new(column: &Column) -> Self {
+        let values = match &column.kind {
+            Type::Null => Values::Null,
+            Type::Boolean => Values::Boolean(Vec::new()),
+            Type::Integer => Values::Integer(Vec::new()),
+            Type::BigInteger => Values::BigInteger(Vec::new()),
+            Type::Float => Values::Float(Vec::new()),
+            Type::Date => Values::Date(Vec::new()),
+            Type::Timestamp { .. } => Values::Timestamp(Vec::new()),
+            Type::Text | Type::Json => Values::Text(StringViewBuilder::with_capacity(0)),
+            Type::Struct { fields, is_whole } => Values::Struct(Members::new(fields, *is_whole, None)),
+            Type::List(item) => Values::List { lengths: Vec::new(), item: Box::new(Self::new(item)) },
+        };
+        Self {
+            column: column.clone(),
+            data_type: column.kind.data_type(),
+            values,
+            rows: 0,
+            null_rows: Vec::new(),
+        }
+    }
+
+    pub fn append(&mut self, spans: impl ExactSizeIterator<Item = Span>, context: &mut Context) {
+        let Self { column, null_rows, .. } = self;
+        let first_row = self.rows;
+        self.rows += spans.len();
+        let cells = context.cells;
+        let rows = Rows { spans, column, null_rows, context };
+        match &mut self.values {
+            Values::Null => rows
+                .spans
+                .filter(|span| span.start < span.end)
+                .for_each(|span| _ = rows.context.read(column, span)),
+            Values::Boolean(values) => {
+                let quick = |text: &[u8], range: Range<usize>| match &text[range] {
+                    b"true" => Some(true),
+                    b"false" => Some(false),
+                    _ => None,
+                };
+                rows.append(values, quick, Value::boolean);
+            }
+            Values::Integer(values) => {
+                rows.append(values, digits::integer, |value| value.integer()?.try_into().ok())
+            }
+            Values::BigInteger(values) => {
+                rows.append(
+                    values,
+                    |text, range| digits::integer(text, range).map(i128::from),
+                    Value::integer,
+                );
+            }
+            Values::Float(values) => {
+                let has_commas =
+                    column.seen.has(Kinds::COMMAS) && cells.dialect.is_some_and(|d| d.delimiter != b',');
+                // With both marks in one column, only whole numbers are plain.
+                let mark = if !has_commas {
+                    b'.'
+                } else if column.seen.has(Kinds::POINTS) {
+                    0xff
+                } else {
+                    b','
+                };
+                rows.append(values, |text, range| digits::float(text, range, mark), Value::float);
+            }
+            Values::Date(values) => {
+                rows.append(
+                    values,
+                    |text, range| temporal::iso_date(text[range].try_into().ok()?),
+                    Value::days,
+                );
+            }
+            Values::Timestamp(values) => {
+                let nanos = matches!(column.kind, Type::Timestamp { nanos: true, .. });
+                let quick = |text: &[u8], range: Range<usize>| {
+                    let (kinds, value) = temporal::read(&text[range], false)?;
+                    (column.accepts.has_all(kinds) && !kinds.has(Kinds::EITHER_FIRST))
+                        .then(|| value.ticks(nanos))?
+                };
+                rows.append(values, quick, |value| value.ticks(nanos));
+            }
+            Values::Text(texts) => append_texts(texts, rows.spans, column, rows.context),
+            Values::Struct(members) => {
+                let objects = nested(rows, b'{', first_row);
+                members.append(&objects, context);
+            }
+            Values::List { lengths, item } => {
+                let mut items = Vec::new();
+                for array in nested(rows, b'[', first_row) {
+                    let before = items.len();
+                    if array.start < array.end
+                        && let Err(Malformed(position)) = cells.tokens.items(array, |item| items.push(item))
+                    {
+                        context.malformed(position);
+                    }
+                    lengths.push(items.len() - before);
+                }
+                item.append(items.iter().copied(), context);
+            }
+        }
+    }
+
+    /// The rows so far. The builder starts again, with room for as many.
+    pub fn finish(&mut self) -> ArrayRef {
+        let rows = std::mem::take(&mut self.rows);
+        let nulls = (!self.null_rows.is_empty()).then(|| {
+            let mut valid = BooleanBufferBuilder::new(rows);
+            valid.append_n(rows, true);
+            self.null_rows.drain(..).for_each(|row| valid.set_bit(row as usize, false));
+            NullBuffer::new(valid.finish())
+        });
+        let data_type = self.data_type.clone();
+        match (&mut self.values, &self.data_type) {
+            (Values::Boolean(values), _) => Arc::new(BooleanArray::new(values.drain(..).collect(), nulls)),
+            (Values::Integer(values), _) => Arc::new(Int64Array::new(take(values).into(), nulls)),
+            (Values::BigInteger(values), _) => {
+                Arc::new(Decimal128Array::new(take(values).into(), nulls).with_data_type(data_type))
+            }
+            (Values::Float(values), _) => Arc::new(Float64Array::new(take(values).into(), nulls)),
+            (Values::Date(values), _) => Arc::new(Date32Array::new(take(values).into(), nulls)),
+            (Values::Timestamp(values), DataType::Timestamp(arrow_schema::TimeUnit::Nanosecond, _)) => {
+                Arc::new(TimestampNanosecondArray::new(take(values).into(), nulls).with_data_type(data_type))
+            }
+            (Values::Timestamp(values), _) => {
+                Arc::new(TimestampMicrosecondArray::new(take(values).into(), nulls).with_data_type(data_type))
+            }
+            (Values::Text(texts), _) => {
+                Arc::new(std::mem::replace(texts, StringViewBuilder::with_capacity(rows)).finish())
+            }
+            (Values::Struct(members), DataType::Struct(fields)) => {
+                let arrays = members.builders.iter_mut().map(Self::finish).collect();
+                Arc::new(StructArray::new(fields.clone(), arrays, nulls))
+            }
+            (Values::List { lengths, item }, DataType::List(field)) => {
+                let offsets = OffsetBuffer::from_lengths(lengths.drain(..));
+                Arc::new(ListArray::new(field.clone(), offsets, item.finish(), nulls))
+            }
+            _ => Arc::new(NullArray::new(rows)),
+        }
+    }
+}
+
+fn take<T>(values: &mut Vec<T>) -> Vec<T> {
+    let room = Vec::with_capacity(values.len() + values.len() / 16);
+    std::mem::replace(values, room)
+}
+
+/// The spans that open with `bracket`. The others are null, and become empty.
+fn nested(rows: Rows<impl Iterator<Item = Span>>, bracket: u8, first_row: usize) -> Vec<Span> {
+    let Rows { spans, column, null_rows, context } = rows;
+    let keep = |(row, span): (usize, Span)| {
+        if span.start < span.end {
+            if context.cells.dialect.is_none() && context.cells.tokens.text[span.start as usize] == bracket {
+                return span;
+            }
+            context.read(column, span);
+        }
+        null_rows.push((first_row + row) as u32);
+        Span::default()
+    };
+    spans.enumerate().map(keep).collect()
+}
+
+#[inline(always)]
+fn append_texts(
+    texts: &mut StringViewBuilder,
+    spans: impl Iterator<Item = Span>,
+    column: &Column,
+    context: &mut Context,
+) {
+    let cells = context.cells;
+    // A column that has shown only `NA`, or dates of unknown order, may still turn out not to be text.
+    let is_settled = column.accepts.has_all(
+        Kinds::NUMBER | Kinds::DAY_FIRST | Kinds::MONTH_FIRST | Kinds::POINT_GROUPED | Kinds::COMMA_GROUPED,
+    );
+    let is_plain = is_settled && cells.options.nulls.is_empty();
+    let is_json = column.kind == Type::Json;
+    let takes_strings = is_settled && !is_json && column.accepts.has(Kinds::STRING);
+    let mut scratch = String::new();
+    for span in spans {
+        let written = &cells.text[span.range()];
+        if is_plain
+            && !written.is_empty()
+            && cells.dialect.is_some_and(|dialect| dialect.is_verbatim(written))
+        {
+            texts.append_value(written);
+            continue;
+        }
+        match cells.cell(span, &mut scratch) {
+            Cell::Null => texts.append_null(),
+            Cell::Field(text) if is_settled => texts.append_value(text),
+            Cell::String(text) if takes_strings => texts.append_value(text),
+            cell => {
+                let is_nested = matches!(cell, Cell::Object | Cell::Array);
+                if is_nested && serde_json::from_str::<serde::de::IgnoredAny>(written).is_err() {
+                    context.malformed(span.start as usize);
+                } else if !matches!(cell, Cell::String(_)) || !is_json {
+                    context.read(column, span);
+                }
+                texts.append_value(match cell {
+                    Cell::Field(text) => text,
+                    Cell::String(text) if !is_json => text,
+                    _ => written,
+                });
+            }
+        }
+    }
+}
+
+impl Value {
+    fn boolean(self) -> Option<bool> {
+        match self {
+            Self::Boolean(value) => Some(value),
+            Self::Integer(digit @ (0 | 1)) => Some(digit == 1),
+            _ => None,
+        }
+    }
+
+    fn integer(self) -> Option<i128> {
+        match self {
+            Self::Integer(value) => Some(value),
+            Self::Float(value) if value.fract() == 0.0 && value.abs() < 9e15 => Some(value as i128),
+            _ => None,
+        }
+    }
+
+    fn float(self) -> Option<f64> {
+        match self {
+            Self::Integer(value) => Some(value as f64),
+            Self::Float(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    fn days(self) -> Option<i32> {
+        match self {
+            Self::Moment { seconds, nanos: 0 } if seconds % DAY_SECONDS == 0 => {
+                (seconds / DAY_SECONDS).try_into().ok()
+            }
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn ticks(self, in_nanos: bool) -> Option<i64> {
+        let Self::Moment { seconds, nanos } = self else { return None };
+        let (per_second, fraction) =
+            if in_nanos { (1_000_000_000, nanos) } else { (1_000_000, nanos / 1000) };
+        seconds.checked_mul(per_second)?.checked_add(i64::from(fraction))
+    }
+}

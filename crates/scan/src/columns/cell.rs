@@ -1,0 +1,103 @@
+//! One value of either format, read without haste.
+
+use crate::index::Span;
+use crate::json::string::unquote;
+use crate::json::walk::Tokens;
+use crate::masks::is_break;
+use crate::values::{Kinds, Spelling, Value};
+use crate::{Block, Dialect, ReadOptions};
+
+pub(super) enum Cell<'a> {
+    Null,
+    /// A delimited field.
+    Field(&'a str),
+    String(&'a str),
+    /// A JSON number or boolean, or nonsense.
+    Literal(&'a str),
+    Object,
+    Array,
+}
+
+/// The values of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Cells<'a> {
+    pub text: &'a str,
+    pub tokens: Tokens<'a>,
+    /// `None` for JSON.
+    pub dialect: Option<Dialect>,
+    pub options: &'a ReadOptions,
+}
+
+impl<'a> Cells<'a> {
+    pub fn of(block: &Block<'a>) -> Self {
+        let tokens = Tokens { text: block.text.as_bytes(), positions: block.index.marks.as_slice() };
+        Self { text: block.text, tokens, dialect: block.layout().dialect(), options: block.options }
+    }
+
+    #[inline]
+    pub fn cell<'s>(&self, span: Span, scratch: &'s mut String) -> Cell<'s>
+    where
+        'a: 's,
+    {
+        let written = &self.text[span.range()];
+        let cell = match (self.dialect, written.as_bytes().first()) {
+            (_, None) => Cell::Null,
+            (Some(dialect), _) if dialect.backslash_escapes && written == "\\N" => Cell::Null,
+            (Some(dialect), _) => match dialect.value(written, scratch) {
+                "" if !written.contains('"') || dialect.quotes_freely || self.is_null_row(span, dialect) => {
+                    Cell::Null
+                }
+                text => Cell::Field(text),
+            },
+            (None, Some(b'"')) => unquote(written, scratch).map_or(Cell::Literal(written), Cell::String),
+            (None, Some(b'{')) => Cell::Object,
+            (None, Some(b'[')) => Cell::Array,
+            (None, _) if written == "null" => Cell::Null,
+            (None, _) => Cell::Literal(written),
+        };
+        match cell {
+            Cell::Field(text) | Cell::String(text) | Cell::Literal(text)
+                if self.is_null_spelling(text.as_bytes()) =>
+            {
+                Cell::Null
+            }
+            cell => cell,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_null_spelling(&self, text: &[u8]) -> bool {
+        self.options.nulls.iter().any(|null| null.as_bytes() == text.trim_ascii())
+    }
+
+    /// A row of nulls is written `"",,`, since without the quotes it would be a blank row.
+    fn is_null_row(&self, span: Span, dialect: Dialect) -> bool {
+        let (before, after) =
+            (&self.tokens.text[..span.start as usize], &self.tokens.text[span.end as usize..]);
+        before.last().is_none_or(|&byte| is_break(byte))
+            && after.iter().find(|&&byte| byte != dialect.delimiter).is_none_or(|&byte| is_break(byte))
+    }
+
+    /// What a cell holds, in a column that has `seen` these kinds. `None` if it is not JSON.
+    pub fn read(&self, cell: &Cell, seen: Kinds) -> Option<(Kinds, Value)> {
+        let decimal_commas = self.dialect.is_some_and(|dialect| dialect.delimiter != b',');
+        let spelling = Spelling { decimal_commas, seen, date_formats: &self.options.date_formats };
+        let with = |origin: Kinds, (kinds, value): (Kinds, Value)| (kinds | origin, value);
+        Some(match *cell {
+            Cell::Null => (Kinds::NONE, Value::Null),
+            Cell::Field("") => (Kinds::NULL_WORD, Value::Null),
+            Cell::Field(text) => spelling.read(text),
+            Cell::String(text) => with(Kinds::STRING, spelling.read_string(text)),
+            Cell::Literal(text) => with(Kinds::LITERAL, Spelling::read_literal(text)?),
+            Cell::Object => (Kinds::OBJECT, Value::Text),
+            Cell::Array => (Kinds::ARRAY, Value::Text),
+        })
+    }
+
+    /// The start of a value, for a message.
+    pub fn excerpt(&self, span: Span) -> String {
+        let written = &self.text[span.range()];
+        let end = written.floor_char_boundary(60);
+        format!("{}{}", &written[..end], if end < written.len() { "…" } else { "" })
+    }
+}

@@ -1,0 +1,291 @@
+//! A column's type, and the rule that chooses it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use arrow_schema::{DataType, Field, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+use crate::ValueType;
+use crate::values::Kinds;
+
+/// A column, or a field or item within one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub(super) name: String,
+    pub(super) kind: Type,
+    pub(super) seen: Kinds,
+    /// The kinds that leave the guess as it is. Any other is a surprise.
+    pub(super) accepts: Kinds,
+    /// Whether the user chose the type, so that a misfit is the data's fault and not the guess's.
+    pub(super) is_forced: bool,
+}
+
+/// The type of a column.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Type {
+    /// No value has been seen.
+    Null,
+    Boolean,
+    Integer,
+    BigInteger,
+    Float,
+    Date,
+    Timestamp {
+        nanos: bool,
+        utc: bool,
+    },
+    Text,
+    Json,
+    /// If it `is_whole`, a key that is not among the fields is a surprise.
+    Struct {
+        fields: Vec<Column>,
+        is_whole: bool,
+    },
+    List(Box<Column>),
+}
+
+/// The parts of a value that a query needs.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Selection {
+    /// All of it.
+    Whole,
+    /// Only these fields of a struct.
+    Fields(BTreeMap<String, Selection>),
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self::Fields(BTreeMap::new())
+    }
+}
+
+impl Selection {
+    /// Adds all that lies under `path`.
+    pub fn add(&mut self, path: &[&str]) {
+        match (self, path.split_first()) {
+            (this, None) => *this = Self::Whole,
+            (Self::Fields(fields), Some((name, rest))) => {
+                fields.entry((*name).to_owned()).or_default().add(rest)
+            }
+            (Self::Whole, _) => {}
+        }
+    }
+
+    /// What is needed of a field, if anything is.
+    pub fn get(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::Whole => Some(self),
+            Self::Fields(fields) => fields.get(name),
+        }
+    }
+}
+
+impl Type {
+    /// The narrowest type that keeps every value of these kinds. Nested types come without members.
+    pub(super) fn fitting(seen: Kinds) -> Self {
+        let scalars = Kinds::NULL_WORD
+            | Kinds::TEXT
+            | Kinds::BOOLEAN
+            | Kinds::NUMBER
+            | Kinds::NON_FINITE
+            | Kinds::MOMENT;
+        let count = |families: &[Kinds]| families.iter().filter(|&&family| seen.has(family)).count();
+        if seen.has(Kinds::SHAPELESS)
+            || seen.has_all(Kinds::STRING | Kinds::LITERAL)
+            || count(&[Kinds::OBJECT, Kinds::ARRAY, scalars]) > 1
+        {
+            return Self::Json;
+        }
+        let is_float = seen.has(Kinds::FLOAT | Kinds::NON_FINITE);
+        let is_text = seen.has(Kinds::TEXT | Kinds::CODE)
+            || count(&[Kinds::BOOLEAN, Kinds::NUMBER | Kinds::NON_FINITE, Kinds::MOMENT]) > 1
+            || is_float && seen.has(Kinds::WIDE)
+            || seen.marks_conflict()
+            || seen.order_is_unknown()
+            || seen.has(Kinds::ZONED_TIME) && seen.has(Kinds::DATE | Kinds::LOCAL_TIME)
+            || seen.has_all(Kinds::NANOS | Kinds::FAR);
+        let timestamp = Self::Timestamp { nanos: seen.has(Kinds::NANOS), utc: seen.has(Kinds::ZONED_TIME) };
+        match () {
+            () if seen.has(Kinds::OBJECT) => Self::Struct { fields: Vec::new(), is_whole: true },
+            () if seen.has(Kinds::ARRAY) => Self::List(Box::new(Column::empty_item())),
+            () if is_text && seen.has(Kinds::LITERAL) => Self::Json,
+            () if is_text => Self::Text,
+            () if seen.has(Kinds::NUMBER) && is_float => Self::Float,
+            () if seen.has(Kinds::NUMBER) && seen.has(Kinds::BIG) => Self::BigInteger,
+            () if seen.has(Kinds::NUMBER) => Self::Integer,
+            () if seen.has(Kinds::BOOLEAN) => Self::Boolean,
+            () if seen.has(Kinds::LOCAL_TIME | Kinds::ZONED_TIME) => timestamp,
+            () if seen.has(Kinds::DATE) => Self::Date,
+            () if seen.has(scalars) => Self::Text,
+            () => Self::Null,
+        }
+    }
+
+    /// The Arrow type that batches use.
+    pub fn data_type(&self) -> DataType {
+        match self {
+            Self::Null => DataType::Null,
+            Self::Boolean => DataType::Boolean,
+            Self::Integer => DataType::Int64,
+            Self::BigInteger => DataType::Decimal128(38, 0),
+            Self::Float => DataType::Float64,
+            Self::Date => DataType::Date32,
+            Self::Timestamp { nanos, utc } => {
+                let unit = if *nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+                DataType::Timestamp(unit, utc.then(|| "UTC".into()))
+            }
+            Self::Text | Self::Json => DataType::Utf8View,
+            Self::Struct { fields, .. } => DataType::Struct(fields.iter().map(Column::field).collect()),
+            Self::List(item) => DataType::List(item.field().into()),
+        }
+    }
+}
+
+impl Kinds {
+    /// Whether `1,234` or `1.234` occurs beside the other decimal mark, with nothing to show that it groups.
+    pub(super) fn marks_conflict(self) -> bool {
+        self.has(Self::COMMA_OR_GROUP) && self.has(Self::POINTS) && !self.has(Self::POINT_GROUPED)
+            || self.has(Self::POINT_OR_GROUP) && self.has(Self::COMMAS) && !self.has(Self::COMMA_GROUPED)
+            || self.has(Self::COMMA_OR_GROUP)
+                && self.has(Self::POINT_GROUPED)
+                && self.has(Self::COMMA | Self::COMMA_GROUPED)
+            || self.has(Self::POINT_OR_GROUP)
+                && self.has(Self::COMMA_GROUPED)
+                && self.has(Self::POINT | Self::POINT_GROUPED)
+    }
+
+    pub(super) fn order_is_unknown(self) -> bool {
+        let (day, month) = (self.has(Self::DAY_FIRST), self.has(Self::MONTH_FIRST));
+        day && month || self.has(Self::EITHER_FIRST) && !day && !month
+    }
+
+    /// All that decides how values are read: the type, and the conventions within it.
+    fn reading(self) -> (Type, Kinds) {
+        let kind = Type::fitting(self);
+        let conventions = match kind {
+            Type::Date | Type::Timestamp { .. } => self.only(Self::DAY_FIRST | Self::MONTH_FIRST),
+            // One family of marks may grow freely. Beside the other, each member matters.
+            Type::Float | Type::Integer if self.has(Self::COMMAS) && self.has(Self::POINTS) => {
+                self.only(Self::COMMAS | Self::POINTS)
+            }
+            Type::Float | Type::Integer => Self::COMMAS.when(self.has(Self::COMMAS)),
+            _ => Self::NONE,
+        };
+        (kind, conventions)
+    }
+}
+
+impl Column {
+    fn empty_item() -> Self {
+        Self {
+            name: "item".into(),
+            kind: Type::Null,
+            seen: Kinds::NONE,
+            accepts: Kinds::NONE,
+            is_forced: false,
+        }
+    }
+
+    pub(super) fn guessed(name: &str, seen: Kinds) -> Self {
+        let reading = seen.reading();
+        let harmless = Kinds::each().filter(|&kind| (seen | kind).reading() == reading);
+        let accepts = harmless.fold(seen, |all, kind| all | kind);
+        Self { name: name.to_owned(), kind: reading.0, seen, accepts, is_forced: false }
+    }
+
+    /// The same column, read as `kind` whatever it holds.
+    #[must_use]
+    pub fn forced(self, kind: ValueType) -> Self {
+        let nanos = matches!(self.kind, Type::Timestamp { nanos: true, .. });
+        let kind = match kind {
+            ValueType::Boolean => Type::Boolean,
+            ValueType::Integer => Type::Integer,
+            ValueType::BigInteger => Type::BigInteger,
+            ValueType::Float => Type::Float,
+            ValueType::Date => Type::Date,
+            ValueType::Timestamp => Type::Timestamp { nanos, utc: false },
+            ValueType::TimestampUtc => Type::Timestamp { nanos, utc: true },
+            ValueType::Text => Type::Text,
+            ValueType::Json => Type::Json,
+        };
+        Self { kind, accepts: Kinds::ALL, is_forced: true, ..self }
+    }
+
+    /// Reads the field at `path` as the file spells it, if it was guessed to be a number or JSON.
+    pub fn read_as_text(&mut self, path: &[&str], dates_too: bool) {
+        match (&mut self.kind, path.split_first()) {
+            (Type::Struct { fields, .. }, Some((name, rest))) => {
+                fields
+                    .iter_mut()
+                    .filter(|field| field.name == *name)
+                    .for_each(|field| field.read_as_text(rest, dates_too));
+            }
+            (kind, None) if !self.is_forced => {
+                let is_date = matches!(kind, Type::Date | Type::Timestamp { .. });
+                if matches!(kind, Type::Integer | Type::BigInteger | Type::Float | Type::Json)
+                    || is_date && dates_too
+                {
+                    *self = self.clone().forced(ValueType::Text);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The same column with only the selected fields of its structs.
+    #[must_use]
+    pub fn pruned(&self, selection: &Selection) -> Self {
+        let (Type::Struct { fields, .. }, Selection::Fields(wanted)) = (&self.kind, selection) else {
+            return self.clone();
+        };
+        let fields: Vec<Self> =
+            fields.iter().filter_map(|field| Some(field.pruned(wanted.get(&field.name)?))).collect();
+        if fields.is_empty() {
+            return self.clone();
+        }
+        Self { name: self.name.clone(), kind: Type::Struct { fields, is_whole: false }, ..*self }
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type.
+    pub fn kind(&self) -> &Type {
+        &self.kind
+    }
+
+    /// The Arrow field. JSON text carries Arrow's `arrow.json` extension name.
+    pub fn field(&self) -> Field {
+        let field = Field::new(&self.name, self.kind.data_type(), true);
+        if self.kind == Type::Json {
+            return field
+                .with_metadata(HashMap::from([("ARROW:extension:name".into(), "arrow.json".into())]));
+        }
+        field
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Null => "null",
+            Self::Boolean => "boolean",
+            Self::Integer => "integer",
+            Self::BigInteger => "hugeint",
+            Self::Float => "float",
+            Self::Date => "date",
+            Self::Timestamp { utc: false, .. } => "timestamp",
+            Self::Timestamp { utc: true, .. } => "timestamptz",
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Struct { .. } => "struct",
+            Self::List(item) => return write!(f, "list of {}", item.kind),
+        })
+    }
+}

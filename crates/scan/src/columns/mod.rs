@@ -1,0 +1,13 @@
+//! Typed columns: guessing them from a sample, and reading them while checking the guess.
+
+mod builder;
+mod cell;
+mod column;
+mod members;
+mod observe;
+mod scanner;
+mod shape;
+
+pub use column::{Column, Selection, Type};
+pub use scanner::{Projection, Scanner, Surprise};
+pub use shape::{Doubt, Shape};

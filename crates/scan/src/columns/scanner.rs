@@ -1,0 +1,224 @@
+//! Reading batches of the columns that a query needs, and checking the guess on the way.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::builder::StringViewBuilder;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+use super::builder::{Builder, Context};
+use super::cell::Cells;
+use super::members::Members;
+use super::{Column, Shape};
+use crate::delimited::field;
+use crate::index::Span;
+use crate::{Block, Error, Format, Layout, Place, Reader, Reject, Result, names};
+
+const BATCH_ROWS: usize = 6000;
+/// A batch ends after this much text, so that it stays small and a `LIMIT` is soon met.
+const BATCH_TEXT_BYTES: usize = 1 << 20;
+
+/// What a scan reads.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Projection {
+    /// The columns, in the order of the batches.
+    pub columns: Vec<Column>,
+    /// The names of all the source's columns, read or not.
+    pub known: Vec<String>,
+    /// Whether every column is wanted, so that one that is not known is a surprise.
+    pub is_whole: bool,
+    /// A name for one more column, which holds each record as it is written.
+    pub raw: Option<String>,
+}
+
+impl Projection {
+    /// The schema of the batches.
+    pub fn schema(&self) -> SchemaRef {
+        let raw = self.raw.iter().map(|name| Field::new(name, DataType::Utf8View, true));
+        Arc::new(Schema::new(self.columns.iter().map(Column::field).chain(raw).collect::<Vec<_>>()))
+    }
+}
+
+/// Data that the guess did not foresee.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Surprise {
+    /// Where it is.
+    pub place: Place,
+    /// What was seen around there. Merged into the guess, it makes the data fit.
+    pub shape: Shape,
+    what: String,
+    column: Option<String>,
+}
+
+impl fmt::Display for Surprise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}, and it is too late to start again; ", self.place, self.what)?;
+        match &self.column {
+            Some(column) => write!(f, "pass --type {column}=TYPE or --sample all"),
+            None => write!(f, "name the columns, or pass --sample all"),
+        }
+    }
+}
+
+/// Reads one split after another as Arrow batches.
+pub struct Scanner {
+    reader: Reader,
+    batch: Batch,
+    rejects: Vec<Reject>,
+}
+
+/// The rows gathered for the next batch.
+struct Batch {
+    projection: Arc<Projection>,
+    schema: SchemaRef,
+    members: Members,
+    raw: StringViewBuilder,
+    rows: usize,
+    /// For each column, its place among the fields of the current delimited file.
+    fields: Vec<Option<usize>>,
+    new_column: Option<String>,
+}
+
+impl Scanner {
+    /// A scanner with no split yet.
+    pub fn new(reader: Reader, projection: Arc<Projection>) -> Self {
+        let batch = Batch {
+            schema: projection.schema(),
+            members: Members::new(&projection.columns, projection.is_whole, Some(&projection.known)),
+            raw: StringViewBuilder::with_capacity(0),
+            rows: 0,
+            fields: Vec::new(),
+            new_column: None,
+            projection,
+        };
+        Self { reader, batch, rejects: Vec::new() }
+    }
+
+    /// Turns to one of a file's [`split_ranges`](crate::split_ranges).
+    pub fn start(&mut self, layout: Arc<Layout>, range: Range<u64>) -> Result<()> {
+        let Projection { columns, known, is_whole, .. } = &*self.batch.projection;
+        let names: Vec<&str> = layout.names().iter().map(String::as_str).collect();
+        let known: Vec<&str> = known.iter().map(String::as_str).collect();
+        let positions = names::unite(&names, &known);
+        let new = names.iter().zip(&positions).find(|(_, position)| *is_whole && position.is_none());
+        self.batch.new_column = new.map(|(name, _)| (*name).to_owned());
+        let united =
+            positions.iter().zip(0..).filter_map(|(position, field)| Some((known[(*position)?], field)));
+        let united: foldhash::HashMap<&str, usize> = united.collect();
+        self.batch.fields = columns.iter().map(|column| united.get(column.name()).copied()).collect();
+        self.reader.start(layout, range)
+    }
+
+    /// The next rows, or `None` at the end of the split. A pipe that has paused may give no rows.
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let keeps_going = self.reader.keeps_going;
+        let mut text_bytes = 0;
+        while let Some(block) = self.reader.next_block()? {
+            let mut faults = self.batch.append(&block, &block.index.records)?;
+            faults.sort_by_key(|&(position, _)| position);
+            if let Some((position, fault)) = faults.first().filter(|_| !keeps_going) {
+                let before = block.split.lines_before(block.options)?;
+                return Err(block.layout().broken(before + block.lines_until(*position), fault.clone()));
+            }
+            if !faults.is_empty() {
+                // When going on past faults, a batch is one block, so it can be built again without them.
+                self.batch.finish();
+                let (mut sound, mut faults) = (Vec::new(), faults.into_iter().peekable());
+                let (mut counted, mut lines) = (0, block.lines_until(0));
+                for &record in &block.index.records {
+                    let within = std::iter::from_fn(|| {
+                        faults.next_if(|(position, _)| *position < record.end as usize)
+                    });
+                    let Some((_, fault)) = within.reduce(|first, _| first) else {
+                        sound.push(record);
+                        continue;
+                    };
+                    let start = record.start as usize;
+                    lines += block.split.syntax.count_lines(&block.text.as_bytes()[counted..start]);
+                    counted = start;
+                    let record = block.text[record.range()].to_owned();
+                    self.rejects.push(Reject { place: block.layout().place(lines), fault, record });
+                }
+                self.batch.append(&block, &sound)?;
+            }
+            text_bytes += block.text.len();
+            if keeps_going || block.is_idle || self.batch.rows >= BATCH_ROWS || text_bytes >= BATCH_TEXT_BYTES
+            {
+                return Ok(Some(self.batch.finish()));
+            }
+        }
+        Ok((self.batch.rows > 0).then(|| self.batch.finish()))
+    }
+
+    /// The records left out since the last call, in the order of their lines.
+    pub fn take_rejects(&mut self) -> Vec<Reject> {
+        let mut rejects = self.reader.take_rejects();
+        rejects.append(&mut self.rejects);
+        rejects.sort_by_key(|reject| reject.place.line);
+        rejects
+    }
+}
+
+impl Batch {
+    /// Appends `records` of `block`, and returns what is wrong with their values.
+    fn append(&mut self, block: &Block, records: &[Span]) -> Result<Vec<(usize, crate::Fault)>> {
+        let mut context = Context::new(Cells::of(block));
+        if block.layout().format() == Some(Format::Json) {
+            if self.projection.is_whole || !self.members.builders.is_empty() {
+                self.members.append(records, &mut context);
+            }
+        } else {
+            let ends = block.index.marks.as_slice();
+            for (builder, field) in self.members.builders.iter_mut().zip(&self.fields) {
+                append_field(builder, *field, ends, records, &mut context);
+            }
+            if let (Some(name), Some(first)) = (&self.new_column, records.first()) {
+                context.surprise = Some((first.start as usize, format!("the column {name} is new"), None));
+            }
+        }
+        if let Some((position, what, column)) = context.surprise {
+            let before = block.split.lines_before(block.options)?;
+            let named: Vec<String> =
+                self.projection.columns.iter().map(|column| column.name().to_owned()).collect();
+            let mut shape = Shape::default();
+            shape.observe_after(block, (!self.projection.is_whole).then_some(&named), before);
+            let place = block.layout().place(before + block.lines_until(position));
+            return Err(Error::Surprise(Box::new(Surprise { place, shape, what, column })));
+        }
+        if self.projection.raw.is_some() {
+            records.iter().for_each(|record| self.raw.append_value(&block.text[record.range()]));
+        }
+        self.rows += records.len();
+        Ok(context.faults)
+    }
+
+    fn finish(&mut self) -> RecordBatch {
+        let mut arrays: Vec<ArrayRef> = self.members.builders.iter_mut().map(Builder::finish).collect();
+        if self.projection.raw.is_some() {
+            arrays.push(Arc::new(
+                std::mem::replace(&mut self.raw, StringViewBuilder::with_capacity(self.rows)).finish(),
+            ));
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(std::mem::take(&mut self.rows)));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
+            .expect("each builder makes its column's type, with a row for each record")
+    }
+}
+
+fn append_field(
+    builder: &mut Builder,
+    field: Option<usize>,
+    ends: &[u32],
+    rows: &[Span],
+    context: &mut Context,
+) {
+    match field {
+        Some(field) => builder.append(rows.iter().map(|&row| field::locate(ends, row, field)), context),
+        None => builder.append(vec![Span::default(); rows.len()].iter().copied(), context),
+    }
+}

@@ -1,0 +1,103 @@
+//! What can go wrong while reading, and where.
+
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{MAX_COLUMNS, MAX_JSON_DEPTH};
+
+/// The result of reading.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a source could not be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the fields")]
+pub enum Error {
+    #[error("{file}: {source}")]
+    Io { file: String, source: io::Error },
+    #[error("no file matches '{pattern}'")]
+    NoMatch { pattern: String },
+    #[error("{0}")]
+    InvalidOption(String),
+    #[error("{place}: {fault}")]
+    Broken { place: Place, fault: Fault },
+    /// A cut between two splits fell inside a quoted field. Reading the file whole succeeds.
+    #[error("{file}: quoted line breaks keep this file from being read in parallel; pass --threads 1")]
+    Unsplittable { file: String },
+    /// The data does not fit the guessed columns. Reading again with wider ones succeeds.
+    #[cfg(feature = "arrow")]
+    #[error("{0}")]
+    Surprise(Box<crate::Surprise>),
+}
+
+impl Error {
+    pub(crate) fn io(file: &str, source: io::Error) -> Self {
+        Self::Io { file: file.to_owned(), source }
+    }
+}
+
+/// A physical line of a file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Place {
+    /// The file's name as it was listed.
+    pub file: String,
+    /// Counted from 1, including headers, blank lines and breaks inside quotes.
+    pub line: u64,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}", self.file, self.line)
+    }
+}
+
+/// What is wrong with a record.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Fault {
+    #[error("expected {expected} fields, found {found}")]
+    FieldCount { expected: usize, found: usize },
+    #[error("a quoted field is never closed; the file may be cut short")]
+    UnclosedQuote,
+    #[error("text follows the closing quote of a field; check for a stray quote, or pass --escape backslash")]
+    TextAfterQuote,
+    #[error("the text is not valid UTF-8; name its encoding with --encoding, such as --encoding latin1")]
+    InvalidUtf8,
+    #[error("a record is longer than {limit} bytes; check for an unclosed quote, or raise --max-record-size")]
+    RecordTooLong { limit: usize },
+    #[error("more than {MAX_COLUMNS} columns")]
+    TooManyColumns,
+    #[error("{found} fields and no header, where the other files have {expected} named columns")]
+    MissingHeader { expected: usize, found: usize },
+    #[error("invalid JSON: {0}")]
+    Json(String),
+    #[error("JSON is nested more than {MAX_JSON_DEPTH} levels deep")]
+    TooDeep,
+    #[error("the value {value:?} of column {column} is not of type {expected}")]
+    Value { column: String, value: String, expected: String },
+    #[error("the compressed data is cut short or damaged: {0}")]
+    Compression(String),
+}
+
+/// A record that was left out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reject {
+    /// Where the record starts.
+    pub place: Place,
+    /// Why it was left out.
+    pub fault: Fault,
+    /// Its text, with invalid UTF-8 replaced.
+    pub record: String,
+}
+
+/// A faulty record within a block of text.
+#[derive(Debug)]
+pub(crate) struct Flaw {
+    pub start: usize,
+    pub end: usize,
+    pub fault: Fault,
+}

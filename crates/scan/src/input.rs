@@ -1,0 +1,166 @@
+//! Where bytes come from: a local file, a remote object or a pipe.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::pipe::Pipe;
+use crate::{Error, Result};
+
+/// Bytes that can be read from any offset.
+pub trait RangeRead: Send + Sync {
+    /// The number of bytes.
+    fn size(&self) -> u64;
+    /// Reads some of the bytes from `offset` on, and none only at the end.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+}
+
+/// A named source of bytes. A file is open only while it is being read.
+#[derive(Clone)]
+pub struct Input {
+    name: Arc<str>,
+    origin: Origin,
+}
+
+#[derive(Clone)]
+enum Origin {
+    File { path: Arc<Path>, size: u64 },
+    Ranged(Arc<dyn RangeRead>),
+    Pipe(Arc<Pipe>),
+}
+
+impl Input {
+    /// A local file, or a named pipe.
+    pub fn path(path: impl Into<PathBuf>) -> Result<Self> {
+        let path = path.into();
+        let name = path.to_string_lossy().into_owned();
+        let metadata = path.metadata().map_err(|error| Error::io(&name, error))?;
+        if metadata.is_file() {
+            return Ok(Self::file(name, path, metadata.len()));
+        }
+        let pipe = File::open(&path).map_err(|error| Error::io(&name, error))?;
+        Ok(Self::pipe(name, pipe))
+    }
+
+    /// The first `size` bytes of a local file. Later growth is not read, and shrinking is an error.
+    pub fn file(name: impl Into<Arc<str>>, path: impl Into<PathBuf>, size: u64) -> Self {
+        Self { name: name.into(), origin: Origin::File { path: path.into().into(), size } }
+    }
+
+    /// Bytes kept elsewhere.
+    pub fn ranged(name: impl Into<Arc<str>>, bytes: Arc<dyn RangeRead>) -> Self {
+        Self { name: name.into(), origin: Origin::Ranged(bytes) }
+    }
+
+    /// A stream, which can be read again only while no more than its first 8 MiB have gone by.
+    ///
+    /// A stream that reports [`io::ErrorKind::WouldBlock`] after waiting a while has the records
+    /// that arrived so far handed on.
+    pub fn pipe(name: impl Into<Arc<str>>, stream: impl Read + Send + 'static) -> Self {
+        Self { name: name.into(), origin: Origin::Pipe(Arc::new(Pipe::new(Box::new(stream)))) }
+    }
+
+    /// The name that messages use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The path, if this is a local file.
+    pub fn local_path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
+    /// The stored size, unless this is a pipe.
+    pub fn size(&self) -> Option<u64> {
+        match &self.origin {
+            Origin::File { size, .. } => Some(*size),
+            Origin::Ranged(bytes) => Some(bytes.size()),
+            Origin::Pipe(_) => None,
+        }
+    }
+
+    /// Whether reading can start over.
+    pub fn can_rewind(&self) -> bool {
+        !matches!(&self.origin, Origin::Pipe(pipe) if !pipe.can_rewind())
+    }
+
+    /// Reads the stored bytes within `range`, adding their number to `progress`.
+    pub(crate) fn stored(&self, range: Range<u64>, progress: Option<Arc<AtomicU64>>) -> Result<Stored> {
+        let bytes: Arc<dyn RangeRead> = match &self.origin {
+            Origin::File { path, size } => {
+                let file = File::open(path).map_err(|error| Error::io(&self.name, error))?;
+                Arc::new(OpenFile { file, size: *size })
+            }
+            Origin::Ranged(bytes) => bytes.clone(),
+            Origin::Pipe(pipe) => pipe.clone(),
+        };
+        Ok(Stored { range: range.start..range.end.min(bytes.size()), bytes, progress })
+    }
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Input").field(&self.name).finish()
+    }
+}
+
+impl RangeRead for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        self.get(offset as usize..).unwrap_or_default().read(buffer)
+    }
+}
+
+struct OpenFile {
+    file: File,
+    size: u64,
+}
+
+impl RangeRead for OpenFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::read_at(&self.file, buffer, offset)?;
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset)?;
+        if count == 0 && !buffer.is_empty() && offset < self.size {
+            return Err(io::Error::other("the file became shorter while it was read"));
+        }
+        Ok(count)
+    }
+}
+
+/// A range of an input's bytes, as they are stored.
+pub(crate) struct Stored {
+    bytes: Arc<dyn RangeRead>,
+    range: Range<u64>,
+    progress: Option<Arc<AtomicU64>>,
+}
+
+impl Read for Stored {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.range.end.saturating_sub(self.range.start).min(buffer.len() as u64) as usize;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let count = self.bytes.read_at(self.range.start, &mut buffer[..wanted])?;
+        self.range.start += count as u64;
+        if let Some(progress) = &self.progress {
+            progress.fetch_add(count as u64, Ordering::Relaxed);
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,128 @@
+//! Finding each record, and checking that its quotes and brackets balance.
+
+use super::tokens::FindTokens;
+use crate::error::Flaw;
+use crate::index::{Index, Span};
+use crate::limits::MAX_JSON_DEPTH;
+use crate::{Fault, Kernel};
+
+/// What surrounds the records, and how far into it reading has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Framing {
+    /// No record spans lines.
+    Lines,
+    /// Records may span lines, and an array of them may begin.
+    Document,
+    /// Inside a document's array.
+    Array,
+}
+
+impl Framing {
+    /// Sniffs the head of a file, which starts with something other than space.
+    pub fn of(head: &[u8]) -> Self {
+        let mut lines = head.split(|&byte| byte == b'\n');
+        let (first, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+        let is_closed = matches!(first.trim_ascii_end(), [.., b'}'] | [.., b'}', b',']);
+        let is_indented = !second.is_empty() && !second.starts_with(b"{");
+        if head.starts_with(b"[") || is_indented && !is_closed { Self::Document } else { Self::Lines }
+    }
+}
+
+/// Each token's effect on the depth (low half) and on the depth of square brackets (high half).
+const STEPS: [i64; 256] = {
+    let mut steps = [0; 256];
+    steps[b'{' as usize] = 1;
+    steps[b'}' as usize] = -1;
+    steps[b'[' as usize] = 1 + (1 << 32);
+    steps[b']' as usize] = -1 - (1 << 32);
+    steps[b'\n' as usize] = 1 << 30;
+    steps
+};
+
+/// How the object or array that opens at a token ends.
+pub(crate) enum Ending {
+    /// Closed by this token.
+    Closed(usize),
+    /// Broken, as this token shows.
+    Broken(usize),
+    /// Still open after the last token.
+    Open,
+}
+
+#[inline(always)]
+pub(crate) fn ending(text: &[u8], tokens: &[u32], opener: usize) -> Ending {
+    let mut depths = 0_i64;
+    for (offset, &at) in tokens[opener..].iter().enumerate() {
+        depths += STEPS[usize::from(text[at as usize])];
+        // One comparison catches the end, a line break and too deep a nesting.
+        if (depths as u32).wrapping_sub(1) >= MAX_JSON_DEPTH as u32 {
+            return if depths == 0 {
+                Ending::Closed(opener + offset)
+            } else {
+                Ending::Broken(opener + offset)
+            };
+        }
+    }
+    Ending::Open
+}
+
+/// Indexes the complete records of `text`, which ends with a line break if it `is_last`.
+pub(crate) fn index(text: &[u8], framing: &mut Framing, kernel: Kernel, is_last: bool, index: &mut Index) {
+    let by_line = *framing == Framing::Lines;
+    let lines = kernel.run(FindTokens { text, by_line, tokens: &mut index.marks });
+    let tokens = index.marks.as_slice();
+    let json = |cause: &str| Fault::Json(cause.to_owned());
+    let cut_short = "the record is cut short, or a quote or bracket is missing";
+    let (mut token, mut consumed) = (0, 0);
+    loop {
+        let start = text.len() - text[consumed..].trim_ascii_start().len();
+        while tokens.get(token).is_some_and(|&at| (at as usize) < start) {
+            token += 1;
+        }
+        consumed = start;
+        let fault = match (text.get(start), *framing) {
+            (None, Framing::Array) if is_last => json("the array is never closed; the file may be cut short"),
+            (None, _) => break,
+            (Some(b'{'), _) => match ending(text, tokens, token) {
+                Ending::Closed(closer) => {
+                    consumed = tokens[closer] as usize + 1;
+                    index.records.push(Span::new(start, consumed, token));
+                    token = closer + 1;
+                    continue;
+                }
+                Ending::Broken(at) => match text[tokens[at] as usize] {
+                    b'\n' => json(cut_short),
+                    b'{' | b'[' => Fault::TooDeep,
+                    _ => json("the brackets do not match"),
+                },
+                Ending::Open if is_last => json(cut_short),
+                Ending::Open => break,
+            },
+            (Some(&byte @ b','), _)
+            | (Some(&byte @ b'['), Framing::Document)
+            | (Some(&byte @ b']'), Framing::Array) => {
+                *framing = match byte {
+                    b'[' => Framing::Array,
+                    b']' => Framing::Document,
+                    _ => *framing,
+                };
+                consumed += 1;
+                continue;
+            }
+            _ => json("a record must be an object in { }"),
+        };
+        // Only lines give a place to go on from. The reader stops at a document's first flaw.
+        let end = match memchr::memchr(b'\n', &text[start..]) {
+            Some(length) => start + length,
+            None if by_line && fault != Fault::TooDeep => break,
+            None => text.len(),
+        };
+        index.flaws.push(Flaw { start: start.min(text.len() - 1), end, fault });
+        consumed = end;
+        if !by_line {
+            break;
+        }
+    }
+    index.consumed = consumed;
+    index.lines = lines - memchr::memchr_iter(b'\n', &text[consumed..]).count() as u64;
+}

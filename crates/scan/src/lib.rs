@@ -1,0 +1,60 @@
+//! From files to checked records or Arrow batches, on SIMD scanners.
+//!
+//! [`list`] finds files, [`Layout::sniff`] works out how one is written, and a [`Reader`] yields its
+//! records a [`Block`] at a time. With the `arrow` feature, a `Shape` is the guess at a source's
+//! columns, and a `Scanner` reads batches while it checks that guess.
+//!
+//! This crate starts no threads: callers read [`split_ranges`] in parallel, a reader to a thread.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use chunkmill_scan::{Input, Layout, Precedent, ReadOptions, Reader, WHOLE_FILE};
+//!
+//! let input = Input::ranged("trees.csv", Arc::new(b"tree;height\n\"ash; young\";3\n".to_vec()));
+//! let options = Arc::new(ReadOptions::default());
+//! let layout = Layout::sniff(&input, &options, Precedent::default())?;
+//! assert_eq!(layout.names(), ["tree", "height"]);
+//!
+//! let mut reader = Reader::new(options);
+//! reader.start(Arc::new(layout), WHOLE_FILE)?;
+//! let block = reader.next_block()?.unwrap();
+//! assert_eq!(block.field(0, 0).unwrap(), "ash; young");
+//! # Ok::<(), chunkmill_scan::Error>(())
+//! ```
+
+mod block;
+#[cfg(feature = "arrow")]
+mod columns;
+mod decode;
+mod delimited;
+mod error;
+mod index;
+mod inflate;
+mod input;
+mod json;
+mod kernel;
+mod layout;
+pub mod limits;
+mod list;
+mod masks;
+mod names;
+mod options;
+mod pipe;
+mod reader;
+mod split;
+mod values;
+
+pub use block::Block;
+#[cfg(feature = "arrow")]
+pub use columns::{Column, Doubt, Projection, Scanner, Selection, Shape, Surprise, Type};
+pub use decode::{Compression, Stream, open};
+pub use delimited::Dialect;
+pub use error::{Error, Fault, Place, Reject, Result};
+pub use input::{Input, RangeRead};
+pub use kernel::Kernel;
+pub use layout::{Layout, Precedent};
+pub use list::list;
+pub use names::same_name;
+pub use options::{Format, ReadOptions, ValueType};
+pub use reader::Reader;
+pub use split::{WHOLE_FILE, split_ranges};

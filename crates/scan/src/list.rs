@@ -1,0 +1,76 @@
+//! From a path, folder or pattern to files.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use walkdir::WalkDir;
+
+use crate::{Error, Input, Result};
+
+/// The files that `source` names, sorted by name.
+///
+/// An existing path is taken as it is. Otherwise `*`, `?`, `[a-z]` and `**` make a pattern. Folders
+/// are read recursively, passing over names that start with `.` or `_`. Finding nothing is an error.
+pub fn list(source: &str) -> Result<Vec<Input>> {
+    let mut paths = Vec::new();
+    for path in matching(source)? {
+        if path.is_dir() { walk(&path, &mut paths)? } else { paths.push(path) }
+    }
+    paths.sort();
+    paths.dedup();
+    if paths.is_empty() {
+        return Err(Error::NoMatch { pattern: source.to_owned() });
+    }
+    paths.into_iter().map(Input::path).collect()
+}
+
+fn matching(source: &str) -> Result<Vec<PathBuf>> {
+    let path = match (source.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => PathBuf::from(source),
+    };
+    if path.exists() {
+        return Ok(vec![path]);
+    }
+    // Folders that exist are not patterns, whatever brackets their names hold.
+    let fixed = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
+    let rest = path.strip_prefix(fixed).unwrap_or(&path);
+    let pattern = Path::new(&Pattern::escape(&fixed.to_string_lossy())).join(rest);
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let found = glob::glob_with(&pattern.to_string_lossy(), options).map_err(|error| {
+        Error::InvalidOption(format!("'{source}' is neither a file nor a pattern: {}", error.msg))
+    })?;
+    // Markers such as `_SUCCESS` are not data, unless the pattern asks for them.
+    let names_its_ending = rest.extension().is_some_and(|ending| ending != "*");
+    let asks_for_markers = names_its_ending || rest.iter().any(is_hidden);
+    let mut paths = Vec::new();
+    for path in found {
+        let path = path.map_err(|error| {
+            let name = error.path().to_string_lossy().into_owned();
+            Error::io(&name, error.into())
+        })?;
+        if asks_for_markers || !path.file_name().is_some_and(is_hidden) {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
+}
+
+fn walk(folder: &Path, paths: &mut Vec<PathBuf>) -> Result<()> {
+    let entries = WalkDir::new(folder).follow_links(true).into_iter();
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name())) {
+        let entry = entry.map_err(|error| {
+            let name = error.path().unwrap_or(folder).to_string_lossy().into_owned();
+            Error::io(&name, error.into())
+        })?;
+        if entry.file_type().is_file() {
+            paths.push(entry.into_path());
+        }
+    }
+    Ok(())
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
+}

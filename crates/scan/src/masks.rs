@@ -1,0 +1,146 @@
+//! The bit tricks that both scanners share.
+
+use crate::kernel::Lanes;
+
+/// Calls `$body` for each 64 bytes of `$text`, the last of them padded with zeros.
+///
+/// A macro, because a closure would not be compiled with the kernel's instruction set.
+macro_rules! for_each_chunk {
+    ($text:expr, |$base:ident, $chunk:ident| $body:block) => {
+        let (whole, rest) = $text.as_chunks::<64>();
+        let mut padded = [0; 64];
+        padded[..rest.len()].copy_from_slice(rest);
+        for index in 0..=whole.len() {
+            let $base = index * 64;
+            let $chunk = whole.get(index).unwrap_or(&padded);
+            $body
+        }
+    };
+}
+pub(crate) use for_each_chunk;
+
+/// Sets the bits from each odd set bit up to, and not including, the next one.
+///
+/// ```text
+/// text     a,"b,c",d
+/// quotes   ..1...1..
+/// result   ..1111...
+/// ```
+#[inline(always)]
+pub(crate) fn between_pairs(mut bits: u64) -> u64 {
+    for shift in [1, 2, 4, 8, 16, 32] {
+        bits ^= bits << shift;
+    }
+    bits
+}
+
+/// All ones if the last bit is set, else zero.
+#[inline(always)]
+pub(crate) fn spread_last(bits: u64) -> u64 {
+    ((bits as i64) >> 63) as u64
+}
+
+/// Moves masks one byte on, carrying the last bit from chunk to chunk.
+#[derive(Clone, Copy)]
+pub(crate) struct Follows(pub u64);
+
+impl Follows {
+    #[inline(always)]
+    pub fn peek(self, bits: u64) -> u64 {
+        bits << 1 | self.0
+    }
+
+    #[inline(always)]
+    pub fn next(&mut self, bits: u64) -> u64 {
+        let moved = self.peek(bits);
+        self.0 = bits >> 63;
+        moved
+    }
+}
+
+/// Finds the bytes that a backslash escapes.
+#[derive(Default)]
+pub(crate) struct Escapes {
+    first_is_escaped: u64,
+}
+
+impl Escapes {
+    /// A run of backslashes escapes the byte after it if the run is odd, that is, if the run's start
+    /// and that byte are at positions of different parity. Adding a run's first bit to the run
+    /// carries to the byte after it. Backslashes that are themselves escaped are not reported.
+    ///
+    /// ```text
+    /// text     \"\\"\\\"
+    /// result   .1......1
+    /// ```
+    #[inline(always)]
+    pub fn next(&mut self, backslashes: u64) -> u64 {
+        const EVEN: u64 = 0x5555_5555_5555_5555;
+        let carried = self.first_is_escaped;
+        let runs = backslashes & !carried;
+        let starts = runs & !(runs << 1);
+        let after_even_start = runs.wrapping_add(starts & EVEN) & !runs;
+        let (sum, overflowed) = runs.overflowing_add(starts & !EVEN);
+        self.first_is_escaped = u64::from(overflowed);
+        (after_even_start & !EVEN) | (sum & !runs & EVEN) | carried
+    }
+}
+
+/// A reusable list of byte positions, filled a mask at a time.
+#[derive(Debug, Default)]
+pub(crate) struct Positions {
+    slots: Vec<u32>,
+    len: usize,
+}
+
+impl Positions {
+    #[inline(always)]
+    pub fn extend<L: Lanes>(&mut self, lanes: L, mask: u64, base: usize) {
+        if self.slots.len() < self.len + 64 {
+            self.grow();
+        }
+        if let Some(out) = self.slots[self.len..].first_chunk_mut() {
+            lanes.positions(mask, base as u32, out);
+        }
+        self.len += mask.count_ones() as usize;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.slots.resize(self.len + self.len / 4 + 1024, 0);
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    #[inline]
+    pub fn as_slice(&self) -> &[u32] {
+        &self.slots[..self.len]
+    }
+
+    pub fn as_mut_slice(&mut self) -> &mut [u32] {
+        &mut self.slots[..self.len]
+    }
+}
+
+#[inline(always)]
+pub(crate) fn is_break(byte: u8) -> bool {
+    byte == b'\n' || byte == b'\r'
+}
+
+/// Counts LF, CRLF and lone CR.
+pub(crate) fn count_lines(text: &[u8]) -> u64 {
+    let lone_returns = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
+    (memchr::memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
+}
+
+/// Where the line that holds `from` ends.
+pub(crate) fn line_end(text: &[u8], from: usize) -> Option<usize> {
+    memchr::memchr2(b'\n', b'\r', &text[from..]).map(|at| from + at)
+}
+
+/// Where the line after the one that holds `from` starts.
+pub(crate) fn next_line(text: &[u8], from: usize) -> Option<usize> {
+    line_end(text, from).map(|end| end + 1 + usize::from(text[end..].starts_with(b"\r\n")))
+}

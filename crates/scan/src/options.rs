@@ -1,0 +1,166 @@
+//! Overrides for what is otherwise sniffed.
+
+use std::str::FromStr;
+
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{DEFAULT_MAX_RECORD_BYTES, LARGEST_RECORD_BYTES};
+use crate::{Error, Kernel, Result};
+
+/// How to read a source. Everything left at its default is sniffed, file by file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The kind of file.
+    pub format: Option<Format>,
+    /// The separator between fields, an ASCII character.
+    pub delimiter: Option<u8>,
+    /// Whether the first row names the columns.
+    pub header: Option<bool>,
+    /// Physical lines to pass over at the top of each file.
+    pub skip: Option<usize>,
+    /// Whether `"` at the start of a field quotes it.
+    pub quoting: Option<bool>,
+    /// Read `\t`, `\n` and `\N` as database dumps write them.
+    pub backslash_escapes: bool,
+    /// A label of the WHATWG Encoding Standard, such as `latin1`. A byte order mark overrides it.
+    pub encoding: Option<String>,
+    /// Names for the columns of delimited files, by position.
+    pub names: Vec<String>,
+    /// Further spellings of null, in columns of any type.
+    pub nulls: Vec<String>,
+    /// Types that are not guessed, by column name.
+    pub types: Vec<(String, ValueType)>,
+    /// Read every other column as text, exactly as the file spells it.
+    pub all_text: bool,
+    /// `strftime` patterns to try before the built-in spellings of dates and timestamps.
+    pub date_formats: Vec<String>,
+    /// Guess types from all the data instead of its beginning.
+    pub sample_all: bool,
+    /// The longest record that is accepted.
+    pub max_record_bytes: usize,
+    /// How much text is scanned at a time. The default stays in a core's cache.
+    pub block_bytes: usize,
+    /// The SIMD kernel. By default `CHUNKMILL_KERNEL` names it, or else it is the best that the CPU has.
+    pub kernel: Option<Kernel>,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            format: None,
+            delimiter: None,
+            header: None,
+            skip: None,
+            quoting: None,
+            backslash_escapes: false,
+            encoding: None,
+            names: Vec::new(),
+            nulls: Vec::new(),
+            types: Vec::new(),
+            all_text: false,
+            date_formats: Vec::new(),
+            sample_all: false,
+            max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
+            block_bytes: 192 << 10,
+            kernel: None,
+        }
+    }
+}
+
+impl ReadOptions {
+    /// Refuses options that no file could be read with.
+    pub fn check(&self) -> Result<()> {
+        let invalid = |message: String| Err(Error::InvalidOption(message));
+        if self.delimiter.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte)) {
+            return invalid("the delimiter must be one ASCII character, not a quote or line break".into());
+        }
+        if !(1..=LARGEST_RECORD_BYTES).contains(&self.max_record_bytes)
+            || !(1..=LARGEST_RECORD_BYTES).contains(&self.block_bytes)
+        {
+            return invalid("the record and block sizes must be between 1 byte and 1 GiB".into());
+        }
+        for format in &self.date_formats {
+            if chrono::format::StrftimeItems::new(format).parse().is_err() {
+                return invalid(format!("'{format}' is not a date format such as %d/%m/%Y"));
+            }
+        }
+        self.text_encoding()?;
+        Kernel::choose(self.kernel).map(drop)
+    }
+
+    /// The encoding to transcode from, which UTF-8 never is: it is validated instead of repaired.
+    pub(crate) fn text_encoding(&self) -> Result<Option<&'static Encoding>> {
+        let Some(label) = &self.encoding else { return Ok(None) };
+        let label = if label.eq_ignore_ascii_case("latin-1") { "latin1" } else { label };
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            Error::InvalidOption(format!(
+                "unknown encoding '{label}'; try utf-8, utf-16le, latin1 or shift_jis"
+            ))
+        })?;
+        Ok(Some(encoding).filter(|&encoding| encoding != encoding_rs::UTF_8))
+    }
+}
+
+/// A kind of file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Format {
+    /// CSV, TSV and their relatives.
+    Delimited,
+    /// JSON Lines, or an array of objects.
+    Json,
+    /// Lines of text with no further structure.
+    Lines,
+    /// Parquet, which this crate recognises but does not read.
+    Parquet,
+}
+
+/// A type that a column can be told to have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ValueType {
+    /// `true` or `false`.
+    Boolean,
+    /// A 64-bit integer.
+    Integer,
+    /// An integer of up to 38 digits.
+    BigInteger,
+    /// A 64-bit float.
+    Float,
+    /// A day.
+    Date,
+    /// A day and a time, to the microsecond.
+    Timestamp,
+    /// An instant, in UTC.
+    TimestampUtc,
+    /// Text as the file spells it.
+    Text,
+    /// JSON values, kept as JSON text.
+    Json,
+}
+
+impl FromStr for ValueType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Ok(match name.trim().to_ascii_lowercase().as_str() {
+            "boolean" | "bool" => Self::Boolean,
+            "integer" | "int" | "bigint" | "int64" | "smallint" | "tinyint" => Self::Integer,
+            "hugeint" => Self::BigInteger,
+            "float" | "double" | "real" | "float64" => Self::Float,
+            "date" => Self::Date,
+            "timestamp" | "datetime" => Self::Timestamp,
+            "timestamptz" => Self::TimestampUtc,
+            "text" | "varchar" | "string" => Self::Text,
+            "json" => Self::Json,
+            _ => {
+                return Err(Error::InvalidOption(format!(
+                    "unknown type '{name}'; the types are boolean, integer, hugeint, float, date, timestamp, \
+                     timestamptz, text and json"
+                )));
+            }
+        })
+    }
+}

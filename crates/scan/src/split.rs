@@ -1,0 +1,66 @@
+//! Cutting a file into parts that are read independently.
+
+use std::io::Read;
+use std::ops::Range;
+
+use crate::delimited::boundary::first_row_end;
+use crate::json::records::Framing;
+use crate::layout::Syntax;
+use crate::{Error, Layout, ReadOptions, Result};
+
+/// The range that stands for all of a file.
+pub const WHOLE_FILE: Range<u64> = 0..u64::MAX;
+
+/// Cuts `size` bytes into even ranges of about `target` bytes.
+///
+/// Reading each range gives every record once. A file that cannot be entered in the middle, such
+/// as a compressed one, is read whole by its first range.
+pub fn split_ranges(size: u64, target: u64) -> impl Iterator<Item = Range<u64>> {
+    let count = size.div_ceil(target.max(1)).max(1);
+    let cut = move |index: u64| if index == count { u64::MAX } else { size.div_ceil(count) * index };
+    (0..count).map(move |index| cut(index)..cut(index + 1))
+}
+
+impl Layout {
+    /// Whether reading can start in the middle of the file.
+    pub fn is_splittable(&self) -> bool {
+        self.signature.plain_from.is_some()
+            && matches!(self.syntax, Syntax::Delimited(_) | Syntax::Json(Framing::Lines) | Syntax::Lines)
+    }
+
+    /// Where the records of a plain file start.
+    pub(crate) fn data_start(&self) -> Option<u64> {
+        Some((self.signature.plain_from? + self.preamble.0).min(self.input.size()?))
+    }
+
+    /// The first start of a record after `offset`, which depends on nothing but the file.
+    pub(crate) fn boundary(&self, offset: u64, options: &ReadOptions) -> Result<u64> {
+        let (first, size) = (self.data_start().unwrap_or(0), self.input.size().unwrap_or(u64::MAX));
+        if offset <= first || offset >= size {
+            return Ok(offset.clamp(first, size));
+        }
+        let mut stored = self.input.stored(offset..u64::MAX, None)?;
+        let (mut window, mut wanted) = (Vec::new(), 16 << 10);
+        loop {
+            let more = stored.by_ref().take((wanted - window.len()) as u64).read_to_end(&mut window);
+            more.map_err(|error| Error::io(self.input.name(), error))?;
+            let end = match self.syntax {
+                Syntax::Delimited(dialect) => first_row_end(&window, dialect, self.kernel),
+                _ => memchr::memchr(b'\n', &window),
+            };
+            // The byte after a CR must be in sight, so that a CRLF stays together.
+            match end.filter(|end| end + 1 < window.len() || window.len() < wanted) {
+                Some(end) => {
+                    return Ok(offset + end as u64 + 1 + u64::from(window[end..].starts_with(b"\r\n")));
+                }
+                None if window.len() < wanted => return Ok(size),
+                None if wanted > options.max_record_bytes => return Err(self.unsplittable()),
+                None => wanted *= 4,
+            }
+        }
+    }
+
+    pub(crate) fn unsplittable(&self) -> Error {
+        Error::Unsplittable { file: self.input.name().to_owned() }
+    }
+}

@@ -1,0 +1,194 @@
+//! Dates and timestamps as people write them.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
+
+use super::{Kinds, Value};
+
+pub(crate) const DAY_SECONDS: i64 = 86_400;
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// Reads `text` by the first of the user's formats that fits.
+pub(super) fn read_formatted(text: &str, formats: &[String]) -> Option<(Kinds, Value)> {
+    formats.iter().find_map(|format| {
+        let zoned =
+            || DateTime::parse_from_str(text, format).map(|time| (Kinds::ZONED_TIME, time.naive_utc()));
+        let local = |_| NaiveDateTime::parse_from_str(text, format).map(|time| (Kinds::LOCAL_TIME, time));
+        let date = |_| NaiveDate::parse_from_str(text, format).map(|date| (Kinds::DATE, date.into()));
+        let (kinds, time) = zoned().or_else(local).or_else(date).ok()?;
+        Some(moment(kinds, time.and_utc().timestamp(), time.and_utc().timestamp_subsec_nanos()))
+    })
+}
+
+/// Reads a date, with a time and a zone if they follow.
+pub(crate) fn read(text: &[u8], month_first: bool) -> Option<(Kinds, Value)> {
+    if !(8..=48).contains(&text.len()) {
+        return None;
+    }
+    let mut cursor = Cursor(text);
+    let (order, days) = match text.first_chunk().and_then(iso_date) {
+        Some(days) => {
+            cursor.0 = &cursor.0[10..];
+            (Kinds::NONE, days)
+        }
+        None => cursor.date(month_first)?,
+    };
+    let midnight = i64::from(days) * DAY_SECONDS;
+    if cursor.0.is_empty() {
+        return Some(moment(Kinds::DATE | order, midnight, 0));
+    }
+    cursor.eat(b",");
+    cursor.eat(b"T ")?;
+    let (seconds, nanos) = cursor.time()?;
+    if cursor.0.is_empty() {
+        return Some(moment(Kinds::LOCAL_TIME | order, midnight + seconds, nanos));
+    }
+    Some(moment(Kinds::ZONED_TIME | order, midnight + seconds - cursor.zone()?, nanos))
+}
+
+#[inline]
+fn moment(kinds: Kinds, seconds: i64, nanos: u32) -> (Kinds, Value) {
+    let is_far = seconds.abs() >= i64::MAX / 1_000_000_000 - 2;
+    let kinds = kinds | Kinds::NANOS.when(!nanos.is_multiple_of(1000)) | Kinds::FAR.when(is_far);
+    (kinds, Value::Moment { seconds, nanos })
+}
+
+/// `YYYY-MM-DD`, as days since 1970.
+#[inline(always)]
+pub(crate) fn iso_date(text: &[u8; 10]) -> Option<i32> {
+    let digits = [0, 1, 2, 3, 5, 6, 8, 9].map(|at| u32::from(text[at].wrapping_sub(b'0')));
+    if (text[4] != b'-') | (text[7] != b'-') | digits.iter().fold(false, |bad, &digit| bad | (digit > 9)) {
+        return None;
+    }
+    let pair = |at: usize| digits[at] * 10 + digits[at + 1];
+    days(pair(0) * 100 + pair(2), pair(4), pair(6))
+}
+
+#[inline(always)]
+fn days(year: u32, month: u32, day: u32) -> Option<i32> {
+    NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days())
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl Cursor<'_> {
+    #[inline]
+    fn eat(&mut self, any_of: &[u8]) -> Option<u8> {
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| any_of.contains(first))?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    /// A run of `fewest` to `most` digits.
+    #[inline]
+    fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
+        let length = self.0.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count();
+        if length < fewest {
+            return None;
+        }
+        let (digits, rest) = self.0.split_at(length);
+        self.0 = rest;
+        Some(digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
+    }
+
+    fn month_name(&mut self) -> Option<u32> {
+        let (word, rest) =
+            self.0.split_at(self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+        let is_spelled = |month: &&str| {
+            word.eq_ignore_ascii_case(month.as_bytes())
+                || word.eq_ignore_ascii_case(&month.as_bytes()[..3])
+                || *month == "september" && word.eq_ignore_ascii_case(b"sept")
+        };
+        let month = MONTHS.iter().position(is_spelled)?;
+        self.0 = rest;
+        self.eat(b".");
+        Some(month as u32 + 1)
+    }
+
+    /// Also says what the date shows of the order of day and month.
+    fn date(&mut self, month_first: bool) -> Option<(Kinds, i32)> {
+        if let Some(year) = self.number(4, 4) {
+            let mark = self.eat(b"-/.")?;
+            let month = self.number(1, 2).or_else(|| self.month_name())?;
+            self.eat(&[mark])?;
+            return Some((Kinds::NONE, days(year, month, self.number(1, 2)?)?));
+        }
+        let Some(first) = self.number(1, 2) else {
+            let month = self.month_name()?;
+            self.eat(b" -")?;
+            let day = self.number(1, 2)?;
+            self.eat(b",");
+            self.eat(b" -")?;
+            return Some((Kinds::NONE, days(self.number(4, 4)?, month, day)?));
+        };
+        let mark = self.eat(b"-/. ")?;
+        if let Some(month) = self.month_name() {
+            self.eat(&[mark])?;
+            return Some((Kinds::NONE, days(self.number(4, 4)?, month, first)?));
+        }
+        let second = self.number(1, 2).filter(|_| mark != b' ')?;
+        self.eat(&[mark])?;
+        let year = self.number(4, 4)?;
+        let (order, day, month) = match (first, second) {
+            (13.., _) => (Kinds::DAY_FIRST, first, second),
+            (_, 13..) => (Kinds::MONTH_FIRST, second, first),
+            _ if month_first => (Kinds::EITHER_FIRST, second, first),
+            _ => (Kinds::EITHER_FIRST, first, second),
+        };
+        // Where dates are written with dots, the day comes first.
+        let order = if mark == b'.' && order == Kinds::EITHER_FIRST { Kinds::DAY_FIRST } else { order };
+        Some((order, days(year, month, day)?))
+    }
+
+    /// Seconds since midnight, and nanoseconds.
+    #[inline]
+    fn time(&mut self) -> Option<(i64, u32)> {
+        let mut hour = self.number(1, 2)?;
+        self.eat(b":")?;
+        let minute = self.number(2, 2)?;
+        let (mut second, mut nanos) = (0, 0);
+        if self.eat(b":").is_some() {
+            second = self.number(2, 2)?;
+            if self.eat(b".,").is_some() {
+                let before = self.0.len();
+                nanos = self.number(1, 9)? * 10_u32.pow((9 - (before - self.0.len())) as u32);
+            }
+        }
+        if let [half @ (b'A' | b'a' | b'P' | b'p'), b'M' | b'm', rest @ ..] = self.0.trim_ascii_start() {
+            if !(1..=12).contains(&hour) {
+                return None;
+            }
+            hour = hour % 12 + if half | 0x20 == b'p' { 12 } else { 0 };
+            self.0 = rest;
+        }
+        (hour < 24 && minute < 60 && second < 60)
+            .then_some((i64::from(hour * 3600 + minute * 60 + second), nanos))
+    }
+
+    /// Seconds ahead of UTC. Nothing may follow.
+    #[inline]
+    fn zone(&mut self) -> Option<i64> {
+        self.eat(b" ");
+        if matches!(self.0, b"Z" | b"z" | b"UTC" | b"GMT") {
+            return Some(0);
+        }
+        let sign = if self.eat(b"+-")? == b'-' { -1 } else { 1 };
+        let hours = self.number(2, 2)?;
+        self.eat(b":");
+        let minutes = if self.0.is_empty() { 0 } else { self.number(2, 2)? };
+        (self.0.is_empty() && hours < 24 && minutes < 60)
+            .then_some(sign * i64::from(hours * 3600 + minutes * 60))
+    }
+}

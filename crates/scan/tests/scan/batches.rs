@@ -1,0 +1,124 @@
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::DataType;
+use chunkmill_scan::{Error, Kernel, Projection, ReadOptions, Reader, Scanner, Shape, WHOLE_FILE};
+use serde_json::{Value, json};
+
+use crate::{layout, options, text};
+
+/// Starts from no guess at all, and widens it until the file fits.
+fn scan(name: &str, file: &str, options: &ReadOptions) -> Vec<Value> {
+    let layout = layout(name, file.as_bytes(), options);
+    let mut shape = Shape::default();
+    'attempts: for _ in 0..100 {
+        let mut projection = Projection::default();
+        projection.columns = shape.columns(options);
+        projection.known = shape.names().map(String::from).collect();
+        projection.is_whole = true;
+        let mut scanner = Scanner::new(Reader::new(Arc::new(options.clone())), Arc::new(projection));
+        scanner.start(layout.clone(), WHOLE_FILE).unwrap();
+        let mut rows = Vec::new();
+        loop {
+            match scanner.next_batch() {
+                Ok(Some(batch)) => rows.extend(to_json(batch)),
+                Ok(None) => return rows,
+                Err(Error::Surprise(surprise)) => {
+                    shape.merge(surprise.shape);
+                    continue 'attempts;
+                }
+                Err(error) => panic!("{error}"),
+            }
+        }
+    }
+    panic!("the guess never settled");
+}
+
+fn to_json(batch: RecordBatch) -> Vec<Value> {
+    let rows = arrow_array::StructArray::from(batch);
+    (0..rows.len()).map(|row| value(&rows, row)).collect()
+}
+
+/// Leaves out null members, which is how absent keys come back.
+fn value(array: &dyn Array, row: usize) -> Value {
+    match array.data_type() {
+        DataType::Null => Value::Null,
+        _ if array.is_null(row) => Value::Null,
+        DataType::Boolean => json!(array.as_boolean().value(row)),
+        DataType::Int64 => json!(array.as_primitive::<Int64Type>().value(row)),
+        DataType::Float64 => json!(array.as_primitive::<Float64Type>().value(row)),
+        DataType::Utf8View => json!(array.as_string_view().value(row)),
+        DataType::List(_) => {
+            let items = array.as_list::<i32>().value(row);
+            (0..items.len()).map(|item| value(&items, item)).collect()
+        }
+        DataType::Struct(fields) => {
+            let members = fields.iter().zip(array.as_struct().columns());
+            let members = members.map(|(field, column)| (field.name().clone(), value(column, row)));
+            members.filter(|(_, value)| !value.is_null()).collect()
+        }
+        other => panic!("unexpected {other}"),
+    }
+}
+
+fn random_record(random: &mut fastrand::Rng, depth: usize) -> Value {
+    let mut members = vec![("id".to_owned(), json!(random.i64(..) >> random.u32(..64)))];
+    let mut maybe = |random: &mut fastrand::Rng, key: &str, value: Value| {
+        members.extend(random.bool().then(|| (key.to_owned(), value)));
+    };
+    let string =
+        format!("s{}", text(random, &["\\", "\"", "{", "]", ":", "\n", "🌲", "\u{1}", "aaaaaaa"], 8));
+    maybe(random, "a key \"longer\" than sixteen bytes", json!(string));
+    let float = f64::from(random.i32(..) >> random.u32(..32)) / 64.0;
+    maybe(random, "größe", json!(float));
+    maybe(random, "ok", json!(float > 0.0));
+    if depth > 0 {
+        let child = random_record(random, depth - 1);
+        maybe(random, "child", child);
+        let items = (0..random.usize(..3)).map(|_| random_record(random, depth - 1)).collect();
+        maybe(random, "items", items);
+    }
+    random.shuffle(&mut members);
+    members.into_iter().collect()
+}
+
+#[test]
+fn every_kernel_agrees_with_serde_json() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for kernel in Kernel::available() {
+        let records: Vec<Value> = (0..8).map(|_| random_record(&mut random, 2)).collect();
+        let lines: String = records.iter().map(|record| format!("{record}\n")).collect();
+        for file in [lines, serde_json::to_string_pretty(&records).unwrap()] {
+            for block_bytes in [1, 64, 100, 1 << 16] {
+                assert_eq!(scan("t.json", &file, &options(kernel, block_bytes)), records, "{kernel:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn numbers_of_every_length_are_read_as_the_standard_library_reads_them() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let (mut file, mut expected) = (String::from("i,f\n"), Vec::new());
+    for _ in 0..20_000 {
+        let integer = random.i64(..) >> random.u32(..64);
+        let whole = random.i32(..) >> random.u32(..32);
+        let fraction: String = (0..random.usize(..12)).map(|_| random.digit(10)).collect();
+        let float = format!("{whole}.{fraction}").replace("-0.", "-.").replace("-.\n", "0");
+        file += &format!("{integer},{float}\n");
+        expected.push(json!({"i": integer, "f": float.parse::<f64>().unwrap()}));
+    }
+    assert_eq!(scan("t.csv", &file, &ReadOptions::default()), expected);
+}
+
+#[test]
+fn a_late_value_that_a_quick_reader_might_swallow_widens_the_column() {
+    for late in ["007", "-01", "1.2.3", "-", ".", "1e999", "12:30", "0x10", "1 2", "00.5", "9007199254740993"]
+    {
+        let file = format!("k,v\n{}b,{late}\nc,2\n", "aaaaaaaa,1.5\n".repeat(20));
+        let rows = scan("t.csv", &file, &options(Kernel::Portable, 16));
+        assert_eq!((&rows[0]["v"], &rows[20]["v"]), (&json!("1.5"), &json!(late)));
+    }
+}

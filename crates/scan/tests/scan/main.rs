@@ -1,0 +1,25 @@
+//! The scanners against each other, and against the `csv` and `serde_json` crates.
+
+#[cfg(feature = "arrow")]
+mod batches;
+mod records;
+
+use std::sync::Arc;
+
+use chunkmill_scan::{Input, Kernel, Layout, Precedent, ReadOptions};
+
+fn layout(name: &str, bytes: &[u8], options: &ReadOptions) -> Arc<Layout> {
+    let input = Input::ranged(name, Arc::new(bytes.to_vec()));
+    Arc::new(Layout::sniff(&input, options, Precedent::default()).unwrap())
+}
+
+fn options(kernel: Kernel, block_bytes: usize) -> ReadOptions {
+    let mut options = ReadOptions::default();
+    options.kernel = Some(kernel);
+    options.block_bytes = block_bytes;
+    options
+}
+
+fn text(random: &mut fastrand::Rng, pieces: &[&str], most: usize) -> String {
+    (0..random.usize(0..=most)).map(|_| pieces[random.usize(..pieces.len())]).collect()
+}
