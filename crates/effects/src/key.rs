@@ -1,0 +1,59 @@
+//! How rows are recognised from one run to the next. Journals and servers remember these hashes, so
+//! they must never change.
+
+use std::fmt;
+
+use twox_hash::XxHash3_128;
+
+use crate::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Key(pub(crate) [u8; 16]);
+
+impl Key {
+    pub(crate) fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut bytes = Vec::new();
+        for part in parts {
+            bytes.extend_from_slice(&(part.len() as u64).to_le_bytes());
+            bytes.extend_from_slice(part);
+        }
+        Self(XxHash3_128::oneshot(&bytes).to_be_bytes())
+    }
+
+    /// The key of the `nth` row with this content, so that identical rows each get their call.
+    pub(crate) fn occurrence(self, nth: i64) -> Self {
+        Self::of([&self.0[..], &nth.to_le_bytes()])
+    }
+}
+
+/// Laid out as a UUID (version 8), which is what many servers ask of an idempotency key.
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = self.0;
+        bytes[6] = bytes[6] & 0x0f | 0x80;
+        bytes[8] = bytes[8] & 0x3f | 0x80;
+        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+        write!(formatter, "{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+    }
+}
+
+/// Hashes some of a row's fields by name. Column order, types and nulls play no part, since more input can
+/// change the first two and add the third.
+pub(crate) struct ContentHasher {
+    effect: Key,
+    columns: Vec<(String, usize)>,
+}
+
+impl ContentHasher {
+    pub(crate) fn new(effect: Key, names: &[String], chosen: impl IntoIterator<Item = usize>) -> Self {
+        let mut columns: Vec<_> = chosen.into_iter().map(|index| (names[index].clone(), index)).collect();
+        columns.sort();
+        columns.dedup();
+        Self { effect, columns }
+    }
+
+    pub(crate) fn key(&self, values: &[Value]) -> Key {
+        let fields = self.columns.iter().filter_map(|(name, index)| Some([name, values[*index].text()?]));
+        Key::of([&self.effect.0[..]].into_iter().chain(fields.flatten().map(str::as_bytes)))
+    }
+}

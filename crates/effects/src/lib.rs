@@ -1,0 +1,44 @@
+//! One call per row, bounded, retried and resumable.
+//!
+//! [`Each`] makes an [`Http`] request, runs a [`Command`] or calls [a closure](Effect::from_fn) for every row
+//! of an iterator, and yields each row with its [`Outcome`]. A failed call is an outcome like any other.
+//!
+//! ```no_run
+//! use chunkmill_effects::{Each, Http, Value};
+//!
+//! let users = Http::new("http://127.0.0.1:8000/users/{id}").header("Authorization", "Bearer {env:TOKEN}");
+//! let each = Each::new(["id"], users).jobs(32).rate("100/s".parse()?).journal("users.db");
+//! for call in each.run((1..=1_000_000).map(|id| [Value::from(id)]))? {
+//!     let (row, outcome) = call?;
+//!     println!("{row:?} {:?}", outcome.status);
+//! }
+//! # Ok::<(), chunkmill_effects::Error>(())
+//! ```
+
+mod calls;
+mod command;
+mod each;
+mod effect;
+mod error;
+mod http;
+mod journal;
+mod json_path;
+mod key;
+mod outcome;
+mod pace;
+mod rate;
+mod runner;
+mod scratch;
+mod template;
+mod value;
+
+pub use calls::{Calls, Progress};
+pub use command::Command;
+pub use each::Each;
+pub use effect::{Effect, Row};
+pub use error::Error;
+pub use http::Http;
+pub use json_path::JsonPath;
+pub use outcome::{Failure, Outcome};
+pub use rate::Rate;
+pub use value::Value;

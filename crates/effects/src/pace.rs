@@ -1,0 +1,114 @@
+//! Decides when calls may start: the rate, pauses for `Retry-After`, and the end of the run.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::Rate;
+
+/// How far the schedule catches up after a thread woke late. Without it, high rates would fall short.
+const CATCH_UP: Duration = Duration::from_millis(10);
+/// Calls arrive less evenly than they start, so each period's calls are spread over this much longer.
+const ARRIVAL_MARGIN: Duration = Duration::from_millis(20);
+/// Keeps a wild `Retry-After` from overflowing the clock.
+const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct Pace {
+    spacing: Duration,
+    /// When the next call is due. Its holder is the only job that watches the clock; the rest queue for it.
+    next_start: Mutex<Option<Instant>>,
+    state: Mutex<State>,
+    stopped: Condvar,
+}
+
+struct State {
+    paused_until: Instant,
+    stopped: bool,
+    aborted: bool,
+}
+
+impl Pace {
+    pub(crate) fn new(rate: Option<Rate>) -> Self {
+        let spacing = |rate: Rate| (rate.period.min(MAX_WAIT) + CATCH_UP + ARRIVAL_MARGIN) / rate.calls.get();
+        Self {
+            spacing: rate.map_or(Duration::ZERO, spacing),
+            next_start: Mutex::new(None),
+            state: Mutex::new(State { paused_until: Instant::now(), stopped: false, aborted: false }),
+            stopped: Condvar::new(),
+        }
+    }
+
+    /// Waits until a call may start. Returns false if the run stopped first.
+    #[must_use]
+    pub(crate) fn admit(&self) -> bool {
+        self.admit_unless(|state| state.stopped)
+    }
+
+    /// The same for a further request of a call in flight, which only an abort prevents.
+    #[must_use]
+    pub(crate) fn admit_follow_up(&self) -> bool {
+        self.admit_unless(|state| state.aborted)
+    }
+
+    fn admit_unless(&self, refused: fn(&State) -> bool) -> bool {
+        let mut next_start = lock(&self.next_start);
+        let due = next_start.unwrap_or_else(Instant::now);
+        if !self.wait(|state| due.max(state.paused_until), refused) {
+            return false;
+        }
+        let now = Instant::now();
+        *next_start = Some(due.max(now.checked_sub(CATCH_UP).unwrap_or(now)) + self.spacing);
+        true
+    }
+
+    /// Sleeps. Returns false if the run stopped first.
+    #[must_use]
+    pub(crate) fn sleep(&self, time: Duration) -> bool {
+        let end = Instant::now() + time.min(MAX_WAIT);
+        self.wait(|_| end, |state| state.stopped)
+    }
+
+    fn wait(&self, until: impl Fn(&State) -> Instant, refused: fn(&State) -> bool) -> bool {
+        let mut state = lock(&self.state);
+        while !refused(&state) {
+            let left = until(&state).saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                return true;
+            }
+            state = self.stopped.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        false
+    }
+
+    pub(crate) fn pause(&self, time: Duration) {
+        let mut state = lock(&self.state);
+        state.paused_until = state.paused_until.max(Instant::now() + time.min(MAX_WAIT));
+    }
+
+    pub(crate) fn pause_left(&self) -> Duration {
+        lock(&self.state).paused_until.saturating_duration_since(Instant::now())
+    }
+
+    /// Lets no more calls start.
+    pub(crate) fn stop(&self) {
+        lock(&self.state).stopped = true;
+        self.stopped.notify_all();
+    }
+
+    /// Tells the calls in flight to give up too.
+    pub(crate) fn abort(&self) {
+        lock(&self.state).aborted = true;
+        self.stop();
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        lock(&self.state).stopped
+    }
+
+    pub(crate) fn is_aborted(&self) -> bool {
+        lock(&self.state).aborted
+    }
+}
