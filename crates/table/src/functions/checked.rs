@@ -1,0 +1,79 @@
+//! Replaces the operators that would wrap or truncate, once their operands' types are final.
+//!
+//! DataFusion's own overflow flag is lost when a plan is sent to a worker; a function's name is not.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::functions::math::expr_fn::round;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::arithmetic::{ADD, MULTIPLY, NEAREST_WHOLE, NEGATE, SHIFT_LEFT, SUBTRACT};
+use super::scalar::value_type;
+
+#[derive(Debug)]
+pub(super) struct Checked;
+
+impl AnalyzerRule for Checked {
+    fn name(&self) -> &str {
+        "checked_arithmetic"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        Ok(plan.transform_up_with_subqueries(|plan| rewrite_expressions(plan, check))?.data)
+    }
+}
+
+/// Applies `rewrite` to every expression of one plan node, from the leaves up, keeping the node's column names.
+pub(super) fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = merge_schema(&plan.inputs());
+    let names = NamePreserver::new(&plan);
+    plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
+    })?
+    .map_data(LogicalPlan::recompute_schema)
+}
+
+fn check(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let (function, operands) = match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            let function = match op {
+                Operator::Plus => &ADD,
+                Operator::Minus => &SUBTRACT,
+                Operator::Multiply => &MULTIPLY,
+                Operator::BitwiseShiftLeft => &SHIFT_LEFT,
+                _ => return Ok(Transformed::no(expr)),
+            };
+            (function, vec![left, right])
+        }
+        Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => (&NEGATE, vec![operand]),
+        Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field })
+            if field.data_type().is_integer() =>
+        {
+            // Arrow's casts drop the fraction, which turns 0.29 * 100 into 28.
+            **operand = match operand.get_type(schema)? {
+                float if float.is_floating() => NEAREST_WHOLE.call(vec![std::mem::take(operand)]),
+                DataType::Decimal128(_, 1..) => round(vec![std::mem::take(operand)]),
+                _ => return Ok(Transformed::no(expr)),
+            };
+            return Ok(Transformed::yes(expr));
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    for operand in &operands {
+        let operand = operand.get_type(schema)?;
+        if !(value_type(&operand).is_integer() || matches!(operand, DataType::Decimal128(..))) {
+            return Ok(Transformed::no(expr));
+        }
+    }
+    let operands = operands.into_iter().map(|operand| std::mem::take(operand.as_mut())).collect();
+    Ok(Transformed::yes(function.call(operands)))
+}

@@ -1,0 +1,130 @@
+//! Chooses the type in which mixed operands meet, where DataFusion's choice would lose something.
+//!
+//! It would round doubles that meet a decimal, as every integer sum is, to 15 places; take timestamps that meet text
+//! to nanoseconds, which end in 2262; and take a number that meets a date for days since 1970.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::TimeUnit::Microsecond;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::checked::rewrite_expressions;
+use super::exact_totals::WHOLE_NUMBER;
+
+#[derive(Debug)]
+pub(super) struct CommonType;
+
+impl AnalyzerRule for CommonType {
+    fn name(&self) -> &str {
+        "common_type"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up_with_subqueries(|plan| match plan {
+            LogicalPlan::Union(union) => unite_in_doubles(union).map(Transformed::yes),
+            other => rewrite_expressions(other, choose),
+        });
+        Ok(plan?.data)
+    }
+}
+
+fn choose(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
+    let operands: Vec<&mut Expr> = match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Minus | Operator::Modulo), right })
+            if type_of(left) == DataType::UInt64 =>
+        {
+            match (op, &**right) {
+                // Keeps `hash(id) % 10` out of 128-bit division.
+                (Operator::Modulo, Expr::Literal(ScalarValue::Int64(Some(0..)), _)) => {
+                    convert(right, DataType::UInt64);
+                }
+                // A difference of row numbers may be negative.
+                (Operator::Minus, _) if type_of(right).is_unsigned_integer() => convert(left, WHOLE_NUMBER),
+                _ => {}
+            }
+            return Ok(Transformed::yes(expr));
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right })
+            if op.swap().is_some() && !op.is_logic_operator() =>
+        {
+            vec![left, right]
+        }
+        Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
+        Expr::InList(list) => list.list.iter_mut().chain([&mut *list.expr]).collect(),
+        Expr::Case(case) => {
+            let results = case.when_then_expr.iter_mut().map(|(_, result)| &mut **result);
+            results.chain(case.else_expr.as_deref_mut()).collect()
+        }
+        Expr::ScalarFunction(call)
+            if matches!(call.name(), "coalesce" | "nvl" | "nullif" | "greatest" | "least" | "power") =>
+        {
+            call.args.iter_mut().collect()
+        }
+        Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field })
+            if matches!(field.data_type(), DataType::Date32 | DataType::Timestamp(..))
+                && type_of(operand).is_numeric() =>
+        {
+            return plan_err!(
+                "a number cannot be cast to a date or timestamp; say what it holds with to_timestamp(seconds), \
+                 epoch_ms(milliseconds) or strptime(digits, '%Y%m%d')"
+            );
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    let types: Vec<_> = operands.iter().map(|operand| type_of(operand)).collect();
+    let (common, converts): (_, fn(&DataType) -> bool) = if mixes_decimals_and_floats(types.iter()) {
+        (DataType::Float64, DataType::is_decimal)
+    } else if let Some(timestamp) =
+        types.iter().find(|given| matches!(given, DataType::Timestamp(Microsecond, _)))
+    {
+        (timestamp.clone(), |given| given.is_string() || *given == DataType::Date32)
+    } else if types.contains(&DataType::Date32) && types.iter().any(DataType::is_integer) {
+        return plan_err!(
+            "a date cannot be compared with a number; quote it, as in '2024-01-31', or use year(...)"
+        );
+    } else {
+        return Ok(Transformed::no(expr));
+    };
+    for (operand, _) in operands.into_iter().zip(types).filter(|(_, given)| converts(given)) {
+        convert(operand, common.clone());
+    }
+    Ok(Transformed::yes(expr))
+}
+
+pub(super) fn convert(expr: &mut Expr, to: DataType) {
+    *expr = cast(std::mem::take(expr), to);
+}
+
+fn mixes_decimals_and_floats<'a>(mut types: impl Iterator<Item = &'a DataType> + Clone) -> bool {
+    types.clone().any(DataType::is_decimal) && types.any(DataType::is_floating)
+}
+
+fn unite_in_doubles(union: Union) -> Result<LogicalPlan> {
+    let mixed: Vec<bool> = (0..union.schema.fields().len())
+        .map(|column| {
+            mixes_decimals_and_floats(
+                union.inputs.iter().map(|input| input.schema().field(column).data_type()),
+            )
+        })
+        .collect();
+    if !mixed.contains(&true) {
+        return Ok(LogicalPlan::Union(union));
+    }
+    let inputs = union.inputs.into_iter().map(|input| {
+        let columns = input.schema().columns().into_iter().zip(&mixed).map(|(column, &mixed)| match mixed {
+            true => cast(Expr::Column(column.clone()), DataType::Float64)
+                .alias_qualified(column.relation, column.name),
+            false => Expr::Column(column),
+        });
+        Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(columns.collect(), input)?)))
+    });
+    Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?))
+}

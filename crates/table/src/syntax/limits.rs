@@ -1,0 +1,135 @@
+//! Bounds on the shape of a query. Parsing, planning and even dropping a query recurse over it.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Query, TableFactor, Value, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::tokens::is;
+use super::{finish, step};
+
+/// Brackets inside brackets, and queries inside queries.
+const NESTING: usize = 64;
+/// The parser descends a few levels for each bracket.
+pub(super) const PARSER_DEPTH: usize = 4 * NESTING;
+/// Operators applied to the result of operators, as in `a + b + c`.
+const EXPRESSION_DEPTH: usize = 500;
+/// Tables in one query, with its views spelt out.
+pub(super) const TABLES: usize = 1000;
+/// Tokens with no comma between them, which bounds the depth of whatever the parser builds from them.
+const RUN: usize = 20_000;
+
+pub(super) fn too_deep() -> DataFusionError {
+    plan_datafusion_err!(
+        "the query is nested too deeply: the limits are {NESTING} levels of brackets or views, \
+         and {EXPRESSION_DEPTH} operators in a chain"
+    )
+}
+
+pub(super) fn too_many_tables<T>() -> Result<T> {
+    plan_err!("the query has more than {TABLES} tables or UNION branches; read many files with one glob")
+}
+
+pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
+    let (mut enclosing_runs, mut run, mut branches) = (Vec::new(), 0, 0);
+    for token in tokens.iter().map(|token| &token.token) {
+        run += 1;
+        match token {
+            Token::LParen | Token::LBracket | Token::LBrace => enclosing_runs.push(run),
+            Token::RParen | Token::RBracket | Token::RBrace => run = enclosing_runs.pop().unwrap_or(run),
+            Token::SemiColon => (run, branches) = (0, 0),
+            next if *next == Token::Comma || is(next, &["when"]) => {
+                run = enclosing_runs.last().copied().unwrap_or(0)
+            }
+            operator if is(operator, &["union", "intersect", "except", "minus", "join"]) => branches += 1,
+            _ => {}
+        }
+        if enclosing_runs.len() > NESTING || run > RUN {
+            return Err(too_deep());
+        }
+        if branches >= TABLES {
+            return too_many_tables();
+        }
+    }
+    Ok(())
+}
+
+/// Checks the limits, after regrouping long chains of `AND` and `OR` so that they count as shallow.
+pub(super) fn check(query: &mut Query) -> Result<()> {
+    finish(query.visit(&mut Depth::default()))
+}
+
+#[derive(Default)]
+struct Depth {
+    queries: usize,
+    expressions: usize,
+    tables: usize,
+}
+
+impl VisitorMut for Depth {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.queries += 1;
+        step(if self.queries > NESTING + 1 { Err(too_deep()) } else { Ok(()) })
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.queries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Self::Break> {
+        self.tables += 1;
+        step(if self.tables > TABLES { too_many_tables() } else { Ok(()) })
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        balance(expr);
+        self.expressions += 1;
+        step(if self.expressions > EXPRESSION_DEPTH + 1 { Err(too_deep()) } else { Ok(()) })
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Self::Break> {
+        self.expressions -= 1;
+        ControlFlow::Continue(())
+    }
+}
+
+fn balance(expr: &mut Expr) {
+    const SHORT: usize = 32;
+    let Expr::BinaryOp { op: operator @ (BinaryOperator::And | BinaryOperator::Or), .. } = &*expr else {
+        return;
+    };
+    let links = std::iter::successors(Some(&*expr), |link| match link {
+        Expr::BinaryOp { left, op, .. } if op == operator => Some(left),
+        _ => None,
+    });
+    if links.count() <= SHORT {
+        return;
+    }
+    let (operator, mut terms) = (operator.clone(), Vec::new());
+    let mut rest = std::mem::replace(expr, Expr::value(Value::Null));
+    loop {
+        match rest {
+            Expr::BinaryOp { left, op, right } if op == operator => {
+                terms.push(*right);
+                rest = *left;
+            }
+            first => break terms.push(first),
+        }
+    }
+    terms.reverse();
+    *expr = tree(terms, &operator);
+}
+
+fn tree(mut terms: Vec<Expr>, operator: &BinaryOperator) -> Expr {
+    if terms.len() == 1 {
+        return terms.swap_remove(0);
+    }
+    let right = Box::new(tree(terms.split_off(terms.len() / 2), operator));
+    Expr::BinaryOp { left: Box::new(tree(terms, operator)), op: operator.clone(), right }
+}

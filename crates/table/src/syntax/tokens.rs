@@ -1,0 +1,122 @@
+//! What is done between reading words and parsing them: binding parameters, and respelling what the parser lacks.
+
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::Chunkmill;
+use super::{limits, syntax_error, unsupported};
+
+pub(super) fn read(sql: &str, parameters: &[(String, String)]) -> Result<Vec<TokenWithSpan>> {
+    let sql = sql.trim_start_matches('\u{feff}');
+    let tokens = Tokenizer::new(&Chunkmill, sql).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    limits::check_tokens(&tokens)?;
+    let bound = replace(tokens, |_, rest| bind(rest, parameters))?;
+    replace(bound, respell)
+}
+
+/// How many tokens to take out, and what to put in their place.
+type Replacement = Option<(usize, Vec<Token>)>;
+
+/// Offers each position to `rule`, with the tokens already settled and those still to come.
+fn replace(
+    tokens: Vec<TokenWithSpan>,
+    rule: impl Fn(&[Token], &[Token]) -> Result<Replacement>,
+) -> Result<Vec<TokenWithSpan>> {
+    let (tokens, spans): (Vec<_>, Vec<_>) = tokens.into_iter().map(|token| (token.token, token.span)).unzip();
+    let (mut settled, mut settled_spans, mut next) = (Vec::new(), Vec::new(), 0);
+    while next < tokens.len() {
+        let (taken, put) =
+            rule(&settled, &tokens[next..])?.unwrap_or_else(|| (1, vec![tokens[next].clone()]));
+        settled.extend(put);
+        settled_spans.resize(settled.len(), spans[next]);
+        next += taken;
+    }
+    Ok(settled.into_iter().zip(settled_spans).map(|(token, span)| TokenWithSpan::new(token, span)).collect())
+}
+
+/// Whether `token` is one of these unquoted words.
+pub(super) fn is(token: &Token, words: &[&str]) -> bool {
+    matches!(token, Token::Word(word)
+        if word.quote_style.is_none() && words.iter().any(|wanted| word.value.eq_ignore_ascii_case(wanted)))
+}
+
+/// A value becomes one literal and is never read as SQL.
+fn bind(rest: &[Token], parameters: &[(String, String)]) -> Result<Replacement> {
+    let Token::Placeholder(placeholder) = &rest[0] else { return Ok(None) };
+    let name = placeholder.strip_prefix('$').unwrap_or("NAME");
+    let (_, value) = parameters
+        .iter()
+        .rfind(|(given, _)| placeholder.starts_with('$') && given.eq_ignore_ascii_case(name))
+        .ok_or_else(|| {
+            plan_datafusion_err!("{placeholder} has no value; write ${name} and pass --set {name}=VALUE")
+        })?;
+    let cast_to_text = matches!(rest, [_, cast, name, ..]
+        if (*cast == Token::DoubleColon || is(cast, &["as"])) && is(name, &["varchar", "text", "string"]));
+    let number = |digits: &str| Token::Number(digits.to_owned(), false);
+    let literal = match value.strip_prefix('-') {
+        None if !cast_to_text && is_plain_number(value) => vec![number(value)],
+        Some(digits) if !cast_to_text && is_plain_number(digits) => {
+            vec![Token::LParen, Token::Minus, number(digits), Token::RParen]
+        }
+        _ => vec![Token::SingleQuotedString(value.clone())],
+    };
+    Ok(Some((1, literal)))
+}
+
+/// `12` or `0.5`, but not a code such as `007`.
+fn is_plain_number(text: &str) -> bool {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    digits(whole) && digits(fraction) && (whole == "0" || !whole.starts_with('0'))
+}
+
+const SAMPLE_METHODS: &[&str] = &["bernoulli", "system", "reservoir"];
+
+fn respell(settled: &[Token], rest: &[Token]) -> Result<Replacement> {
+    let word = |word| Token::make_keyword(word);
+    let starts_join = |token| is(token, &["join", "inner", "left", "right", "full", "cross", "natural"]);
+    if settled.last() == Some(&Token::Period) {
+        return Ok(None);
+    }
+    Ok(match rest {
+        // The parser has only Snowflake's ASOF JOIN, but lets ClickHouse's GLOBAL mark any join. We borrow the mark.
+        [asof, join, ..] if is(asof, &["asof"]) && starts_join(join) => Some((1, vec![word("GLOBAL")])),
+        [global, join, ..] if is(global, &["global"]) && starts_join(join) => {
+            return unsupported("GLOBAL JOIN");
+        }
+        [using, sample, ..] if is(using, &["using"]) && is(sample, &["sample"]) => {
+            Some(sample_clause(word("SAMPLE"), &rest[2..], 2))
+        }
+        [sample, ..] if is(sample, &["tablesample"]) => Some(sample_clause(sample.clone(), &rest[1..], 1)),
+        _ => None,
+    })
+}
+
+/// Turns `reservoir(5 ROWS)`, `10%` and `10% (bernoulli, 42)` into standard SQL.
+fn sample_clause(keyword: Token, rest: &[Token], before: usize) -> (usize, Vec<Token>) {
+    let (mut clause, mut taken) = (vec![keyword], 0);
+    for token in rest.iter().take(5) {
+        let is_unit = matches!(clause.last(), Some(Token::Number(..)));
+        match token {
+            method if taken == 0 && is(method, &["reservoir"]) => {}
+            method if taken == 0 && is(method, SAMPLE_METHODS) => clause.push(token.clone()),
+            Token::LParen if taken <= 1 && !is_unit => clause.push(Token::LParen),
+            Token::Number(..) => clause.push(token.clone()),
+            Token::Mod if is_unit => clause.push(Token::make_keyword("PERCENT")),
+            unit if is_unit && is(unit, &["percent", "rows"]) => clause.push(token.clone()),
+            _ => break,
+        }
+        taken += 1;
+    }
+    match &rest[taken..] {
+        [Token::LParen, method, Token::RParen, ..] if is(method, SAMPLE_METHODS) => taken += 3,
+        [Token::LParen, method, Token::Comma, seed, Token::RParen, ..] if is(method, SAMPLE_METHODS) => {
+            clause.extend([Token::make_keyword("REPEATABLE"), Token::LParen, seed.clone(), Token::RParen]);
+            taken += 5;
+        }
+        _ => {}
+    }
+    (before + taken, clause)
+}
