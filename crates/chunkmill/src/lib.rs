@@ -1,0 +1,30 @@
+//! The fastest way through raw files, inside a memory limit.
+//!
+//! | Module | Feature | What it does |
+//! |---|---|---|
+//! | [`flow`] | always | Lazy, bounded, parallel pipelines of closures. `async` adds streams and async functions. |
+//! | [`scan`] | always | Globs, sniffing, decompression and the SIMD scanners. |
+//! | `stats` | `stats` | Statistics that are updated item by item, and merged. |
+//! | `spectral` | `spectral` | Spectra, coherence and filters on plain slices. |
+//! | `effects` | `effects` | One HTTP call or command for each row, with a rate, retries and a journal. |
+//! | `tasks` | `tasks` | Analysis tasks on a live stream of chunks. |
+//! | `table` | `table` | SQL over raw files and stores, within a memory limit. |
+//! | `cluster` | `cluster` | The same queries on several machines. |
+//!
+//! The default features are all of these and `cli`, which builds the binary.
+//! With `default-features = false`, neither Arrow nor DataFusion is compiled.
+
+#[cfg(feature = "cluster")]
+pub use chunkmill_cluster as cluster;
+#[cfg(feature = "effects")]
+pub use chunkmill_effects as effects;
+pub use chunkmill_flow as flow;
+pub use chunkmill_scan as scan;
+#[cfg(feature = "spectral")]
+pub use chunkmill_spectral as spectral;
+#[cfg(feature = "stats")]
+pub use chunkmill_stats as stats;
+#[cfg(feature = "table")]
+pub use chunkmill_table as table;
+#[cfg(feature = "tasks")]
+pub use chunkmill_tasks as tasks;
