@@ -182,6 +182,9 @@ fn unknown_column(name: &str, written: &str, columns: &[String], place: Place) -
         _ if place == Place::Header && std::env::var_os(name).is_some() => {
             format!("for the environment variable, write {{env:{name}}}")
         }
+        _ if name.split_once('.').is_some_and(|(outer, _)| find_column(outer, columns).is_some()) => {
+            format!("for a nested field, make the source a query that selects {name} AS a column")
+        }
         Some(column) => format!("did you mean {{{column}}}?"),
         None => format!("it has {}. For literal braces, write {{{{{written}}}}}", columns.join(", ")),
     };

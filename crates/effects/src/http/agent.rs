@@ -9,7 +9,7 @@ use ureq::http::Uri;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnector, NextTimeout, Transport};
-use ureq::{Agent, Error, Proxy};
+use ureq::{Agent, Error};
 
 use crate::pace::lock;
 
@@ -17,7 +17,7 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 const ADDRESS_LIFETIME: Duration = Duration::from_secs(30);
 const MAX_REMEMBERED_HOSTS: usize = 1024;
 
-pub(super) fn new(jobs: usize, use_proxy: bool) -> Agent {
+pub(super) fn new(jobs: usize) -> Agent {
     // Certificates that fail to load show up as an unknown issuer, and only if they were needed.
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
@@ -29,7 +29,7 @@ pub(super) fn new(jobs: usize, use_proxy: bool) -> Agent {
         .build();
     let config = Agent::config_builder()
         .tls_config(tls)
-        .proxy(use_proxy.then(Proxy::try_from_env).flatten())
+        .proxy(None)
         .user_agent(concat!("chunkmill/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
         .allow_non_standard_methods(true)

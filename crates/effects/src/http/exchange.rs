@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ureq::http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use ureq::http::{Method, Request, Response, StatusCode};
-use ureq::{AsSendBody, Body, Error};
+use ureq::{AsSendBody, Body, Error, Proxy};
 use url::{Position, Url};
 
 use super::headers::Header;
@@ -53,9 +53,10 @@ impl Exchange<'_> {
             if redirects > 0 && !pace.admit_follow_up() {
                 return Err(Failure::permanent("interrupted"));
             }
-            let started = Instant::now();
-            let mut response =
-                self.send(&hop, time_left).map_err(|error| self.transport_failure(&error, redirects > 0))?;
+            let (started, proxy) = (Instant::now(), self.http.proxies.for_url(&hop.url)?);
+            let mut response = self
+                .send(&hop, proxy, time_left)
+                .map_err(|error| self.transport_failure(&error, redirects > 0))?;
             let status = response.status();
             let body = self.read_body(&mut response);
             let is_redirect =
@@ -77,7 +78,7 @@ impl Exchange<'_> {
         Err(Failure::permanent(format!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    fn send(&self, hop: &Hop, timeout: Duration) -> Result<Response<Body>, Error> {
+    fn send(&self, hop: &Hop, proxy: Option<Proxy>, timeout: Duration) -> Result<Response<Body>, Error> {
         let method = if hop.became_get { &Method::GET } else { &self.http.method };
         let mut request = Request::builder().method(method).uri(&hop.url[..Position::AfterQuery]);
         for header in &self.headers {
@@ -87,18 +88,23 @@ impl Exchange<'_> {
             }
         }
         match self.body.as_deref().filter(|_| !hop.became_get) {
-            Some(body) => self.run(request.body(body)?, timeout),
+            Some(body) => self.run(request.body(body)?, proxy, timeout),
             // Some servers insist on a length, even of nothing.
             None if [Method::POST, Method::PUT, Method::PATCH].contains(method) => {
-                self.run(request.body("")?, timeout)
+                self.run(request.body("")?, proxy, timeout)
             }
-            None => self.run(request.body(())?, timeout),
+            None => self.run(request.body(())?, proxy, timeout),
         }
     }
 
-    fn run(&self, request: Request<impl AsSendBody>, timeout: Duration) -> Result<Response<Body>, Error> {
+    fn run(
+        &self,
+        request: Request<impl AsSendBody>,
+        proxy: Option<Proxy>,
+        timeout: Duration,
+    ) -> Result<Response<Body>, Error> {
         let agent = &self.http.agent;
-        agent.run(agent.configure_request(request).timeout_global(Some(timeout)).build())
+        agent.run(agent.configure_request(request).proxy(proxy).timeout_global(Some(timeout)).build())
     }
 
     /// The limit applies after decompression, which ureq's own does not.

@@ -4,6 +4,7 @@ mod agent;
 mod body;
 mod exchange;
 mod headers;
+mod proxy;
 mod url;
 
 use ureq::http::Method;
@@ -11,6 +12,7 @@ use ureq::http::Method;
 use self::body::BodyTemplate;
 use self::exchange::Exchange;
 use self::headers::Headers;
+use self::proxy::Proxies;
 use self::url::UrlTemplate;
 use crate::effect::{Action, Call, Identity, Limits};
 use crate::error::{Result, invalid};
@@ -94,8 +96,19 @@ impl Http {
         let varying =
             headers.that_use_columns().flat_map(|index| [&self.headers[index].0, &self.headers[index].1]);
         let key = Key::of(fixed.into_iter().chain(varying.map(String::as_str)).map(str::as_bytes));
-        let agent = agent::new(limits.jobs, self.use_proxy);
-        Ok(BoundHttp { key, method, url, headers, body, ok_statuses: self.ok_statuses, limits, agent })
+        let agent = agent::new(limits.jobs);
+        let proxies = if self.use_proxy { Proxies::from_env() } else { Proxies::default() };
+        Ok(BoundHttp {
+            key,
+            method,
+            url,
+            headers,
+            body,
+            ok_statuses: self.ok_statuses,
+            limits,
+            agent,
+            proxies,
+        })
     }
 }
 
@@ -108,6 +121,7 @@ pub(crate) struct BoundHttp {
     ok_statuses: Vec<u16>,
     limits: Limits,
     agent: ureq::Agent,
+    proxies: Proxies,
 }
 
 impl BoundHttp {
