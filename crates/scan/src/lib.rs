@@ -53,7 +53,7 @@ pub use error::{Error, Fault, Place, Reject, Result};
 pub use input::{Input, RangeRead};
 pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
-pub use list::list;
+pub use list::{list, list_paths};
 pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
 pub use reader::Reader;

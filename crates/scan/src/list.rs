@@ -13,6 +13,11 @@ use crate::{Error, Input, Result};
 /// An existing path is taken as it is. Otherwise `*`, `?`, `[a-z]` and `**` make a pattern. Folders
 /// are read recursively, passing over names that start with `.` or `_`. Finding nothing is an error.
 pub fn list(source: &str) -> Result<Vec<Input>> {
+    list_paths(source)?.into_iter().map(Input::path).collect()
+}
+
+/// The paths of the files that [`list`] gives. Named pipes are not opened.
+pub fn list_paths(source: &str) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for path in matching(source)? {
         if path.is_dir() { walk(&path, &mut paths)? } else { paths.push(path) }
@@ -22,7 +27,7 @@ pub fn list(source: &str) -> Result<Vec<Input>> {
     if paths.is_empty() {
         return Err(Error::NoMatch { pattern: source.to_owned() });
     }
-    paths.into_iter().map(Input::path).collect()
+    Ok(paths)
 }
 
 fn matching(source: &str) -> Result<Vec<PathBuf>> {

@@ -4,12 +4,19 @@ use std::io::Read;
 use std::ops::Range;
 
 use crate::delimited::boundary::first_row_end;
+use crate::delimited::rows;
+use crate::index::Index;
 use crate::json::records::Framing;
 use crate::layout::Syntax;
 use crate::{Error, Layout, ReadOptions, Result};
 
 /// The range that stands for all of a file.
 pub const WHOLE_FILE: Range<u64> = 0..u64::MAX;
+
+const FIRST_WINDOW_BYTES: usize = 16 << 10;
+/// How many sound rows make a cut clear, and how far they are looked for.
+const CLEAR_ROWS: usize = 8;
+const LAST_CLEAR_WINDOW_BYTES: usize = 1 << 20;
 
 /// Cuts `size` bytes into even ranges of about `target` bytes.
 ///
@@ -28,6 +35,37 @@ impl Layout {
             && matches!(self.syntax, Syntax::Delimited(_) | Syntax::Json(Framing::Lines) | Syntax::Lines)
     }
 
+    /// Whether a split may safely start at `offset`, for a caller that cannot read the file again after
+    /// [`Error::Unsplittable`]. Where fields can be quoted, a run of sound rows must follow the cut.
+    /// Only a quoted field that itself holds such rows can still mislead.
+    pub fn is_clear_cut(&self, offset: u64, options: &ReadOptions) -> Result<bool> {
+        let Some(dialect) = self.dialect().filter(|dialect| dialect.quoting && self.is_splittable()) else {
+            return Ok(self.is_splittable());
+        };
+        let start = match self.boundary(offset, options) {
+            // With one column, any line of text is a sound row.
+            Ok(start) if dialect.width > 1 => start,
+            Ok(_) | Err(Error::Unsplittable { .. }) => return Ok(false),
+            Err(error) => return Err(error),
+        };
+        let mut stored = self.input.stored(start..u64::MAX, None)?;
+        let (mut window, mut wanted, mut index) = (Vec::new(), FIRST_WINDOW_BYTES, Index::default());
+        loop {
+            window.reserve(wanted - window.len());
+            let more = stored.by_ref().take((wanted - window.len()) as u64).read_to_end(&mut window);
+            more.map_err(|error| Error::io(self.input.name(), error))?;
+            index.clear();
+            rows::index(&window, dialect, self.kernel, false, &mut index);
+            if !index.flaws.is_empty() || index.records.len() >= CLEAR_ROWS {
+                return Ok(index.flaws.is_empty());
+            }
+            if window.len() < wanted || wanted >= LAST_CLEAR_WINDOW_BYTES {
+                return Ok(false);
+            }
+            wanted *= 4;
+        }
+    }
+
     /// Where the records of a plain file start.
     pub(crate) fn data_start(&self) -> Option<u64> {
         Some((self.signature.plain_from? + self.preamble.0).min(self.input.size()?))
@@ -40,7 +78,7 @@ impl Layout {
             return Ok(offset.clamp(first, size));
         }
         let mut stored = self.input.stored(offset..u64::MAX, None)?;
-        let (mut window, mut wanted) = (Vec::new(), 16 << 10);
+        let (mut window, mut wanted) = (Vec::new(), FIRST_WINDOW_BYTES);
         loop {
             let more = stored.by_ref().take((wanted - window.len()) as u64).read_to_end(&mut window);
             more.map_err(|error| Error::io(self.input.name(), error))?;
