@@ -1,6 +1,7 @@
 //! What can go wrong in a pool or a flow.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Any error that a caller's closure may return.
@@ -17,7 +18,8 @@ pub enum Error {
     #[error("{}{error}", prefix(.item))]
     #[non_exhaustive]
     Failed {
-        /// The input it was working on, where that is known: a loader's input, or `item 7` (counted from 0).
+        /// The input it was working on, where that is known: a loader's input, a file and line,
+        /// or `item 7` (counted from 0).
         item: Option<String>,
         /// What it returned. Use `downcast` to get the original type back.
         error: BoxError,
@@ -71,12 +73,18 @@ fn prefix(item: &Option<String>) -> String {
 }
 
 impl Error {
-    /// Wraps a caller's error, as a closure that returns it would.
+    /// Wraps a caller's error, as a closure that returns it would. An error that is already
+    /// [`Failed`](Self::Failed) or [`Panicked`](Self::Panicked) stays as it is.
     pub fn failed(error: impl Into<BoxError>) -> Self {
-        Self::Failed { item: None, error: error.into() }
+        match error.into().downcast::<Self>() {
+            Ok(own) if matches!(*own, Self::Failed { .. } | Self::Panicked { .. }) => *own,
+            Ok(own) => Self::Failed { item: None, error: own },
+            Err(error) => Self::Failed { item: None, error },
+        }
     }
 
-    pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Self {
+    /// Wraps what [`catch_unwind`] caught.
+    pub fn panicked(payload: Box<dyn Any + Send>) -> Self {
         let message = match payload.downcast::<String>() {
             Ok(message) => *message,
             Err(payload) => payload.downcast_ref::<&str>().unwrap_or(&"(no message)").to_string(),
@@ -84,10 +92,11 @@ impl Error {
         Self::Panicked { item: None, message }
     }
 
-    /// Names the input that was being worked on.
-    pub(crate) fn at(mut self, name: impl ToString) -> Self {
+    /// Names the input that a failed or panicked closure was working on, ahead of any name it has already.
+    #[must_use]
+    pub fn at(mut self, name: impl Display) -> Self {
         if let Self::Failed { item, .. } | Self::Panicked { item, .. } = &mut self {
-            *item = Some(name.to_string());
+            *item = Some(item.take().map_or_else(|| name.to_string(), |inner| format!("{name}: {inner}")));
         }
         self
     }

@@ -141,7 +141,8 @@ trait Outlet<T>: Send + Sized + 'static {
 impl<T: Send + 'static> Outlet<T> for mpsc::Sender<Batch<T>> {
     async fn accept(&mut self, batch: Batch<T>) -> Result<(), Stopped> {
         if batch.items.is_empty() && !batch.is_failed() {
-            return Ok(());
+            // Or a lane that keeps nothing would read on after a `take` has had enough.
+            return if self.is_closed() { Err(Stopped) } else { Ok(()) };
         }
         self.send(batch).await.map_err(|_| Stopped)
     }
