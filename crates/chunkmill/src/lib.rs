@@ -3,6 +3,7 @@
 //! | Module | Feature | What it does |
 //! |---|---|---|
 //! | [`flow`] | always | Lazy, bounded, parallel pipelines of closures. `async` adds streams and async functions. |
+//! | [`files`] | always | Flows of lines, delimited records and JSON records, and a JSON Lines sink. |
 //! | [`scan`] | always | Globs, sniffing, decompression and the SIMD scanners. |
 //! | `stats` | `stats` | Statistics that are updated item by item, and merged. |
 //! | `spectral` | `spectral` | Spectra, coherence and filters on plain slices. |
@@ -13,6 +14,8 @@
 //!
 //! The default features are all of these and `cli`, which builds the binary.
 //! With `default-features = false`, neither Arrow nor DataFusion is compiled.
+
+pub mod files;
 
 #[cfg(feature = "cluster")]
 pub use chunkmill_cluster as cluster;
@@ -28,3 +31,7 @@ pub use chunkmill_stats as stats;
 pub use chunkmill_table as table;
 #[cfg(feature = "tasks")]
 pub use chunkmill_tasks as tasks;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/flow.md")]
+struct FlowGuide;
