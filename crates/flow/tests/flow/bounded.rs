@@ -121,3 +121,13 @@ fn a_busy_endless_flow_lets_others_use_the_pool() {
     busy.next().unwrap().unwrap();
     assert_eq!(Flow::new(1..=100).pool(&pool).sum().unwrap(), 5050);
 }
+
+#[test]
+fn a_take_that_has_enough_stops_a_filter_while_the_flow_runs_on() {
+    let pulled = Counter::default();
+    let (_keep_open, never) = mpsc::channel();
+    let firsts = Flow::new(pulled.source()).filter(|n| *n < 3).take(3);
+    let mut items = firsts.merge([Flow::new(never)]).into_iter();
+    assert_eq!(items.by_ref().take(3).map(Result::unwrap).sum::<usize>(), 3);
+    assert_eq!(pulled.settled(), pulled.settled());
+}

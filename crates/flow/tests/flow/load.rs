@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use chunkmill_flow::{Error, channel_load};
+use chunkmill_flow::{Error, Flow, channel_load};
 
 use crate::support::{Counter, Gauge, Threads, for_all_cuts, sorted, wait_until};
 
@@ -93,4 +93,14 @@ fn zero_loaders_or_capacity_is_an_error() {
     let load = || channel_load([1], |n, out| Ok(out.send(n)?));
     assert!(matches!(load().loaders(0).next(), Some(Err(Error::Zero("loaders")))));
     assert!(matches!(load().capacity(0).next(), Some(Err(Error::Zero("capacity")))));
+}
+
+#[test]
+fn an_inner_flow_s_failure_keeps_its_cause_and_gains_the_input_s_name() {
+    let mut load = channel_load(["day.log"], |_, out| {
+        Ok(out.send(Flow::new(["1", "x"]).try_map(str::parse::<u8>).sum()?)?)
+    });
+    let error = load.next().unwrap().unwrap_err();
+    assert_eq!(error.to_string(), "\"day.log\": item 1: invalid digit found in string");
+    assert!(matches!(error, Error::Failed { error, .. } if error.is::<std::num::ParseIntError>()));
 }
