@@ -1,5 +1,6 @@
 //! What can go wrong while reading, and where.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -10,12 +11,12 @@ use crate::limits::{MAX_COLUMNS, MAX_JSON_DEPTH};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a source could not be read.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages describe the fields")]
 pub enum Error {
-    #[error("{file}: {source}")]
-    Io { file: String, source: io::Error },
+    #[error("{file}: {cause}")]
+    Io { file: String, cause: Arc<io::Error> },
     #[error("no file matches '{pattern}'")]
     NoMatch { pattern: String },
     #[error("{0}")]
@@ -32,8 +33,9 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn io(file: &str, source: io::Error) -> Self {
-        Self::Io { file: file.to_owned(), source }
+    /// A failure to read `file`.
+    pub fn io(file: &str, cause: io::Error) -> Self {
+        Self::Io { file: file.to_owned(), cause: Arc::new(cause) }
     }
 }
 
@@ -83,7 +85,7 @@ pub enum Fault {
 }
 
 /// A record that was left out.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reject {
     /// Where the record starts.

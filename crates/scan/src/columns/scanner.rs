@@ -69,6 +69,7 @@ impl fmt::Display for Surprise {
 pub struct Scanner {
     reader: Reader,
     batch: Batch,
+    batch_rows: usize,
     rejects: Vec<Reject>,
 }
 
@@ -96,7 +97,13 @@ impl Scanner {
             new_column: None,
             projection,
         };
-        Self { reader, batch, rejects: Vec::new() }
+        Self { reader, batch, batch_rows: BATCH_ROWS, rejects: Vec::new() }
+    }
+
+    /// Ends a batch with the block that brings it to `rows`.
+    #[must_use]
+    pub fn batch_rows(self, rows: usize) -> Self {
+        Self { batch_rows: rows, ..self }
     }
 
     /// Turns to one of a file's [`split_ranges`](crate::split_ranges).
@@ -147,7 +154,10 @@ impl Scanner {
                 self.batch.append(&block, &sound)?;
             }
             text_bytes += block.text.len();
-            if keeps_going || block.is_idle || self.batch.rows >= BATCH_ROWS || text_bytes >= BATCH_TEXT_BYTES
+            if keeps_going
+                || block.is_idle
+                || self.batch.rows >= self.batch_rows
+                || text_bytes >= BATCH_TEXT_BYTES
             {
                 return Ok(Some(self.batch.finish()));
             }

@@ -24,11 +24,13 @@ impl AnalyzerRule for Checked {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(|plan| rewrite_expressions(plan, check))?.data)
+        // From the top down, because finding the type of a function's result is far slower than an operator's.
+        let check_all = |expr: Expr, schema: &DFSchema| expr.transform_down(|expr| check(expr, schema));
+        Ok(plan.transform_up_with_subqueries(|plan| rewrite_expressions(plan, check_all))?.data)
     }
 }
 
-/// Applies `rewrite` to every expression of one plan node, from the leaves up, keeping the node's column names.
+/// Applies `rewrite` to every expression of one plan node, keeping the node's column names.
 pub(super) fn rewrite_expressions(
     plan: LogicalPlan,
     rewrite: fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
@@ -37,7 +39,7 @@ pub(super) fn rewrite_expressions(
     let names = NamePreserver::new(&plan);
     plan.map_expressions(|expr| {
         let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
+        Ok(rewrite(expr, &schema)?.update_data(|expr| name.restore(expr)))
     })?
     .map_data(LogicalPlan::recompute_schema)
 }

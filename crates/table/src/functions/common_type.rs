@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::datatypes::TimeUnit::Microsecond;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast,
@@ -29,7 +29,9 @@ impl AnalyzerRule for CommonType {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let plan = plan.transform_up_with_subqueries(|plan| match plan {
             LogicalPlan::Union(union) => unite_in_doubles(union).map(Transformed::yes),
-            other => rewrite_expressions(other, choose),
+            other => {
+                rewrite_expressions(other, |expr, schema| expr.transform_up(|expr| choose(expr, schema)))
+            }
         });
         Ok(plan?.data)
     }

@@ -8,7 +8,7 @@ use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use chrono::DateTime;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt64Array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Float32Type, Float64Type, Int64Type, TimeUnit,
@@ -93,6 +93,16 @@ fn hasher(column: &ArrayRef) -> Result<Hasher> {
                 }
                 text => mix(seed, text),
             })
+        }
+        DataType::Map(entry, _) => {
+            let map = column.as_map();
+            let (offsets, entries) = (map.offsets().clone(), Arc::new(map.entries().clone()));
+            list(&(Arc::new(ListArray::try_new(entry.clone(), offsets, entries, None)?) as ArrayRef))?
+        }
+        // Times, intervals and the like, as the numbers that Arrow stores.
+        other if other.is_primitive() => {
+            let (data, width) = (column.to_data(), other.primitive_width().unwrap_or_default());
+            Box::new(move |row, seed| mix(seed, &data.buffers()[0][(data.offset() + row) * width..][..width]))
         }
         other => return exec_err!("hash does not take {other}; cast it to VARCHAR first"),
     };

@@ -25,7 +25,9 @@ pub use error::OutputError;
 pub use file::OutputFile;
 pub use format::{Compression, Format};
 pub use options::OutputOptions;
+pub(crate) use parquet::portable;
 pub use terminal::printable;
+pub(crate) use writer::unique_names;
 pub use writer::{Writer, Written};
 
 type Result<T, E = OutputError> = std::result::Result<T, E>;

@@ -194,7 +194,7 @@ fn is_text(data_type: &DataType) -> bool {
 }
 
 /// Parquet has no unit of seconds, so other programs would read such times as plain integers.
-fn portable(data_type: &DataType) -> DataType {
+pub(crate) fn portable(data_type: &DataType) -> DataType {
     let member =
         |field: &FieldRef| Arc::new(field.as_ref().clone().with_data_type(portable(field.data_type())));
     match data_type {

@@ -168,7 +168,7 @@ impl Write for Sink {
 }
 
 /// The column names for formats that find values by name: a second `a` becomes `a_1`.
-pub(super) fn unique_names(schema: &Schema) -> Vec<String> {
+pub(crate) fn unique_names(schema: &Schema) -> Vec<String> {
     let given: HashSet<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let mut taken = HashSet::new();
     let names = schema.fields().iter().map(|field| {

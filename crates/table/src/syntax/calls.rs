@@ -1,4 +1,4 @@
-//! Function calls and literals: DuckDB's names, and the modifiers that DataFusion would drop.
+//! Calls, operators and literals: DuckDB's names, and the modifiers that DataFusion would drop.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -7,11 +7,12 @@ use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    CaseWhen, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, UnaryOperator, Value,
+    BinaryOperator, CaseWhen, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentList, FunctionArguments, Ident, ObjectName, UnaryOperator, Value,
 };
 
 use super::clauses::{number, refuse};
+use super::tokens::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM};
 use super::unsupported;
 
 /// DuckDB's names for functions that we or DataFusion have under another.
@@ -51,6 +52,16 @@ pub(super) fn rewrite(expr: &mut Expr) -> Result<()> {
             if let Some(replacement) = function(call)? {
                 *expr = replacement;
             }
+        }
+        Expr::BinaryOp { op: op @ BinaryOperator::BitwiseXor, .. } => *op = BinaryOperator::PGExp,
+        Expr::BinaryOp { left, op: BinaryOperator::Custom(operator), right } => {
+            let comparison = match operator.as_str() {
+                IS_DISTINCT_FROM => Expr::IsDistinctFrom,
+                IS_NOT_DISTINCT_FROM => Expr::IsNotDistinctFrom,
+                other => return unsupported(&format!("the operator {other}")),
+            };
+            let [left, right] = [left, right].map(|operand| std::mem::replace(operand, Box::new(number(0))));
+            *expr = comparison(left, right);
         }
         // Only the least integer needs its sign to be read as 64 bits.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } if **operand == number(1_u64 << 63) => {

@@ -1,10 +1,10 @@
 //! The grammar: DuckDB's spellings and operator precedence, on the parser's generic dialect.
 
 use std::any::TypeId;
+use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, LambdaFunction, LambdaFunctionParameter, LambdaSyntax, OneOrManyWithParens,
-    UnaryOperator,
+    Expr, LambdaFunction, LambdaFunctionParameter, LambdaSyntax, OneOrManyWithParens, UnaryOperator,
 };
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -16,8 +16,18 @@ const OTHER_OPERATOR: u8 = 25;
 /// Above multiplication (40).
 const POWER: u8 = 45;
 
-#[derive(Debug)]
-pub(super) struct Chunkmill;
+#[derive(Debug, Default)]
+pub(super) struct Chunkmill {
+    /// How many more operands may be read. The parser backtracks, and after an error inside nested calls it would
+    /// try every combination.
+    attempts: Cell<usize>,
+}
+
+impl Chunkmill {
+    pub(super) fn for_tokens(tokens: usize) -> Self {
+        Self { attempts: Cell::new(10_000 + 100 * tokens) }
+    }
+}
 
 macro_rules! enable {
     ($($feature:ident),* $(,)?) => {
@@ -82,6 +92,10 @@ impl Dialect for Chunkmill {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let Some(attempts) = self.attempts.get().checked_sub(1) else {
+            return Some(parser.expected("well-formed arguments in these nested calls", parser.peek_token()));
+        };
+        self.attempts.set(attempts);
         if parser.consume_token(&Token::Minus) {
             let operand = parser.parse_subexpr(POWER);
             return Some(
@@ -94,25 +108,6 @@ impl Dialect for Chunkmill {
             }
             _ => None,
         }
-    }
-
-    fn parse_infix(
-        &self,
-        parser: &mut Parser,
-        left: &Expr,
-        precedence: u8,
-    ) -> Option<Result<Expr, ParserError>> {
-        // The parser's own reading takes all that follows `IS DISTINCT FROM` as its operand, `AND` and all.
-        let join: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.consume_token(&Token::Caret) {
-            |left, right| Expr::BinaryOp { left, op: BinaryOperator::PGExp, right }
-        } else if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
-            Expr::IsDistinctFrom
-        } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
-            Expr::IsNotDistinctFrom
-        } else {
-            return None;
-        };
-        Some(parser.parse_subexpr(precedence).map(|right| join(Box::new(left.clone()), Box::new(right))))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Bounds on the shape of a query. Parsing, planning and even dropping a query recurse over it.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
@@ -17,7 +18,9 @@ const NESTING: usize = 64;
 pub(super) const PARSER_DEPTH: usize = 4 * NESTING;
 /// Operators applied to the result of operators, as in `a + b + c`.
 const EXPRESSION_DEPTH: usize = 500;
-/// Tables in one query, with its views spelt out.
+/// Subqueries and `coalesce` calls inside one another in an expression. Each level doubles DataFusion's planning.
+const DOUBLINGS: usize = 16;
+/// Tables in one query, with its views and `WITH` queries spelt out.
 pub(super) const TABLES: usize = 1000;
 /// Tokens with no comma between them, which bounds the depth of whatever the parser builds from them.
 const RUN: usize = 20_000;
@@ -25,18 +28,28 @@ const RUN: usize = 20_000;
 pub(super) fn too_deep() -> DataFusionError {
     plan_datafusion_err!(
         "the query is nested too deeply: the limits are {NESTING} levels of brackets or views, \
-         and {EXPRESSION_DEPTH} operators in a chain"
+         {DOUBLINGS} of subqueries or coalesce within an expression, and {EXPRESSION_DEPTH} operators in a chain"
     )
 }
 
 pub(super) fn too_many_tables<T>() -> Result<T> {
-    plan_err!("the query has more than {TABLES} tables or UNION branches; read many files with one glob")
+    plan_err!(
+        "the query has more than {TABLES} tables, counting each use of a view or WITH query; \
+         read many files with one glob"
+    )
 }
 
 pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut enclosing_runs, mut run, mut branches) = (Vec::new(), 0, 0);
+    let mut previous = &Token::EOF;
     for token in tokens.iter().map(|token| &token.token) {
-        run += 1;
+        // Each `[]` of `INT[][]` is a level of nesting, though it is closed at once.
+        run += if (previous, token) == (&Token::RBracket, &Token::LBracket) {
+            RUN / EXPRESSION_DEPTH
+        } else {
+            1
+        };
+        previous = token;
         match token {
             Token::LParen | Token::LBracket | Token::LBrace => enclosing_runs.push(run),
             Token::RParen | Token::RBracket | Token::RBrace => run = enclosing_runs.pop().unwrap_or(run),
@@ -64,37 +77,71 @@ pub(super) fn check(query: &mut Query) -> Result<()> {
 
 #[derive(Default)]
 struct Depth {
-    queries: usize,
+    queries: Vec<Enclosing>,
     expressions: usize,
+    doublings: usize,
     tables: usize,
+    /// How many tables each `WITH` name stands for.
+    with_tables: HashMap<String, usize>,
+}
+
+struct Enclosing {
+    /// The names of the `WITH` queries still to be visited, last first.
+    with_names: Vec<String>,
+    tables_before: usize,
+}
+
+fn doubles(expr: &Expr) -> bool {
+    match expr {
+        Expr::Function(call) => {
+            matches!(call.name.to_string().to_lowercase().as_str(), "coalesce" | "ifnull" | "nvl")
+        }
+        other => matches!(other, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. }),
+    }
 }
 
 impl VisitorMut for Depth {
     type Break = DataFusionError;
 
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.queries += 1;
-        step(if self.queries > NESTING + 1 { Err(too_deep()) } else { Ok(()) })
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
+        let with = query.with.iter().flat_map(|with| &with.cte_tables).rev();
+        let with_names = with.map(|table| table.alias.name.value.to_lowercase()).collect();
+        self.queries.push(Enclosing { with_names, tables_before: self.tables });
+        step(if self.queries.len() > NESTING + 1 { Err(too_deep()) } else { Ok(()) })
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.queries -= 1;
+        // A WITH query counts where it is used.
+        if let Some(Enclosing { tables_before, .. }) = self.queries.pop()
+            && let Some(name) = self.queries.last_mut().and_then(|outer| outer.with_names.pop())
+        {
+            self.with_tables.insert(name, self.tables - tables_before);
+            self.tables = tables_before;
+        }
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Self::Break> {
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Self::Break> {
         self.tables += 1;
+        if let TableFactor::Table { name, .. } = table
+            && let Some(name) = name.0.last().and_then(|name| name.as_ident())
+        {
+            self.tables += self.with_tables.get(&name.value.to_lowercase()).unwrap_or(&0);
+        }
         step(if self.tables > TABLES { too_many_tables() } else { Ok(()) })
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         balance(expr);
         self.expressions += 1;
-        step(if self.expressions > EXPRESSION_DEPTH + 1 { Err(too_deep()) } else { Ok(()) })
+        self.doublings += usize::from(doubles(expr));
+        let fits = self.expressions <= EXPRESSION_DEPTH + 1 && self.doublings <= DOUBLINGS;
+        step(if fits { Ok(()) } else { Err(too_deep()) })
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Self::Break> {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         self.expressions -= 1;
+        self.doublings -= usize::from(doubles(expr));
         ControlFlow::Continue(())
     }
 }

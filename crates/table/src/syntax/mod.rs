@@ -49,8 +49,9 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 /// `parameters` are the names and values for `$name`. Views are spelt out in the queries that use them.
 pub(crate) fn parse(sql: &str, parameters: &[(String, String)]) -> Result<Vec<Statement>> {
     let tokens = tokens::read(sql, parameters)?;
+    let dialect = Chunkmill::for_tokens(tokens.len());
     let mut parser =
-        Parser::new(&Chunkmill).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens);
+        Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens);
     let (mut views, mut queries) = (Views::default(), Vec::new());
     loop {
         while parser.consume_token(&Token::SemiColon) {}

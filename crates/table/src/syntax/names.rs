@@ -1,6 +1,6 @@
 //! Names for the columns that a query leaves unnamed: `sum(v)` as it was typed, and `login` for `actor.login`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Select, SelectItem, TableFactor};
 
@@ -40,6 +40,7 @@ pub(super) fn name_columns(select: &mut Select) {
             unnamed.push(item);
         }
     }
+    let mut copies = HashMap::new();
     for item in unnamed {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
         let wanted = column(expr).unwrap_or_else(|| match &*expr {
@@ -47,8 +48,11 @@ pub(super) fn name_columns(select: &mut Select) {
             Expr::CompoundIdentifier(parts) if !has_star => parts[parts.len() - 1].value.clone(),
             other => other.to_string(),
         });
-        let mut candidates = [wanted.clone()].into_iter().chain((1..).map(|copy| format!("{wanted}_{copy}")));
-        let name = candidates.find(|name| taken.insert(name.clone())).unwrap_or_default();
+        let (mut name, copies) = (wanted.clone(), copies.entry(wanted.clone()).or_insert(0));
+        while !taken.insert(name.clone()) {
+            *copies += 1;
+            name = format!("{wanted}_{copies}");
+        }
         *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
     }
 }

@@ -8,7 +8,8 @@ use super::{limits, syntax_error, unsupported};
 
 pub(super) fn read(sql: &str, parameters: &[(String, String)]) -> Result<Vec<TokenWithSpan>> {
     let sql = sql.trim_start_matches('\u{feff}');
-    let tokens = Tokenizer::new(&Chunkmill, sql).tokenize_with_location();
+    let dialect = Chunkmill::default();
+    let tokens = Tokenizer::new(&dialect, sql).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     limits::check_tokens(&tokens)?;
@@ -72,6 +73,8 @@ fn is_plain_number(text: &str) -> bool {
     digits(whole) && digits(fraction) && (whole == "0" || !whole.starts_with('0'))
 }
 
+pub(super) const IS_DISTINCT_FROM: &str = "IS DISTINCT FROM";
+pub(super) const IS_NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
 const SAMPLE_METHODS: &[&str] = &["bernoulli", "system", "reservoir"];
 
 fn respell(settled: &[Token], rest: &[Token]) -> Result<Replacement> {
@@ -85,6 +88,15 @@ fn respell(settled: &[Token], rest: &[Token]) -> Result<Replacement> {
         [asof, join, ..] if is(asof, &["asof"]) && starts_join(join) => Some((1, vec![word("GLOBAL")])),
         [global, join, ..] if is(global, &["global"]) && starts_join(join) => {
             return unsupported("GLOBAL JOIN");
+        }
+        // The parser's own reading takes all that follows as the operand, `AND` and all.
+        [first, second, ..] if is(first, &["is"]) && is(second, &["not", "distinct"]) => {
+            [IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM].into_iter().find_map(|operator| {
+                let words: Vec<_> = operator.split(' ').collect();
+                let spelt =
+                    rest.get(..words.len())?.iter().zip(&words).all(|(token, word)| is(token, &[word]));
+                spelt.then(|| (words.len(), vec![Token::CustomBinaryOperator(operator.to_owned())]))
+            })
         }
         [using, sample, ..] if is(using, &["using"]) && is(sample, &["sample"]) => {
             Some(sample_clause(word("SAMPLE"), &rest[2..], 2))

@@ -1,0 +1,45 @@
+//! The commands, a file each, and what they share.
+
+mod args;
+mod completions;
+mod failure;
+mod info;
+mod interrupt;
+mod progress;
+mod session;
+mod sql;
+
+use clap::{Parser, Subcommand};
+pub use failure::Failure;
+
+/// The fastest way through raw files, inside a memory limit.
+#[derive(Parser)]
+#[command(name = "chunkmill", version, max_term_width = 110)]
+#[command(after_help = "Example:\n  chunkmill sql \"SELECT store, sum(units) FROM 'sales/*.csv' GROUP BY store\"")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Draw no progress bar
+    #[arg(long, global = true, display_order = 900)]
+    no_progress: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Sql(sql::Args),
+    Info(info::Args),
+    Completions(completions::Args),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<(), Failure> {
+        if self.no_progress {
+            progress::disable();
+        }
+        match self.command {
+            Command::Sql(args) => sql::run(args),
+            Command::Info(args) => info::run(args),
+            Command::Completions(args) => completions::run(args),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! The `chunkmill` command.
+
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command = cli::Cli::parse();
+    allow_many_open_files();
+    command.run().map_or_else(cli::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Each spill file and connection takes a descriptor, and the usual soft limit is low.
+fn allow_many_open_files() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        _ = getrlimit(RLIMIT_NOFILE).and_then(|(soft, hard)| setrlimit(RLIMIT_NOFILE, hard.min(65_536).max(soft), hard));
+    }
+}

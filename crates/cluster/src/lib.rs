@@ -1,0 +1,1 @@
+//! The same queries and loaders on Apache Ballista

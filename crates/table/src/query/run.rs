@@ -1,0 +1,184 @@
+//! The loop: plan for the current guess, run, and start again if the failure has taught something.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chunkmill_scan::{Selection, same_name};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser;
+use datafusion::sql::sqlparser::ast::Statement;
+
+use super::attempt::Stage;
+use super::{Attempt, Query, doubts};
+use crate::Error;
+use crate::bind::{self, Mentions, Needs, spelling};
+use crate::engine::{self, Joins};
+use crate::read::Rejects;
+use crate::session::Settings;
+use crate::source::{Circumstances, Source};
+use crate::watch::Watch;
+
+/// How long a new attempt waits for the last one to give back its memory.
+const WIND_DOWN: Duration = Duration::from_secs(5);
+
+pub(super) struct Run<'a> {
+    pub settings: &'a Settings,
+    pub watch: &'a Watch,
+    pub statement: Statement,
+    pub mentions: Mentions,
+    pub sources: Vec<Source>,
+    /// For each source, its columns and what is needed of them, as of the last planning.
+    pub schemas: Vec<SchemaRef>,
+    pub needs: Vec<Needs>,
+    pub joins: Joins,
+    pub state: SessionState,
+    /// How often the sources have been searched for the sake of a name or a type.
+    pub searches: usize,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(query: &'a Query) -> crate::Result<Self> {
+        let (settings, watch) = (&*query.session.0, &query.watch);
+        let mut statement = query.statement.clone();
+        let requests = bind::name_tables(&mut statement, &settings.options)?;
+        let mentions = Mentions::of(&mut statement);
+        let state = engine::state(settings.budget, &settings.scratch, Joins::Hashed)?;
+        let at = Circumstances { settings, state: &state, watch, rejects: None };
+        let sources = requests.into_iter().map(|request| Source::open(request, &mentions, &at));
+        let sources = sources.collect::<crate::Result<_>>();
+        watch.check()?;
+        let (schemas, needs, joins) = (Vec::new(), Vec::new(), Joins::Hashed);
+        Ok(Self {
+            settings,
+            watch,
+            statement,
+            mentions,
+            sources: sources?,
+            schemas,
+            needs,
+            joins,
+            state,
+            searches: 0,
+        })
+    }
+
+    pub fn until_settled<T>(mut self, mut work: impl FnMut(&Attempt) -> Result<T>) -> crate::Result<T> {
+        loop {
+            let (watch, stop) = self.watch.nested();
+            let rejects = self.settings.on_reject.as_ref().map(|_| Rejects::new(&self.settings.scratch));
+            let rejects =
+                rejects.transpose().map_err(datafusion::common::DataFusionError::from)?.map(Arc::new);
+            let stage = Cell::new(Stage::Planning);
+            let outcome = self.plan(&watch, rejects.as_ref()).and_then(|plan| {
+                let Self { settings, state, sources, .. } = &self;
+                watch.reset_progress();
+                work(&Attempt { settings, state, sources, plan, watch: &watch, stage: &stage })
+            });
+            drop(stop);
+            match outcome {
+                Ok(value) => {
+                    doubts::all(&self).into_iter().for_each(|note| self.watch.note(note));
+                    if let Some((rejects, handler)) = rejects.zip(self.settings.on_reject.as_ref()) {
+                        rejects.replay(handler)?;
+                    }
+                    return Ok(value);
+                }
+                Err(error) => self.recover(error, stage.get())?,
+            }
+            if stage.get() > Stage::Planning {
+                self.renew_engine()?;
+            }
+        }
+    }
+
+    fn renew_engine(&mut self) -> Result<()> {
+        let start = Instant::now();
+        while self.state.runtime_env().memory_pool.reserved() > 0 && start.elapsed() < WIND_DOWN {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.state = engine::state(self.settings.budget, &self.settings.scratch, self.joins)?;
+        Ok(())
+    }
+
+    /// Plans twice: with all columns to learn what is needed, and then with just that.
+    fn plan(&mut self, watch: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<LogicalPlan> {
+        loop {
+            self.needs.clear();
+            self.register(watch, rejects)?;
+            let paths: Vec<_> =
+                self.schemas.iter().flat_map(|schema| spelling::paths(schema.fields())).collect();
+            spelling::respell(
+                &mut self.statement,
+                paths.iter().filter_map(|path| path.last()),
+                &self.mentions.aliases,
+            );
+            let plan = self.plan_statement()?;
+            if self.sources.iter().all(|source| source.text().is_none()) {
+                return Ok(plan);
+            }
+            self.needs = self.needs_of(Needs::of(&plan)?);
+            if !self.complete_stars()? {
+                doubts::refuse_unclear_dates(self)?;
+                self.register(watch, rejects)?;
+                return self.plan_statement();
+            }
+        }
+    }
+
+    fn register(&mut self, watch: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<()> {
+        let at = Circumstances { settings: self.settings, state: &self.state, watch, rejects };
+        self.schemas.clear();
+        for (position, source) in self.sources.iter().enumerate() {
+            let table = source.provider(position, self.needs.get(position), &at)?;
+            self.schemas.push(table.schema());
+            let catalog = self.state.schema_for_ref(TableReference::bare(source.table.as_str()))?;
+            catalog.deregister_table(&source.table)?;
+            catalog.register_table(source.table.clone(), table)?;
+        }
+        Ok(())
+    }
+
+    fn plan_statement(&self) -> Result<LogicalPlan> {
+        let mut statement = self.statement.clone();
+        bind::hide_from_stars(&mut statement, &self.sources);
+        self.settings
+            .runtime
+            .block_on(self.state.statement_to_plan(parser::Statement::Statement(statement.into())))
+    }
+
+    /// A star wants columns that are yet to be seen only if all that it stands for now is used.
+    fn needs_of(&self, mut by_table: HashMap<String, Needs>) -> Vec<Needs> {
+        let for_source = |source: &Source| {
+            let mut needs = by_table.remove(&source.table).unwrap_or_default();
+            let is_left_out = |name| self.mentions.left_out.iter().any(|it| same_name(it, name));
+            let is_used = |name| needs.selection.get(name) == Some(&Selection::Whole) || is_left_out(name);
+            needs.is_whole = self.mentions.starred.contains(&source.table)
+                && source.text().is_some_and(|text| text.guess.shape.names().all(is_used));
+            needs
+        };
+        self.sources.iter().map(for_source).collect()
+    }
+
+    /// Reads the headers of the files under a star. Says whether that may have changed the columns.
+    fn complete_stars(&mut self) -> Result<bool> {
+        let mut has_changed = false;
+        for (source, _) in self.sources.iter_mut().zip(&self.needs).filter(|(_, needs)| needs.is_whole) {
+            let table = source.table.clone();
+            let Some(text) = source.text_mut() else { continue };
+            if text.guess.shape.has_endless_keys() {
+                let advice = "name the keys that you want, or select raw";
+                return Err(Error::Query(format!(
+                    "the records of {table} have too many different keys for *; {advice}"
+                ))
+                .into());
+            }
+            has_changed |= text.guess.read_headers(&text.files, text.files.likely.len())?;
+        }
+        Ok(has_changed)
+    }
+}

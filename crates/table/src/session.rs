@@ -1,0 +1,216 @@
+//! The settings and threads that queries share.
+
+use std::fmt;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use chunkmill_scan::limits::DEFAULT_MAX_RECORD_BYTES;
+use chunkmill_scan::{Input, ReadOptions, Reject};
+use tokio::runtime::{Handle, Runtime};
+
+use crate::budget::Budget;
+use crate::output::OutputOptions;
+use crate::read::Relay;
+use crate::source::Description;
+use crate::spill::Scratch;
+use crate::watch::{Listener, Progress, Watch};
+use crate::{Error, Query, Result, syntax};
+
+/// Expressions and nested values are evaluated by recursion.
+pub(crate) const STACK_BYTES: usize = 32 << 20;
+
+type RejectHandler = Box<dyn Fn(Reject) -> Result<()> + Send + Sync>;
+
+/// Runs queries within one set of limits. Clones share their threads.
+///
+/// Its calls block, so async programs read through [`Query::batches`].
+#[derive(Clone)]
+pub struct Session(pub(crate) Arc<Settings>);
+
+pub(crate) struct Settings {
+    pub budget: Budget,
+    pub scratch: Scratch,
+    pub options: ReadOptions,
+    pub watch: Watch,
+    pub on_reject: Option<RejectHandler>,
+    pub runtime: Handle,
+    parameters: Vec<(String, String)>,
+    stdin: OnceLock<Input>,
+    threads: Option<Runtime>,
+}
+
+/// Sets up a [`Session`].
+#[derive(Default)]
+#[must_use]
+pub struct SessionBuilder {
+    threads: Option<usize>,
+    memory_limit: Option<u64>,
+    tmp_dir: Option<PathBuf>,
+    options: ReadOptions,
+    parameters: Vec<(String, String)>,
+    on_note: Option<Listener>,
+    on_reject: Option<RejectHandler>,
+}
+
+impl SessionBuilder {
+    /// How many threads work at once: by default one for each core, and fewer if memory is short.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Bounds the resident memory of a process that runs one query at a time and does little else. The
+    /// default is 80% of what the machine or its container has.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Where sorts, groups and joins spill. The default is the system's temporary folder.
+    pub fn tmp_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { tmp_dir: Some(folder.into()), ..self }
+    }
+
+    /// Overrides the sniffer for every source.
+    pub fn read_options(self, options: ReadOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Binds `$name` to a value, which is never read as SQL.
+    pub fn parameter(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.parameters.push((name.into(), value.into()));
+        self
+    }
+
+    /// Hears of what is no error but may be unexpected, such as a column kept as text by one odd value.
+    pub fn on_note(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_note: Some(Box::new(listener)), ..self }
+    }
+
+    /// Goes on past bad records. Each is given to `handler` once, when its query has read all it needs.
+    pub fn on_reject(self, handler: impl Fn(Reject) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { on_reject: Some(Box::new(handler)), ..self }
+    }
+
+    /// Checks the settings and starts the threads.
+    pub fn build(mut self) -> Result<Session> {
+        let budget = Budget::new(self.threads, self.memory_limit)?;
+        if self.options.max_record_bytes == DEFAULT_MAX_RECORD_BYTES {
+            self.options.max_record_bytes = budget.max_record_bytes();
+        }
+        self.options.check()?;
+        if let Some(folder) = self.tmp_dir.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(Error::Usage(format!("--tmp-dir {} is not a folder", folder.display())));
+        }
+        let threads = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(budget.threads)
+            .thread_name("chunkmill-query")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()
+            .map_err(|cause| Error::Usage(format!("cannot start {} threads: {cause}", budget.threads)))?;
+        Ok(Session(Arc::new(Settings {
+            budget,
+            scratch: Scratch(self.tmp_dir.unwrap_or_else(std::env::temp_dir)),
+            options: self.options,
+            watch: Watch::new(self.on_note),
+            on_reject: self.on_reject,
+            runtime: threads.handle().clone(),
+            parameters: self.parameters,
+            stdin: OnceLock::new(),
+            threads: Some(threads),
+        })))
+    }
+}
+
+impl Session {
+    /// A session on every core, with the default memory limit.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the defaults.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder::default()
+    }
+
+    /// One query, which views may precede. No file is opened until it runs.
+    pub fn sql(&self, sql: &str) -> Result<Query> {
+        match <[Query; 1]>::try_from(self.script(sql)?) {
+            Ok([query]) => Ok(query),
+            Err(queries) => Err(Error::Usage(format!("expected one query, found {}", queries.len()))),
+        }
+    }
+
+    /// The queries of a script, in order.
+    pub fn script(&self, sql: &str) -> Result<Vec<Query>> {
+        let statements = syntax::parse(sql, &self.0.parameters)?;
+        Ok(statements.into_iter().map(|statement| Query::new(self.clone(), statement)).collect())
+    }
+
+    /// All rows of a file, glob, folder or store, of standard input (`-`), or of a `SELECT`.
+    pub fn source(&self, source: &str) -> Result<Query> {
+        if is_query(source) {
+            return self.sql(source);
+        }
+        self.sql(&format!("SELECT * FROM '{}'", source.replace('\'', "''")))
+    }
+
+    /// How a source is read: its files, their dialects, and its columns as a sample shows them.
+    pub fn describe(&self, source: &str) -> Result<Description> {
+        self.source(source)?.describe()
+    }
+
+    /// The same output, written with this session's threads and share of memory.
+    pub fn fit(&self, options: OutputOptions) -> OutputOptions {
+        options.threads(self.0.budget.threads).buffer_bytes(self.0.budget.output_bytes())
+    }
+
+    /// How far the current query has read.
+    pub fn progress(&self) -> Progress {
+        self.0.watch.progress()
+    }
+
+    /// Ends this session's queries, running and future, with [`Error::Interrupted`].
+    pub fn interrupt(&self) {
+        self.0.watch.interrupt();
+    }
+}
+
+/// Whether a source is a `SELECT` and not a path.
+pub(crate) fn is_query(source: &str) -> bool {
+    let text = source.trim_start_matches(|first: char| first.is_whitespace() || first == '(');
+    let first_word = text.split_once(|next: char| next.is_whitespace() || next == '(').map(|(word, _)| word);
+    let opens_query = |word: &str| {
+        ["select", "with", "from", "values", "create", "--"]
+            .iter()
+            .any(|known| word.eq_ignore_ascii_case(known))
+    };
+    first_word.is_some_and(opens_query) && !Path::new(source).exists()
+}
+
+impl Settings {
+    pub fn stdin(&self) -> Result<Input> {
+        if std::io::stdin().is_terminal() {
+            return Err(Error::Usage("'-' reads standard input; pipe data in, or name a file".into()));
+        }
+        let open = || Input::pipe("standard input", Relay::of_pipe(std::io::stdin(), self.watch.clone()));
+        Ok(self.stdin.get_or_init(open).clone())
+    }
+}
+
+impl Drop for Settings {
+    fn drop(&mut self) {
+        // A read that is blocked on a pipe may never return, and an async caller must not be made to wait.
+        let patience = if Handle::try_current().is_ok() { Duration::ZERO } else { Duration::from_secs(1) };
+        if let Some(threads) = self.threads.take() {
+            threads.shutdown_timeout(patience);
+        }
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("budget", &self.0.budget).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the table crate, through its public API.
+
+mod output;
