@@ -46,7 +46,7 @@ mod values;
 
 pub use block::Block;
 #[cfg(feature = "arrow")]
-pub use columns::{Column, Doubt, Projection, Scanner, Selection, Shape, Surprise, Type};
+pub use columns::{Column, Doubt, Projection, Scanner, Selection, Shape, Surprise, Type, guessed_type};
 pub use decode::{Compression, Stream, open};
 pub use delimited::Dialect;
 pub use error::{Error, Fault, Place, Reject, Result};

@@ -34,6 +34,9 @@ pub struct ReadOptions {
     pub types: Vec<(String, ValueType)>,
     /// Read every other column as text, exactly as the file spells it.
     pub all_text: bool,
+    /// Like `all_text`, for a reader that passes values on: those of JSON files stay JSON text, and
+    /// `guessed_type` tells from a column's field what its type would have been.
+    pub spelled: bool,
     /// `strftime` patterns to try before the built-in spellings of dates and timestamps.
     pub date_formats: Vec<String>,
     /// Guess types from all the data instead of its beginning.
@@ -60,6 +63,7 @@ impl Default for ReadOptions {
             nulls: Vec::new(),
             types: Vec::new(),
             all_text: false,
+            spelled: false,
             date_formats: Vec::new(),
             sample_all: false,
             max_record_bytes: DEFAULT_MAX_RECORD_BYTES,

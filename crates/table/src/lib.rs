@@ -37,6 +37,6 @@ mod watch;
 pub use datafusion::{self, arrow};
 pub use error::{Error, Result};
 pub use query::{Batches, FileSink, Query, Sink};
-pub use session::{Session, SessionBuilder};
+pub use session::{Session, SessionBuilder, is_query};
 pub use source::{ColumnDescription, Description, LayoutDescription, type_name};
 pub use watch::Progress;

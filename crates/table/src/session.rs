@@ -33,6 +33,7 @@ pub(crate) struct Settings {
     pub budget: Budget,
     pub scratch: Scratch,
     pub options: ReadOptions,
+    base_dir: PathBuf,
     pub watch: Watch,
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
@@ -48,6 +49,7 @@ pub struct SessionBuilder {
     threads: Option<usize>,
     memory_limit: Option<u64>,
     tmp_dir: Option<PathBuf>,
+    base_dir: PathBuf,
     options: ReadOptions,
     parameters: Vec<(String, String)>,
     on_note: Option<Listener>,
@@ -69,6 +71,11 @@ impl SessionBuilder {
     /// Where sorts, groups and joins spill. The default is the system's temporary folder.
     pub fn tmp_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { tmp_dir: Some(folder.into()), ..self }
+    }
+
+    /// The folder that relative paths in queries start from. The default is the current one.
+    pub fn base_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { base_dir: folder.into(), ..self }
     }
 
     /// Overrides the sniffer for every source.
@@ -113,6 +120,7 @@ impl SessionBuilder {
             budget,
             scratch: Scratch(self.tmp_dir.unwrap_or_else(std::env::temp_dir)),
             options: self.options,
+            base_dir: self.base_dir,
             watch: Watch::new(self.on_note),
             on_reject: self.on_reject,
             runtime: threads.handle().clone(),
@@ -178,7 +186,7 @@ impl Session {
 }
 
 /// Whether a source is a `SELECT` and not a path.
-pub(crate) fn is_query(source: &str) -> bool {
+pub fn is_query(source: &str) -> bool {
     let text = source.trim_start_matches(|first: char| first.is_whitespace() || first == '(');
     let first_word = text.split_once(|next: char| next.is_whitespace() || next == '(').map(|(word, _)| word);
     let opens_query = |word: &str| {
@@ -190,6 +198,11 @@ pub(crate) fn is_query(source: &str) -> bool {
 }
 
 impl Settings {
+    pub fn locate(&self, path: &str) -> String {
+        let is_relative = path != "-" && !path.starts_with("~/") && !path.contains("://");
+        if is_relative { self.base_dir.join(path).to_string_lossy().into_owned() } else { path.to_owned() }
+    }
+
     pub fn stdin(&self) -> Result<Input> {
         if std::io::stdin().is_terminal() {
             return Err(Error::Usage("'-' reads standard input; pipe data in, or name a file".into()));

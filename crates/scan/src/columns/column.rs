@@ -1,6 +1,6 @@
 //! A column's type, and the rule that chooses it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use arrow_schema::{DataType, Field, TimeUnit};
@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::ValueType;
 use crate::values::Kinds;
+
+const GUESS_KEY: &str = "chunkmill.guessed_type";
 
 /// A column, or a field or item within one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +21,12 @@ pub struct Column {
     pub(super) accepts: Kinds,
     /// Whether the user chose the type, so that a misfit is the data's fault and not the guess's.
     pub(super) is_forced: bool,
+    is_spelled: bool,
+}
+
+/// For a column of scalars that was read [as spelled](crate::ReadOptions::spelled), the type that its sample had.
+pub fn guessed_type(field: &Field) -> Option<DataType> {
+    field.metadata().get(GUESS_KEY)?.parse().ok()
 }
 
 /// The type of a column.
@@ -187,6 +195,7 @@ impl Column {
             seen: Kinds::NONE,
             accepts: Kinds::NONE,
             is_forced: false,
+            is_spelled: false,
         }
     }
 
@@ -194,7 +203,7 @@ impl Column {
         let reading = seen.reading();
         let harmless = Kinds::each().filter(|&kind| (seen | kind).reading() == reading);
         let accepts = harmless.fold(seen, |all, kind| all | kind);
-        Self { name: name.to_owned(), kind: reading.0, seen, accepts, is_forced: false }
+        Self { name: name.to_owned(), kind: reading.0, seen, accepts, is_forced: false, is_spelled: false }
     }
 
     /// The same column, read as `kind` whatever it holds.
@@ -213,6 +222,13 @@ impl Column {
             ValueType::Json => Type::Json,
         };
         Self { kind, accepts: Kinds::ALL, is_forced: true, ..self }
+    }
+
+    /// The same column, with every value as its file spells it.
+    pub(super) fn spelled(self) -> Self {
+        let is_json = self.seen.has(Kinds::STRING | Kinds::LITERAL | Kinds::OBJECT | Kinds::ARRAY);
+        let is_scalar = !self.seen.has(Kinds::OBJECT | Kinds::ARRAY);
+        Self { is_spelled: is_scalar, ..self.forced(if is_json { ValueType::Json } else { ValueType::Text }) }
     }
 
     /// Reads the field at `path` as the file spells it, if it was guessed to be a number or JSON.
@@ -262,12 +278,11 @@ impl Column {
 
     /// The Arrow field. JSON text carries Arrow's `arrow.json` extension name.
     pub fn field(&self) -> Field {
-        let field = Field::new(&self.name, self.kind.data_type(), true);
-        if self.kind == Type::Json {
-            return field
-                .with_metadata(HashMap::from([("ARROW:extension:name".into(), "arrow.json".into())]));
-        }
-        field
+        let json = (self.kind == Type::Json).then(|| ("ARROW:extension:name".into(), "arrow.json".into()));
+        let guess =
+            self.is_spelled.then(|| (GUESS_KEY.into(), Type::fitting(self.seen).data_type().to_string()));
+        Field::new(&self.name, self.kind.data_type(), true)
+            .with_metadata(json.into_iter().chain(guess).collect())
     }
 }
 

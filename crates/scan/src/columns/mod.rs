@@ -8,6 +8,6 @@ mod observe;
 mod scanner;
 mod shape;
 
-pub use column::{Column, Selection, Type};
+pub use column::{Column, Selection, Type, guessed_type};
 pub use scanner::{Projection, Scanner, Surprise};
 pub use shape::{Doubt, Shape};

@@ -49,6 +49,7 @@ impl Shape {
             let column = shape.column(name);
             match forced {
                 Some(position) => column.forced(options.types[position].1),
+                None if options.spelled => column.spelled(),
                 None if !options.all_text => column,
                 None if shape.seen.has(Kinds::OBJECT | Kinds::ARRAY) => column.forced(ValueType::Json),
                 None => column.forced(ValueType::Text),

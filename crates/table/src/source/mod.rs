@@ -61,6 +61,7 @@ pub(crate) struct Circumstances<'a> {
 impl Source {
     pub fn open(request: Request, mentions: &Mentions, at: &Circumstances) -> Result<Self> {
         let Request { table, paths, mut options, reads_folders, shows_filename } = request;
+        let paths: Vec<String> = paths.iter().map(|path| at.settings.locate(path)).collect();
         let source =
             |content, spooled| Self { table, content, hidden: Vec::new(), shows_filename, _spooled: spooled };
         if let [path] = &paths[..]
