@@ -16,6 +16,8 @@
 //! With `default-features = false`, neither Arrow nor DataFusion is compiled.
 
 pub mod files;
+#[cfg(feature = "tasks")]
+pub mod tasks;
 
 #[cfg(feature = "cluster")]
 pub use chunkmill_cluster as cluster;
@@ -29,8 +31,6 @@ pub use chunkmill_spectral as spectral;
 pub use chunkmill_stats as stats;
 #[cfg(feature = "table")]
 pub use chunkmill_table as table;
-#[cfg(feature = "tasks")]
-pub use chunkmill_tasks as tasks;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/flow.md")]

@@ -36,6 +36,8 @@ pub struct ReadArgs {
     /// Read all other columns as text, exactly as they are spelled
     #[arg(long)]
     all_text: bool,
+    #[arg(skip)]
+    pub spelled: bool,
     /// How dates or timestamps are spelled, such as %d/%m/%Y (may be repeated)
     #[arg(long = "date-format", value_name = "FORMAT")]
     date_formats: Vec<String>,
@@ -108,6 +110,7 @@ impl ReadArgs {
         options.nulls.clone_from(&self.nulls);
         options.types.clone_from(&self.types);
         options.all_text = self.all_text;
+        options.spelled = self.spelled && !self.all_text;
         options.date_formats.clone_from(&self.date_formats);
         options.backslash_escapes = self.escape.is_some();
         options.encoding.clone_from(&self.encoding);

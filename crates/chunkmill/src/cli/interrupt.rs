@@ -24,7 +24,12 @@ pub fn on_interrupt(stop: impl FnOnce() + Send + 'static) {
     }
 }
 
+/// Ends the process at once, for work that has nothing to put away.
+pub fn exit() -> ! {
+    std::process::exit(EXIT_CODE.into())
+}
+
 fn interrupt() {
     let waiting = handlers().take();
-    waiting.unwrap_or_else(|| std::process::exit(EXIT_CODE.into())).into_iter().for_each(|stop| stop());
+    waiting.unwrap_or_else(|| exit()).into_iter().for_each(|stop| stop());
 }

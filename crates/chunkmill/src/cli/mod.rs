@@ -2,10 +2,14 @@
 
 mod args;
 mod completions;
+mod each;
 mod failure;
 mod info;
 mod interrupt;
+mod plot;
 mod progress;
+mod run;
+mod send;
 mod session;
 mod sql;
 
@@ -28,6 +32,10 @@ pub struct Cli {
 enum Command {
     Sql(sql::Args),
     Info(info::Args),
+    Each(Box<each::Args>),
+    Run(run::Args),
+    Send(send::Args),
+    Plot(plot::Args),
     Completions(completions::Args),
 }
 
@@ -39,6 +47,10 @@ impl Cli {
         match self.command {
             Command::Sql(args) => sql::run(args),
             Command::Info(args) => info::run(args),
+            Command::Each(args) => each::run(*args),
+            Command::Run(args) => run::run(args),
+            Command::Send(args) => send::run(args),
+            Command::Plot(args) => plot::run(args),
             Command::Completions(args) => completions::run(args),
         }
     }

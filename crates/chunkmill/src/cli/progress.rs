@@ -27,7 +27,16 @@ pub fn disable() {
 /// Prints a message above the bar. It may quote data, so control characters are escaped.
 pub fn say(message: &str) {
     let lines: Vec<_> = message.lines().map(printable).collect();
-    let print = || drop(writeln!(io::stderr(), "{}", lines.join("\n")));
+    _ = above(|| writeln!(io::stderr(), "{}", lines.join("\n")));
+}
+
+/// A count with its noun, such as `1 row` or `2 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Takes the bar away while `print` writes to the terminal.
+pub fn above<T>(print: impl FnOnce() -> T) -> T {
     match &*shown() {
         Some(bar) => bar.suspend(print),
         None => print(),

@@ -1,5 +1,9 @@
 //! Tests of the binary, and of the library as users import it.
 
+mod each;
 mod files;
 mod flow_examples;
 mod harness;
+mod run;
+mod running;
+mod manual;

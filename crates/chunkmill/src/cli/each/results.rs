@@ -1,0 +1,188 @@
+//! Finished rows as Arrow batches: the input's columns, the outcome's, and the extracted ones.
+
+use std::sync::Arc;
+
+use chunkmill::effects::{JsonPath, Outcome, Value};
+use chunkmill::scan::same_name;
+use chunkmill::table::arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use chunkmill::table::arrow::compute::interleave;
+use chunkmill::table::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use chunkmill::table::arrow::error::ArrowError;
+use chunkmill::table::output::{Format, json_field};
+
+use super::column::{InputColumn, convert};
+use super::rows::Row;
+
+const OUTCOME_COLUMNS: [(&str, DataType, Content); 5] = [
+    ("ok", DataType::Boolean, Content::Ok),
+    ("status", DataType::Int64, Content::Status),
+    ("output", DataType::Utf8, Content::Output),
+    ("error", DataType::Utf8, Content::Error),
+    ("attempts", DataType::Int64, Content::Attempts),
+];
+
+/// `--extract NAME=PATH`
+#[derive(Clone, Debug)]
+pub struct Extract {
+    pub name: String,
+    pub path: JsonPath,
+}
+
+impl Extract {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (name, path) = text.split_once('=').unwrap_or((text, text));
+        let path = path.trim().parse::<JsonPath>().map_err(|error| error.to_string())?;
+        match name.trim() {
+            "" => Err("write a column's name, = and a JSON path: city=address.city".into()),
+            name => Ok(Self { name: name.to_owned(), path }),
+        }
+    }
+}
+
+enum Content {
+    Input(usize),
+    /// An input column that was read as spelled.
+    Spelled(usize),
+    Ok,
+    Status,
+    Output,
+    /// The output, for a format that ends each value with a line break of its own.
+    OutputLine,
+    Error,
+    Attempts,
+    Extracted {
+        path: JsonPath,
+        found: bool,
+    },
+}
+
+pub struct Results {
+    schema: SchemaRef,
+    contents: Vec<Content>,
+    is_json: bool,
+}
+
+impl Results {
+    /// Lays out the columns, or says which name occurs twice.
+    pub fn new(
+        input: &[InputColumn],
+        prefix: &str,
+        extracts: &[Extract],
+        format: Format,
+    ) -> Result<Self, String> {
+        let is_json = format == Format::JsonLines;
+        let mut columns = Vec::new();
+        if format != Format::Lines {
+            columns.extend(input.iter().enumerate().map(|(index, column)| match column.guess {
+                Some(_) => {
+                    let field = value_field(column.field.name(), is_json);
+                    let data_type = column.converts_to.clone().unwrap_or(DataType::Utf8);
+                    (field.with_data_type(data_type), Content::Spelled(index))
+                }
+                None => (column.field.clone(), Content::Input(index)),
+            }));
+            for (name, data_type, content) in OUTCOME_COLUMNS {
+                let field = Field::new(format!("{prefix}{name}"), data_type, true);
+                if let Some(taken) = find(&columns, field.name()) {
+                    return Err(format!(
+                        "the input has a column '{taken}', and so have the results; rename these with --prefix, \
+                         as in --prefix {prefix}call_"
+                    ));
+                }
+                columns.push((field, content));
+            }
+        } else if extracts.is_empty() {
+            columns.push((Field::new("output", DataType::Utf8, true), Content::OutputLine));
+        }
+        for Extract { name, path } in extracts {
+            if let Some(taken) = find(&columns, name) {
+                return Err(format!(
+                    "--extract {name}: the output has a column '{taken}' already; choose another name, \
+                     or rename the results with --prefix"
+                ));
+            }
+            columns
+                .push((value_field(name, is_json), Content::Extracted { path: path.clone(), found: false }));
+        }
+        let (fields, contents): (Vec<_>, _) = columns.into_iter().unzip();
+        Ok(Self { schema: Arc::new(Schema::new(fields)), contents, is_json })
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    /// The paths to extract that no reply has had so far.
+    pub fn paths_never_found(&self) -> impl Iterator<Item = &JsonPath> {
+        self.contents.iter().filter_map(|content| match content {
+            Content::Extracted { path, found: false } => Some(path),
+            _ => None,
+        })
+    }
+
+    /// `finished` must not be empty.
+    pub fn batch(&mut self, finished: &[(Row, Outcome)]) -> Result<RecordBatch, ArrowError> {
+        let outcomes = || finished.iter().map(|(_, outcome)| outcome);
+        let outputs = || outcomes().map(|outcome| outcome.output.as_deref());
+        let arrays = self.contents.iter_mut().zip(self.schema.fields()).map(|(content, field)| {
+            Ok(match content {
+                Content::Input(column) => gather(finished, *column)?,
+                Content::Spelled(column) => {
+                    let values = finished.iter().map(|(row, _)| Some(&row.values[*column]));
+                    convert(&value_array(values, self.is_json), field.data_type())?
+                }
+                Content::Ok => Arc::new(outcomes().map(Outcome::is_ok).collect::<BooleanArray>()),
+                Content::Status => integers(outcomes().map(|outcome| outcome.status.map(i64::from))),
+                Content::Output => texts(outputs()),
+                Content::OutputLine => {
+                    texts(outputs().map(|output| output.map(|text| text.strip_suffix('\n').unwrap_or(text))))
+                }
+                Content::Error => texts(outcomes().map(|outcome| outcome.error.as_deref())),
+                Content::Attempts => integers(outcomes().map(|outcome| Some(outcome.attempts.into()))),
+                Content::Extracted { path, found } => {
+                    let values: Vec<Option<Value>> = outputs().map(|output| path.find(output?)).collect();
+                    *found |= values.iter().any(Option::is_some);
+                    value_array(values.iter().map(Option::as_ref), self.is_json)
+                }
+            })
+        });
+        RecordBatch::try_new(Arc::clone(&self.schema), arrays.collect::<Result<_, ArrowError>>()?)
+    }
+}
+
+fn find<'a>(columns: &'a [(Field, Content)], name: &str) -> Option<&'a String> {
+    columns.iter().map(|(field, _)| field.name()).find(|taken| same_name(taken, name))
+}
+
+/// One column of the finished rows, from the batches that they came in.
+fn gather(finished: &[(Row, Outcome)], column: usize) -> Result<ArrayRef, ArrowError> {
+    let (mut batches, mut places) = (Vec::<&Arc<RecordBatch>>::new(), Vec::new());
+    for (row, _) in finished {
+        let known = batches.iter().rposition(|batch| Arc::ptr_eq(batch, &row.batch));
+        places.push((known.unwrap_or(batches.len()), row.index));
+        batches.extend(known.is_none().then_some(&row.batch));
+    }
+    let arrays: Vec<&dyn Array> = batches.iter().map(|batch| batch.column(column).as_ref()).collect();
+    interleave(&arrays, &places)
+}
+
+/// A column whose values each have their own type, which only JSON can show.
+fn value_field(name: &str, is_json: bool) -> Field {
+    if is_json { json_field(name) } else { Field::new(name, DataType::Utf8, true) }
+}
+
+fn value_array<'a>(values: impl Iterator<Item = Option<&'a Value>>, is_json: bool) -> ArrayRef {
+    if is_json {
+        texts(values.map(|value| value.map(Value::json)))
+    } else {
+        texts(values.map(|value| value?.text()))
+    }
+}
+
+fn texts(values: impl Iterator<Item = Option<impl AsRef<str>>>) -> ArrayRef {
+    Arc::new(values.collect::<StringArray>())
+}
+
+fn integers(values: impl Iterator<Item = Option<i64>>) -> ArrayRef {
+    Arc::new(values.collect::<Int64Array>())
+}

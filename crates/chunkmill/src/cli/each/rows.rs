@@ -1,0 +1,47 @@
+//! Arrow batches as rows of values for templates.
+
+use std::sync::Arc;
+
+use chunkmill::effects::Value;
+use chunkmill::table::Result;
+use chunkmill::table::arrow::array::RecordBatch;
+use chunkmill::table::output::Cells;
+
+use super::column::{InputColumn, is_json_literal};
+
+/// A row of the input.
+pub struct Row {
+    /// Where the output copies it from, with its types intact.
+    pub batch: Arc<RecordBatch>,
+    pub index: usize,
+    pub values: Vec<Value>,
+}
+
+impl AsRef<[Value]> for Row {
+    fn as_ref(&self) -> &[Value] {
+        &self.values
+    }
+}
+
+/// The rows of `batch`, made as they are asked for.
+pub fn of_batch(
+    batch: RecordBatch,
+    columns: &[InputColumn],
+) -> Result<impl Iterator<Item = Result<Row>> + use<>> {
+    let columns = columns.iter().zip(batch.columns());
+    let columns =
+        columns.map(|(column, array)| Ok((Cells::new(&column.field, array)?, column.spells_literals())));
+    let columns: Vec<_> = columns.collect::<Result<_>>()?;
+    let (batch, mut json) = (Arc::new(batch), Vec::new());
+    Ok((0..batch.num_rows()).map(move |index| {
+        let values = columns.iter().map(|(cells, spells_literals)| {
+            json.clear();
+            cells.write_json(index, &mut json)?;
+            Ok(match Value::from_json(&String::from_utf8_lossy(&json)) {
+                Value::Text(text) if *spells_literals && is_json_literal(&text) => Value::Json(text),
+                value => value,
+            })
+        });
+        Ok(Row { values: values.collect::<Result<_>>()?, batch: Arc::clone(&batch), index })
+    }))
+}

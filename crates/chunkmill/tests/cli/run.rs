@@ -1,0 +1,274 @@
+//! `chunkmill run`, `send` and `plot`, and the example that runs the same configs.
+
+#[path = "../../examples/receive_loop.rs"]
+#[allow(dead_code, reason = "its main only passes arguments to run")]
+mod receive_loop;
+
+use std::f64::consts::{FRAC_PI_2, PI};
+use std::io::Write;
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chunkmill::table::arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use chunkmill::table::arrow::ipc::writer::StreamWriter;
+use chunkmill::tasks::StoredTask;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{Folder, lines};
+use crate::running::{Running, wait_until};
+
+const PHASE: &str = "preprocess = [{ step = 'stft', nfft = 8 }]
+task = [{ name = 'phase', kernel = 'cross_phase', ref_channels = 0, cmp_channels = 1 }]";
+const LISTEN: &str = "listen = '127.0.0.1:0'";
+
+/// A tone at 25 Hz, sampled at 100 Hz. Channel 1 lags a quarter turn.
+fn sample(channel: usize, index: usize) -> i8 {
+    [1, 0, -1, 0][(index + 4 - channel) % 4]
+}
+
+fn npy(samples: usize) -> Vec<u8> {
+    let header = format!("{{'descr': '|i1', 'fortran_order': False, 'shape': (2, {samples})}}");
+    let values = (0..2).flat_map(|channel| (0..samples).map(move |index| sample(channel, index) as u8));
+    b"\x93NUMPY\x01\x00\x76\x00"
+        .iter()
+        .copied()
+        .chain(format!("{header:117}\n").bytes())
+        .chain(values)
+        .collect()
+}
+
+fn csv(samples: usize) -> String {
+    "label,left,right\n".to_owned()
+        + &lines(samples, |index| format!("x,{},{}", sample(0, index), sample(1, index)))
+}
+
+/// An Arrow IPC stream without its end marker, and that marker.
+fn ipc(samples: usize) -> (Vec<u8>, Vec<u8>) {
+    let channel = |channel| {
+        let values = (0..samples).map(|index| f64::from(sample(channel, index)));
+        (channel.to_string(), Arc::new(Float64Array::from_iter_values(values)) as ArrayRef)
+    };
+    let batch = RecordBatch::try_from_iter([channel(0), channel(1)]).unwrap();
+    let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    writer.write(&batch).unwrap();
+    let length = writer.get_ref().len();
+    let mut bytes = writer.into_inner().unwrap();
+    let marker = bytes.split_off(length);
+    (bytes, marker)
+}
+
+/// A folder with `lab/analysis.toml`, and beside it a signal of two chunks and a half.
+fn lab(source: &str, rest: &str) -> Folder {
+    let config = format!("source = {{ {source}, sample_rate = 100, chunk_size = 20 }}\n{rest}\n");
+    Folder::with([
+        ("lab/analysis.toml", config.into()),
+        ("lab/shot.npy", npy(50)),
+        ("lab/shot.csv", csv(50).into()),
+    ])
+}
+
+const RUN: [&str; 2] = ["run", "lab/analysis.toml"];
+
+fn listen(folder: &Folder) -> (Running, String) {
+    let mut run = Running::start(&mut folder.command(&RUN));
+    let address = run.stderr_line().strip_prefix("listening on ").unwrap().to_owned();
+    (run, address)
+}
+
+#[track_caller]
+fn assert_phase(folder: &Folder, chunks: &[u64]) {
+    let stored = StoredTask::open(folder.path("lab/results/phase")).unwrap();
+    assert_eq!(stored.chunks(), chunks);
+    for &chunk in chunks {
+        assert!((stored.row(chunk, 0).unwrap()[2] + FRAC_PI_2).abs() < 1e-9);
+    }
+}
+
+fn report(folder: &Folder) -> Value {
+    serde_json::from_str(&folder.read("lab/results/report.json")).unwrap()
+}
+
+#[test]
+fn a_file_beside_the_config_gives_results_that_only_resume_may_add_to() {
+    let folder = lab("path = 'shot.npy'", PHASE);
+    assert_eq!(folder.run(&RUN).ends(0, &["3 chunks, 3 results", "real time"]).stdout, "");
+    assert_eq!(
+        folder.names("lab/results/phase")[1..],
+        ["000000.npy", "000001.npy", "000002.npy", "axis.npy", "pairs.npy"]
+    );
+    folder.run(&RUN).ends(1, &["--resume"]);
+    std::fs::remove_file(folder.path("lab/results/phase/000001.npy")).unwrap();
+    folder.run(&[RUN[0], RUN[1], "--resume", "--threads", "1"]).ends(0, &["1 result, 2 stored already"]);
+    assert_phase(&folder, &[0, 1, 2]);
+}
+
+#[test]
+fn a_table_a_query_and_standard_input_give_the_same() {
+    let folder = lab("path = 'shot.csv'", &PHASE.replace("cmp_channels = 1", "cmp_channels = 'right'"));
+    folder.run(&RUN).ends(0, &["not channels: label"]);
+    assert_phase(&folder, &[0, 1, 2]);
+
+    let folder = lab(r#"path = "SELECT \"left\", 2 * \"right\" FROM 'shot.csv' LIMIT 43""#, PHASE);
+    folder.run(&RUN).ends(0, &["the last 3 samples"]);
+    assert_phase(&folder, &[0, 1]);
+
+    let (folder, (stream, end)) = (lab("path = '-'", PHASE), ipc(50));
+    folder.run_with_stdin(&RUN, [stream, end].concat()).ok();
+    assert_phase(&folder, &[0, 1, 2]);
+}
+
+#[test]
+fn files_are_one_signal_in_the_order_of_their_names_and_a_late_float_fits() {
+    let config = "source = { path = 'parts/*.csv', sample_rate = 1, chunk_size = 100000 }
+        task = [{ kernel = 'stats' }]
+        storage = { backend = 'parquet' }";
+    let part = |from: usize| "v\n".to_owned() + &lines(100_000, |index| (from + index).to_string());
+    let last = "v\n".to_owned() + &lines(50_000, |_| "1000000".into()) + "0.5\n";
+    let folder = Folder::with([
+        ("a.toml", config.into()),
+        ("parts/a.csv", part(0)),
+        ("parts/b.csv", part(100_000)),
+        ("parts/c.csv", last),
+    ]);
+    folder.run(&["run", "a.toml"]).ok();
+    assert_eq!(
+        folder.sql("SELECT chunk, min, max FROM 'results/stats' ORDER BY chunk"),
+        "chunk,min,max\n0,0.0,99999.0\n1,100000.0,199999.0\n2,0.5,1000000.0\n"
+    );
+}
+
+#[test]
+fn send_replays_a_file_or_a_table_and_can_keep_to_real_time() {
+    for file in ["lab/shot.npy", "lab/shot.csv"] {
+        let folder = lab(LISTEN, PHASE);
+        let ((run, address), started) = (listen(&folder), Instant::now());
+        folder.run(&["send", file, "--to", &address, "--realtime"]).ends(0, &["2 channels of 50 samples"]);
+        assert!(started.elapsed() >= Duration::from_millis(500));
+        run.wait().ok();
+        assert_phase(&folder, &[0, 1, 2]);
+    }
+}
+
+#[test]
+fn a_cut_connection_is_an_error_that_keeps_what_was_stored() {
+    let folder = lab(LISTEN, PHASE);
+    let (run, address) = listen(&folder);
+    TcpStream::connect(address).unwrap().write_all(&ipc(50).0).unwrap();
+    run.wait().ends(1, &["cut", "50 samples had arrived"]);
+    assert_phase(&folder, &[0, 1]);
+    assert_eq!(report(&folder)["complete"], json!(false));
+}
+
+#[test]
+fn ctrl_c_ends_the_wait_for_a_sender_and_drains_a_stream() {
+    let folder = lab(LISTEN, PHASE);
+    let (run, _) = listen(&folder);
+    run.signal(Signal::SIGINT);
+    run.wait().ends(130, &[]);
+
+    let (run, address) = listen(&folder);
+    let mut sender = TcpStream::connect(address).unwrap();
+    sender.write_all(&ipc(50).0).unwrap();
+    wait_until(|| folder.path("lab/results/phase/000001.npy").exists());
+    run.signal(Signal::SIGINT);
+    run.wait().ends(130, &["2 chunks", "--resume"]);
+    assert_phase(&folder, &[0, 1]);
+    assert_eq!(report(&folder)["interrupted"], json!(true));
+}
+
+#[test]
+fn a_failing_kernel_is_named_with_its_chunk_and_the_others_go_on() {
+    let tasks =
+        PHASE.replace("1 }]", "1 }, { name = 'bad', kernel = 'command', params.command = ['false'] }]");
+    let folder = lab("path = 'shot.npy'", &tasks);
+    folder.run(&RUN).ends(1, &["task `bad`, chunk 0", "task `bad`, chunk 2", "3 results, 3 failed"]);
+    assert_phase(&folder, &[0, 1, 2]);
+}
+
+#[test]
+fn dropped_chunks_are_named() {
+    let waits = "task = [{ kernel = 'command', params.command = ['sh', '-c', 'until [ -e go ]; do sleep 0.05; done; exec cat'] }]";
+    let folder = lab("path = '-', on_overload = 'drop', queue = 1", waits);
+    let mut run = Running::start(&mut folder.command(&RUN));
+    // The second batch is more than a pipe holds, so its write ends only after the first has been cut into chunks.
+    let ((first, end), (second, _)) = (ipc(100), ipc(20_000));
+    let mut stdin = run.stdin();
+    stdin.write_all(&[&first, &second[ipc_schema_length(&second)..], &end].concat()).unwrap();
+    folder.write("lab/go", "");
+    run.wait().ends(0, &["the queue was full", "chunks: 1-"]);
+    assert_eq!(report(&folder)["dropped"][0]["start"], json!(1));
+}
+
+fn ipc_schema_length(stream: &[u8]) -> usize {
+    8 + u32::from_le_bytes(stream[4..8].try_into().unwrap()) as usize
+}
+
+#[test]
+fn a_mistake_in_the_config_is_a_usage_error_with_its_place() {
+    let folder = lab("path = 'shot.csv'", &PHASE.replace("cmp_channels = 1", "cmp_channels = 'rihgt'"));
+    folder.run(&RUN).ends(2, &["analysis.toml:3:", "did you mean `right`"]);
+    assert!(!folder.path("lab/results").exists());
+    lab("path = 'gone.csv'", PHASE).run(&RUN).ends(1, &["lab/gone.csv"]);
+}
+
+#[test]
+fn parquet_results_answer_queries() {
+    let folder = lab("path = 'shot.npy'", &format!("{PHASE}\nstorage = {{ backend = 'parquet' }}"));
+    folder.run(&RUN).ok();
+    let query = format!(
+        "SELECT time, round(value / {PI}, 6) AS turn FROM 'lab/results/phase'
+         WHERE ref_channel = 0 AND cmp_channel = 1 AND frequency = 25 ORDER BY time"
+    );
+    assert_eq!(folder.sql(&query), "time,turn\n0.0,-0.5\n0.2,-0.5\n0.4,-0.5\n");
+}
+
+#[test]
+fn a_plot_shows_values_and_gaps_and_keeps_names_as_text() {
+    let tasks = "preprocess = [{ step = 'stft', nfft = 8 }]
+        task = [{ kernel = 'coherence' }, { kernel = 'cross_phase' }, { kernel = 'stats' }]";
+    let folder = lab("path = 'shot.csv'", tasks);
+    folder.write("lab/shot.csv", csv(60).replace("left", "<b>&"));
+    folder.run(&RUN).ok();
+    let plot =
+        |task: &str, flags: &[&str]| folder.run(&[&["plot", &format!("lab/results/{task}")], flags].concat());
+    let count = |svg: &str, colour: &str| svg.matches(&format!("fill=\"#{colour}\"")).count();
+
+    plot("coherence", &["--pair", "right,0", "-o", "whole.svg"]).ok();
+    let whole = folder.read("whole.svg");
+    assert!(whole.contains("channels &lt;b&gt;&amp; and right") && whole.contains("frequency (Hz)"));
+    std::fs::remove_file(folder.path("lab/results/coherence/000001.npy")).unwrap();
+    let with_gap = plot("coherence", &["--pair", "0,1"]).ok();
+    // The tone and its two neighbours are fully coherent.
+    assert!(count(&whole, "FDE725") - count(&with_gap, "FDE725") >= 3);
+    assert!(count(&with_gap, "BEBEBE") >= count(&whole, "BEBEBE") + 3);
+
+    plot("coherence", &[]).ends(2, &["0,0 0,1 1,1"]);
+    plot("coherence", &["--pair", "0,7"]).ends(2, &["no pair 0,7"]);
+    plot("coherence", &["--pair", "0,1", "-o", "a.png"]).ends(2, &[".svg"]);
+    plot("cross_phase", &["--pair", "1,0"]).ends(2, &["--pair 0,1"]);
+    plot("stats", &[]).ends(2, &["no pairs"]);
+    plot("", &[]).ends(1, &["coherence, cross_phase, stats"]);
+}
+
+#[test]
+fn the_example_runs_a_config_with_kernels_and_a_backend_of_its_own() {
+    let rest =
+        "task = [{ kernel = 'crossings', params.level = 0.5 }, { kernel = 'clipping', params.level = 9 }]
+        storage = { backend = 'log', path = 'results.log' }";
+    let folder = lab("path = 'shot.csv'", rest);
+    folder.write("lab/shot.csv", csv(39) + "x,0,-9\n");
+    assert_eq!(receive_loop::run(&folder.path("lab/analysis.toml")).unwrap().succeeded, 4);
+    let log = folder.read("lab/results.log");
+    let mut logged: Vec<_> = log.lines().collect();
+    logged.sort_unstable();
+    assert_eq!(
+        logged,
+        [
+            "clipping at 0.2 s: [0.0, 1.0]",
+            "crossings at 0 s: [20.0, 25.0]",
+            "crossings at 0.2 s: [20.0, 25.0]"
+        ]
+    );
+}
