@@ -7,3 +7,8 @@ mod harness;
 mod run;
 mod running;
 mod manual;
+mod broken;
+mod dialects;
+mod sql;
+mod surprises;
+mod values;
