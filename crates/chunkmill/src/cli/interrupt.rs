@@ -1,6 +1,10 @@
 //! Ctrl-C: the first asks the work to stop, and the second ends the process.
 
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::thread;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 pub const EXIT_CODE: u8 = 130;
 
@@ -17,7 +21,7 @@ fn handlers() -> MutexGuard<'static, Option<Vec<Handler>>> {
 pub fn on_interrupt(stop: impl FnOnce() + Send + 'static) {
     static LISTEN: Once = Once::new();
     // Without a handler the signal still ends the process, which every command survives.
-    LISTEN.call_once(|| drop(ctrlc::set_handler(interrupt)));
+    LISTEN.call_once(|| drop(listen()));
     match &mut *handlers() {
         Some(waiting) => waiting.push(Box::new(stop)),
         None => stop(),
@@ -27,6 +31,12 @@ pub fn on_interrupt(stop: impl FnOnce() + Send + 'static) {
 /// Ends the process at once, for work that has nothing to put away.
 pub fn exit() -> ! {
     std::process::exit(EXIT_CODE.into())
+}
+
+/// SIGHUP is left alone, since a handler for it would undo `nohup`.
+fn listen() -> std::io::Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    thread::Builder::new().spawn(move || signals.forever().for_each(|_| interrupt())).map(drop)
 }
 
 fn interrupt() {

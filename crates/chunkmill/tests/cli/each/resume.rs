@@ -1,5 +1,6 @@
 //! Runs that are stopped, and started again.
 
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -8,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::server::{Server, reply};
 use super::{column, each, ids};
+use crate::harness::BINARY;
 use crate::running::{Running, finish, wait_until};
 
 /// Answers `GET /N` with `{"n": N}`, but only while fewer requests have come than the limit allows.
@@ -79,4 +81,17 @@ fn ctrl_c_ends_the_programs_that_are_running() {
     run.wait().ends(130, &["interrupted"]);
     let child = nix::unistd::Pid::from_raw(folder.read("pid").trim().parse().unwrap());
     assert_eq!(nix::sys::signal::kill(child, None), Err(nix::errno::Errno::ESRCH));
+}
+
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let folder = ids(2);
+    let script = "touch started; until [ -e go ]; do sleep 0.2; done";
+    let mut nohup = Command::new("nohup");
+    nohup.args([BINARY, "each", "ids.csv", "-j", "1", "--", "sh", "-c", script]).current_dir(folder.root());
+    let run = Running::start(nohup.stdout(Stdio::piped()).stderr(Stdio::piped()));
+    wait_until(|| folder.path("started").exists());
+    run.signal(Signal::SIGHUP);
+    folder.write("go", "");
+    run.wait().ends(0, &["2 ok"]);
 }
