@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use chunkmill::tasks::{Axis, Result, StoredTask};
 
-const MAX_COLUMNS: u64 = 240;
-const MAX_ROWS: usize = 300;
+/// About a pixel each.
+const MAX_COLUMNS: usize = 900;
+const MAX_ROWS: usize = 550;
+/// Each takes 90 bytes of SVG.
+const MAX_CELLS: usize = 80_000;
 
 pub struct Grid {
     /// Where each column starts, in seconds, and where the last one ends.
@@ -25,10 +28,11 @@ impl Grid {
         axis: &Axis,
         angles: bool,
     ) -> Result<Self> {
-        let per_column = (chunks.end - chunks.start).div_ceil(MAX_COLUMNS);
         let per_row = axis.values.len().div_ceil(MAX_ROWS);
+        let rows = axis.values.len().div_ceil(per_row);
+        let per_column = (chunks.end - chunks.start).div_ceil(MAX_COLUMNS.min(MAX_CELLS / rows) as u64);
         let starts: Vec<u64> = chunks.clone().step_by(per_column as usize).collect();
-        let mut means = vec![vec![Mean::default(); axis.values.len().div_ceil(per_row)]; starts.len()];
+        let mut means = vec![vec![Mean::default(); rows]; starts.len()];
         for &chunk in stored.chunks() {
             let column = &mut means[((chunk - chunks.start) / per_column) as usize];
             for (index, value) in stored.row(chunk, row)?.into_iter().enumerate() {

@@ -21,7 +21,7 @@ const MAX_LISTED_PAIRS: usize = 6;
 
 /// Draw one pair's results from `chunkmill run`, frequency against time, as SVG
 ///
-/// Beyond 240 chunks or 300 frequencies, neighbours are averaged. Missing results are grey.
+/// Beyond 550 frequencies, or 80,000 values in all, neighbours are averaged. Missing results are grey.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  chunkmill plot results/coh --pair 0,2 -o coh.svg")]
 pub struct Args {

@@ -51,11 +51,12 @@ impl Picture<'_> {
         let Grid { time_edges, axis_edges, cells } = self.grid;
         let (factor, prefix) = unit_prefix(self.axis);
         let axis_edges: Vec<f64> = axis_edges.iter().map(|edge| edge / factor).collect();
+        let (times, alongs) = (extent(time_edges), extent(&axis_edges));
         let mut chart = ChartBuilder::on(area)
             .margin(MARGIN)
             .x_label_area_size(TIME_LABELS_HEIGHT)
             .y_label_area_size(70)
-            .build_cartesian_2d(extent(time_edges), extent(&axis_edges))?;
+            .build_cartesian_2d(times.clone(), alongs.clone())?;
         for (time, column) in time_edges.windows(2).zip(cells) {
             chart.draw_series(axis_edges.windows(2).zip(column).map(|(along, &value)| {
                 Rectangle::new([(time[0], along[0]), (time[1], along[1])], self.scale.colour(value).filled())
@@ -67,8 +68,8 @@ impl Picture<'_> {
             .label_style(LABEL_FONT)
             .x_desc("time (s)")
             .y_desc(format!("{} ({prefix}{})", self.axis.name, self.axis.unit))
-            .x_label_formatter(&|&time| number(time))
-            .y_label_formatter(&|&along| number(along))
+            .x_label_formatter(&|&time| number(time, &times))
+            .y_label_formatter(&|&along| number(along, &alongs))
             .draw()
     }
 
@@ -88,7 +89,7 @@ impl Picture<'_> {
         let label = |&value: &f64| match logarithmic {
             true if (value - value.round()).abs() < 1e-9 => format!("1e{}", value.round() as i32),
             true => String::new(),
-            false => number(value),
+            false => number(value, &(low..high)),
         };
         chart
             .configure_mesh()
@@ -114,7 +115,13 @@ fn unit_prefix(axis: &Axis) -> (f64, &'static str) {
 }
 
 /// A tick's value without the noise in its last digits.
-fn number(value: f64) -> String {
-    let rounded = format!("{value:.12e}").parse().unwrap_or(value) + 0.0;
-    if rounded != 0.0 && rounded.abs() < 1e-4 { format!("{rounded:e}") } else { rounded.to_string() }
+fn number(value: f64, axis: &Range<f64>) -> String {
+    let rounded = format!("{value:.12e}").parse().unwrap_or(value);
+    if value.abs() < (axis.end - axis.start).abs() * 1e-9 {
+        "0".to_owned()
+    } else if rounded.abs() < 1e-3 {
+        format!("{rounded:e}")
+    } else {
+        rounded.to_string()
+    }
 }
