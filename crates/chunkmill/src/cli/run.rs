@@ -20,13 +20,12 @@ const MAX_PRINTED_RANGES: usize = 20;
 /// The config names a source of many channels, its preprocessing, the tasks and their storage. Results are stored
 /// as they finish, in no fixed order. Memory holds a bounded queue of chunks, and a full queue slows the sender.
 #[derive(clap::Args)]
-#[command(after_help = r#"Example:
-  cat > analysis.toml <<END
+#[command(after_help = r#"Example, with these lines in analysis.toml:
   source = { path = "shot.npy", sample_rate = 500000, chunk_size = 10000 }
   preprocess = [{ step = "stft", nfft = 512 }]
   task = [{ name = "coh", kernel = "coherence", ref_channels = [0, 1], cmp_channels = [2, 3] }]
   storage = { backend = "npy", path = "results" }
-  END
+
   chunkmill run analysis.toml"#)]
 pub struct Args {
     /// The TOML file that describes the analysis

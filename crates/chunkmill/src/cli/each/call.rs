@@ -10,9 +10,10 @@ const HTTP: &str = "HTTP";
 const PACE: &str = "Pace and failures";
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("effect").args(["url", "command"]).required(true))]
 pub struct CallArgs {
     /// The program to run for each row, and its arguments. No shell is involved
-    #[arg(last = true, required_unless_present = "url", conflicts_with_all = ["url", "method", "header", "body", "ok_status"])]
+    #[arg(last = true, conflicts_with_all = ["method", "header", "body", "ok_status"])]
     command: Vec<String>,
 
     /// The URL to request for each row. Values are percent-encoded; {+column} keeps slashes

@@ -41,9 +41,12 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 /// Each row comes out with the columns ok, status, output, error and attempts, in the order of finishing unless
 /// you pass --keep-order. If any row fails, the rest go on and the exit code is 1. Memory does not grow with the input.
 #[derive(clap::Args)]
+#[command(override_usage = "chunkmill each [OPTIONS] <SOURCE> --url <TEMPLATE>
+       chunkmill each [OPTIONS] <SOURCE> -- <COMMAND>...")]
 #[command(after_help = "Examples:
   chunkmill each \"SELECT path FROM 'scans.csv'\" --keep-order -- sha256sum {path}
-  chunkmill each users.csv --url 'http://127.0.0.1:8000/users/{id}' --rate 100/s --journal users.db -o out.jsonl")]
+  chunkmill each users.csv --url 'http://127.0.0.1:8000/users/{id}' \\
+    --jobs 32 --rate 100/s --journal users.db -o out.jsonl")]
 pub struct Args {
     /// A file, glob, folder, store or SELECT, or - for standard input
     source: String,
