@@ -183,14 +183,19 @@ impl Stft {
     #[inline(always)]
     fn taper(&self, samples: &[f64], tapered: &mut [f64]) {
         let len = samples.len() as f64;
-        let mean = if self.detrend == Detrend::None { 0.0 } else { sum(samples) / len };
+        // Measured from the first sample, a large offset costs the mean none of its digits.
+        let (origin, mean) = match self.detrend {
+            Detrend::None => (0.0, 0.0),
+            _ => (samples[0], sum_from(samples[0], samples) / len),
+        };
+        let centred = |sample: &f64| sample - origin - mean;
         for ((out, sample), weight) in tapered.iter_mut().zip(samples).zip(&*self.weights) {
-            *out = (sample - mean) * weight;
+            *out = centred(sample) * weight;
         }
         if self.detrend == Detrend::Linear {
             let position = |n: usize| n as f64 - (len - 1.0) / 2.0;
             let moment: f64 =
-                samples.iter().enumerate().map(|(n, sample)| (sample - mean) * position(n)).sum();
+                samples.iter().enumerate().map(|(n, sample)| centred(sample) * position(n)).sum();
             let slope = moment / (len * (len * len - 1.0) / 12.0);
             for (n, (out, weight)) in tapered.iter_mut().zip(&*self.weights).enumerate() {
                 *out -= slope * position(n) * weight;
@@ -199,17 +204,17 @@ impl Stft {
     }
 }
 
-/// Sums in independent lanes, which the compiler may not do by itself.
+/// Sums the distances from `origin` in independent lanes, which the compiler may not do by itself.
 #[inline(always)]
-fn sum(values: &[f64]) -> f64 {
+fn sum_from(origin: f64, values: &[f64]) -> f64 {
     let (rows, rest) = values.as_chunks::<{ 2 * LANES }>();
     let mut sums = [0.0; 2 * LANES];
     for row in rows {
         for (sum, value) in sums.iter_mut().zip(row) {
-            *sum += value;
+            *sum += value - origin;
         }
     }
-    sums.iter().chain(rest).sum()
+    sums.into_iter().chain(rest.iter().map(|value| value - origin)).sum()
 }
 
 impl fmt::Debug for Stft {

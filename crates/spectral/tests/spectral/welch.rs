@@ -138,6 +138,15 @@ fn detrending_removes_what_it_names() {
 }
 
 #[test]
+fn a_large_offset_costs_no_digits() {
+    let transform = |offset: f64| {
+        let signal = noise(1, 100).iter().map(|sample| (sample * 1000.0).round() + offset).collect();
+        spectra(Stft::new(100, RATE).unwrap(), &[signal], &[]).segment(0, 0).unwrap()[0].re
+    };
+    assert_close(&[transform(1e12)], &[transform(0.0)], 1e-9);
+}
+
+#[test]
 fn dead_and_nan_channels_spoil_only_their_own_pairs() {
     let mut broken = noise(2, 200);
     broken[50] = f64::NAN;
