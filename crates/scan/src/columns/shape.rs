@@ -33,6 +33,8 @@ pub struct Shape {
 pub enum Doubt {
     /// Most values are numbers, but this one is not.
     OddValue(String, Place),
+    /// The values are amounts such as this one, with a currency or percent sign.
+    Amount(String),
     /// Dates that do not show whether the day or the month comes first.
     DayOrMonth,
     /// Numbers that do not show whether `,` or `.` is the decimal mark.
@@ -96,6 +98,7 @@ impl Shape {
             Some((value, place)) if self.texts < self.numbers && !self.seen.has(Kinds::CODE) => {
                 Some(Doubt::OddValue(value.clone(), place.clone()))
             }
+            Some((value, _)) if is_amount(value) => Some(Doubt::Amount(value.clone())),
             _ => None,
         }
     }
@@ -175,4 +178,9 @@ impl Shape {
             *self = Self { seen: self.seen | Kinds::SHAPELESS, ..Self::default() };
         }
     }
+}
+
+fn is_amount(text: &str) -> bool {
+    let number = text.replace(['$', '€', '£', '¥', '₹', '%'], "");
+    number.len() < text.len() && Spelling::delimited(b';').read(number.trim()).0.has(Kinds::NUMBER)
 }

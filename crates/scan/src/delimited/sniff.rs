@@ -113,6 +113,13 @@ impl<'a> Table<'a> {
         runs.max().map_or((self.rows.first().map_or(1, Row::width), 0), |(count, width)| (width, count))
     }
 
+    /// Whether a space follows each delimiter of these rows, leaving aside empty and quoted fields.
+    fn is_padded<'r>(&self, rows: impl IntoIterator<Item = &'r Row>) -> bool {
+        let later_fields = rows.into_iter().flat_map(|row| self.written(row).skip(1));
+        let mut firsts = later_fields.filter_map(<[u8]>::first).filter(|&&first| first != b'"').peekable();
+        firsts.peek().is_some() && firsts.all(|&first| first == b' ')
+    }
+
     /// How many of the first rows' values are numbers, dates or booleans, in hundredths.
     fn typed_share(&self) -> usize {
         let kinds: Vec<Kinds> = self.rows.iter().take(6).flat_map(|row| self.kinds(row)).collect();
@@ -155,11 +162,8 @@ pub(crate) fn sniff(text: &[u8], is_whole: bool, is_enough: bool, hints: &Hints)
     let first = table.rows.get(top.first_row);
     let data = &table.rows[(top.first_row + usize::from(top.names.is_some())).min(table.rows.len())..];
     let sampled = || data.iter().take(ROWS_WANTED);
-    let mut later_fields =
-        sampled().flat_map(|row| table.written(row).skip(1)).filter(|field| !field.is_empty());
-    let padded = table.dialect.padded
-        && later_fields.next().is_some_and(|field| field[0] == b' ')
-        && later_fields.all(|field| field[0] == b' ');
+    let header = first.filter(|_| top.names.is_some());
+    let padded = table.dialect.padded && (table.is_padded(header) || table.is_padded(sampled()));
     let quotes_freely = first.into_iter().chain(sampled()).flat_map(|row| table.written(row)).any(|field| {
         matches!(field, [b'"', word @ .., b'"'] if !word.is_empty() && word.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_'))
     });

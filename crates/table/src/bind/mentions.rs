@@ -21,6 +21,8 @@ pub(crate) struct Mentions {
     pub names: Vec<String>,
     /// The first parts of dotted names.
     pub qualifiers: Vec<String>,
+    /// The dotted names, part by part.
+    pub dotted: Vec<Vec<String>>,
     /// The names that the query itself gives to tables and columns.
     pub aliases: Vec<String>,
     /// The tables under a `*`.
@@ -144,7 +146,8 @@ impl VisitorMut for Mentions {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
         match expr {
             Expr::CompoundIdentifier(parts) => {
-                self.qualifiers.extend(parts.first().map(|it| it.value.clone()))
+                self.qualifiers.extend(parts.first().map(|it| it.value.clone()));
+                self.dotted.push(parts.iter().map(|it| it.value.clone()).collect());
             }
             Expr::Lambda(lambda) => self.aliases.extend(lambda.params.iter().map(|it| it.name.value.clone())),
             Expr::CompoundFieldAccess { access_chain, .. } => {

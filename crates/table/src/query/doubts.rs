@@ -47,6 +47,10 @@ pub(super) fn of_named_columns(run: &Run) -> Vec<String> {
                 Doubt::OddValue(value, place) => format!(
                     "{column} is text because of the value {value:?} at {place}; if that means null, pass --null '{value}'"
                 ),
+                Doubt::Amount(value) => format!(
+                    "{column} is text because its values have a unit, as in {value:?}; \
+                     take it off with replace() and CAST"
+                ),
                 Doubt::DayOrMonth => format!(
                     "{column} is text because its dates do not show whether the day or the month comes first; \
                      pass --date-format %d/%m/%Y or --date-format %m/%d/%Y"

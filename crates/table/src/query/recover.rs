@@ -128,7 +128,11 @@ impl Run<'_> {
     }
 
     fn unknown(&self, missing: &Missing) -> Error {
-        let name = missing.qualifier.iter().chain([&missing.name]).cloned().collect::<Vec<_>>().join(".");
+        let is_written = |parts: &&Vec<String>| missing.in_scope.is_none() && parts.contains(&missing.name);
+        let name = match self.mentions.dotted.iter().find(is_written) {
+            Some(parts) => parts.join("."),
+            None => missing.qualifier.iter().chain([&missing.name]).cloned().collect::<Vec<_>>().join("."),
+        };
         if let [first, .., last] = &missing.respellings()[..] {
             return Error::Query(format!("{name} could be {first} or {last}; spell it as the file does"));
         }

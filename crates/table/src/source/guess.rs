@@ -86,7 +86,7 @@ impl Guess {
             guess.layouts.extend(look.layout.clone());
             guess.absorb(look);
         }
-        guess.is_final = finished == inputs.len();
+        guess.is_final = finished == inputs.len() || guess.options.format == Some(Format::Lines);
         if guess.options.sample_all {
             guess.survey(files, u64::MAX, None)?;
         }
@@ -95,6 +95,8 @@ impl Guess {
         if guess.shape.names().next().is_none() {
             guess.shape = std::mem::take(&mut guess.unfilled);
         }
+        // Past the most keys that are noted, a key is found only by looking for it.
+        guess.is_final &= !guess.shape.has_endless_keys();
         guess.watch.check().map(|()| guess)
     }
 

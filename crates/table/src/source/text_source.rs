@@ -55,6 +55,7 @@ impl TextSource {
             .constants(|name| self.guess.has(name), with_filename && !self.guess.has(super::FILENAME))?;
         let mut available = Projection::default();
         available.known = self.guess.shape.names().map(str::to_owned).collect();
+        let with_raw = with_raw || self.options.format == Some(scan::Format::Lines);
         available.raw = (with_raw && !self.guess.has(RAW)).then(|| RAW.to_owned());
         available.columns = self.columns();
         available.columns.retain(|column| !constants.has(column.name()));

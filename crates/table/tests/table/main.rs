@@ -1,3 +1,4 @@
 //! Tests of the table crate, through its public API.
 
 mod output;
+mod session;
