@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Seek};
 use std::sync::Arc;
 
 use chunkmill::flow::BoxError;
-use chunkmill::table::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use chunkmill::table::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use chunkmill::table::arrow::datatypes::SchemaRef;
 use chunkmill::table::arrow::ipc::reader::StreamReader;
 use chunkmill::table::arrow::ipc::writer::StreamWriter;
@@ -16,7 +16,7 @@ use super::rows::{self, Row};
 
 pub struct Input {
     pub columns: Vec<InputColumn>,
-    /// Unknown for a stream.
+    /// Unknown for a stream that has any.
     pub total_rows: Option<u64>,
     batches: Box<dyn Iterator<Item = table::Result<RecordBatch>> + Send>,
 }
@@ -28,7 +28,8 @@ impl Input {
         let first = batches.next().transpose()?;
         let fields = first.iter().flat_map(|batch| batch.schema_ref().fields());
         let columns = fields.map(|field| InputColumn::new(field, false)).collect();
-        Ok(Self { columns, total_rows: None, batches: Box::new(first.map(Ok).into_iter().chain(batches)) })
+        let total_rows = first.iter().all(|batch| batch.num_rows() == 0).then_some(0);
+        Ok(Self { columns, total_rows, batches: Box::new(first.map(Ok).into_iter().chain(batches)) })
     }
 
     /// Runs the whole query to a temporary file. If it `wants_types`, it finds which text columns can have one.
@@ -85,7 +86,9 @@ impl Sink for Spool {
     fn write(&mut self, batch: RecordBatch) -> table::Result<()> {
         self.rows += batch.num_rows() as u64;
         self.columns.iter_mut().zip(batch.columns()).for_each(|(column, values)| column.check(values));
-        let batch = RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compact).collect())?;
+        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        let columns = batch.columns().iter().map(compact).collect();
+        let batch = RecordBatch::try_new_with_options(batch.schema(), columns, &rows)?;
         self.file.iter_mut().try_for_each(|file| file.write(&batch).map_err(failed))
     }
 

@@ -95,7 +95,7 @@ fn call_each(session: &Session, args: &Args) -> Result<Result<(), Failure>, Fail
     let results =
         Results::new(&input.columns, prefix, &args.extract, options.format()).map_err(Failure::Usage)?;
     // An empty file or pipe has no columns to check the templates against.
-    if input.columns.is_empty() && input.total_rows.unwrap_or(0) == 0 {
+    if input.columns.is_empty() && input.total_rows == Some(0) {
         if !args.dry_run {
             Writer::create(args.output.path(), results.schema(), &options)?.finish()?;
         }

@@ -112,6 +112,12 @@ fn rows_of_a_pipe_are_called_as_they_arrive_and_a_closed_output_ends_the_run() {
 }
 
 #[test]
+fn plain_lines_are_a_column_named_raw() {
+    let args = ["each", "-", "--input-format", "lines", "-k", "--format", "lines", "--", "echo", "<{raw}>"];
+    assert_eq!(Folder::new().run_with_stdin(&args, "a b\nc,\"d\n").ok(), "<a b>\n<c,\"d>\n");
+}
+
+#[test]
 fn an_input_without_rows_makes_no_call() {
     let folder = Folder::with([("in.csv", "id\n")]);
     assert_eq!(run(&folder, "in.csv", "", &["false", "{id}"]).ok(), "id,ok,status,output,error,attempts\n");
