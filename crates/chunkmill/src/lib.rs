@@ -35,3 +35,7 @@ pub use chunkmill_table as table;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/flow.md")]
 struct FlowGuide;
+
+#[cfg(all(doctest, feature = "effects"))]
+#[doc = include_str!("../../../docs/each.md")]
+struct EachGuide;
