@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,7 +22,7 @@ from scipy import signal, stats
 RATE, CHUNK, TOLERANCE = 500_000, 10_000, 1e-9
 KERNELS = ["coherence", "cross_power", "cross_phase", "phase_locking", "cross_correlation", "stats"]
 
-Floats = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 
 
 @dataclass

@@ -7,6 +7,7 @@ The cross-spectrum is one batched matrix product, which BLAS runs on every core,
 
 import sys
 import time
+from typing import TypeAlias
 
 import numpy as np
 import scipy.fft
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 RATE, CHUNK, NFFT = 500_000, 10_000, 512
 
-Floats = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 
 
 def analyse(chunk: Floats) -> tuple[Floats, Floats, Floats]:
