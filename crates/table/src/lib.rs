@@ -20,6 +20,7 @@
 
 mod bind;
 mod budget;
+mod columns;
 mod engine;
 mod error;
 mod functions;
@@ -33,6 +34,7 @@ mod statistics;
 pub mod store;
 mod syntax;
 mod watch;
+mod wording;
 
 pub use datafusion::{self, arrow};
 pub use error::{Error, Result};

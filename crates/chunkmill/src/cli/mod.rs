@@ -6,11 +6,13 @@ mod each;
 mod failure;
 mod info;
 mod interrupt;
+mod load;
 mod plot;
 mod progress;
 mod run;
 mod send;
 mod session;
+mod shards;
 mod sql;
 
 use clap::{Parser, Subcommand};
@@ -32,6 +34,7 @@ pub struct Cli {
 enum Command {
     Sql(sql::Args),
     Info(info::Args),
+    Load(load::Args),
     Each(Box<each::Args>),
     Run(run::Args),
     Send(send::Args),
@@ -47,6 +50,7 @@ impl Cli {
         match self.command {
             Command::Sql(args) => sql::run(args),
             Command::Info(args) => info::run(args),
+            Command::Load(args) => load::run(args),
             Command::Each(args) => each::run(*args),
             Command::Run(args) => run::run(args),
             Command::Send(args) => send::run(args),

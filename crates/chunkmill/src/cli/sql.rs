@@ -13,6 +13,7 @@ use super::Failure;
 use super::args::{OutputArgs, ReadArgs, ResourceArgs};
 use super::progress::Bar;
 use super::session::{reading_bar, with_session};
+use super::shards::ShardArgs;
 
 /// Query files with SQL, with no loading step
 ///
@@ -35,6 +36,8 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
+    shards: ShardArgs,
+    #[command(flatten)]
     resources: ResourceArgs,
     #[command(flatten)]
     read: ReadArgs,
@@ -47,20 +50,21 @@ fn parameter(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let sql = args.file.as_deref().map(read_script).transpose()?.or(args.sql).unwrap_or_default();
-    let format = args.output.options()?.format();
+    let is_parquet = !args.shards.are_given() && args.output.options()?.format() == Format::Parquet;
     let bind = |builder: table::SessionBuilder, (name, value)| builder.parameter(name, value);
     with_session(args.parameters.into_iter().fold(args.resources.builder(), bind), &args.read, |session| {
         let queries = session.script(&sql)?;
         if queries.is_empty() {
             return Err(Failure::usage("there is no query to run"));
         }
-        if queries.len() > 1 && (args.output.output.is_some() || format == Format::Parquet) {
+        if queries.len() > 1 && (args.output.output.is_some() || is_parquet) {
             let count = queries.len();
             return Err(Failure::Usage(format!("a file holds one result, and there are {count} queries")));
         }
         let is_plain = args.output.output.is_none() && args.output.format.is_none();
         queries.iter().try_for_each(|query| match query.is_explain() && is_plain {
             true => print_plans(query),
+            false if args.shards.are_given() => args.shards.write(session, query, &args.output),
             false => write(session, query, &args.output),
         })
     })

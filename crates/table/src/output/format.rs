@@ -5,7 +5,7 @@ use std::str::FromStr;
 use super::OutputError;
 
 /// How rows are spelled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Format {
     /// Aligned columns for people to read.
@@ -68,7 +68,7 @@ impl fmt::Display for Format {
 }
 
 /// How the output is compressed. For Parquet this is the codec of its pages, which is otherwise Snappy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Compression {
     /// gzip, as a series of members.

@@ -6,7 +6,7 @@ const DEFAULT_BUFFER_BYTES: usize = 64 << 20;
 const MIN_BUFFER_BYTES: usize = 64 << 10;
 
 /// What a [`Writer`](super::Writer) writes, and what it may spend on it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[must_use]
 pub struct OutputOptions {
     pub(super) format: Format,

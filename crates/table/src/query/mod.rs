@@ -6,6 +6,7 @@
 
 mod attempt;
 mod batches;
+mod compose;
 mod deliver;
 mod doubts;
 mod recover;
@@ -14,7 +15,7 @@ mod sink;
 
 use std::path::Path;
 
-pub(crate) use attempt::Attempt;
+pub(crate) use attempt::{Attempt, Event};
 pub use batches::Batches;
 use datafusion::sql::sqlparser::ast::Statement;
 use run::Run;
@@ -22,7 +23,7 @@ pub use sink::{FileSink, Sink};
 
 use crate::Session;
 use crate::output::{OutputOptions, Written};
-use crate::source::Description;
+use crate::source::{Description, Source};
 use crate::watch::Watch;
 use crate::{Error, Result};
 
@@ -32,12 +33,13 @@ use crate::{Error, Result};
 pub struct Query {
     pub(crate) session: Session,
     statement: Statement,
+    additions: compose::Additions,
     watch: Watch,
 }
 
 impl Query {
     pub(crate) fn new(session: Session, statement: Statement) -> Self {
-        Self { watch: session.0.watch.clone(), session, statement }
+        Self { watch: session.0.watch.clone(), session, statement, additions: Default::default() }
     }
 
     /// Whether this is an `EXPLAIN`, whose rows are a kind of plan and its text.
@@ -68,7 +70,18 @@ impl Query {
         &self,
         work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
-        Run::new(self)?.until_settled(work)
+        self.attempt_after(|_| (), work)
+    }
+
+    /// Like [`attempt`](Self::attempt), once `prepare` has had the chance to improve the first guess.
+    pub(crate) fn attempt_after<T>(
+        &self,
+        prepare: impl FnOnce(&mut [Source]),
+        work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
+    ) -> Result<T, Error> {
+        let mut run = Run::new(self)?;
+        prepare(&mut run.sources);
+        run.until_settled(work)
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {

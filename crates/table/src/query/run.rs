@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use chunkmill_scan::{Selection, same_name};
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -14,6 +15,7 @@ use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::Statement;
 
 use super::attempt::Stage;
+use super::compose::Additions;
 use super::{Attempt, Query, doubts};
 use crate::Error;
 use crate::bind::{self, Mentions, Needs, spelling};
@@ -30,6 +32,7 @@ pub(super) struct Run<'a> {
     pub settings: &'a Settings,
     pub watch: &'a Watch,
     pub statement: Statement,
+    additions: &'a Additions,
     pub mentions: Mentions,
     pub sources: Vec<Source>,
     /// For each source, its columns and what is needed of them, as of the last planning.
@@ -45,8 +48,11 @@ impl<'a> Run<'a> {
     pub fn new(query: &'a Query) -> crate::Result<Self> {
         let (settings, watch) = (&*query.session.0, &query.watch);
         let mut statement = query.statement.clone();
-        let requests = bind::name_tables(&mut statement, &settings.options)?;
-        let mentions = Mentions::of(&mut statement);
+        let additions = &query.additions;
+        let mut requests = bind::name_tables(&mut statement, &settings.options)?;
+        requests.retain(|request| additions.providers.iter().all(|(name, _)| *name != request.table));
+        let mut mentions = Mentions::of(&mut statement);
+        mentions.names.extend_from_slice(&additions.names);
         let state = engine::state(settings.budget, &settings.scratch, Joins::Hashed)?;
         let at = Circumstances { settings, state: &state, watch, rejects: None };
         let sources = requests.into_iter().map(|request| Source::open(request, &mentions, &at));
@@ -57,6 +63,7 @@ impl<'a> Run<'a> {
             settings,
             watch,
             statement,
+            additions,
             mentions,
             sources: sources?,
             schemas,
@@ -136,19 +143,23 @@ impl<'a> Run<'a> {
         for (position, source) in self.sources.iter().enumerate() {
             let table = source.provider(position, self.needs.get(position), &at)?;
             self.schemas.push(table.schema());
-            let catalog = self.state.schema_for_ref(TableReference::bare(source.table.as_str()))?;
-            catalog.deregister_table(&source.table)?;
-            catalog.register_table(source.table.clone(), table)?;
+            self.provide(&source.table, table)?;
         }
-        Ok(())
+        self.additions.providers.iter().try_for_each(|(name, table)| self.provide(name, table.clone()))
+    }
+
+    fn provide(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
+        let catalog = self.state.schema_for_ref(TableReference::bare(name))?;
+        catalog.deregister_table(name)?;
+        catalog.register_table(name.to_owned(), table).map(drop)
     }
 
     fn plan_statement(&self) -> Result<LogicalPlan> {
         let mut statement = self.statement.clone();
         bind::hide_from_stars(&mut statement, &self.sources);
-        self.settings
-            .runtime
-            .block_on(self.state.statement_to_plan(parser::Statement::Statement(statement.into())))
+        let planning = self.state.statement_to_plan(parser::Statement::Statement(statement.into()));
+        let plan = self.settings.runtime.block_on(planning)?;
+        self.additions.last_step.iter().try_fold(plan, |plan, step| step(plan, &self.state))
     }
 
     /// A star wants columns that are yet to be seen only if all that it stands for now is used.

@@ -15,7 +15,7 @@ use percent_encoding::percent_decode_str;
 
 pub(crate) const FILENAME: &str = "filename";
 /// How Hive, Spark and DuckDB name the folder of a null.
-const NULL_FOLDERS: [&str; 3] = ["__HIVE_DEFAULT_PARTITION__", "NULL", ""];
+pub(crate) const NULL_FOLDERS: [&str; 3] = ["__HIVE_DEFAULT_PARTITION__", "NULL", ""];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Files {

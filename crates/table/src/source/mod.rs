@@ -17,11 +17,12 @@ use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 pub use describe::{ColumnDescription, Description, LayoutDescription, type_name};
 pub(crate) use files::Constants;
-pub(crate) use files::FILENAME;
+pub(crate) use files::{FILENAME, NULL_FOLDERS};
 use files::Files;
-pub(crate) use parquet::UnreadFooter;
-use parquet::{Footers, ParquetTable};
+use parquet::Footers;
+pub(crate) use parquet::{ParquetTable, UnreadFooter};
 use tempfile::TempPath;
+pub(crate) use text::{Cut, Cutting, TextTable};
 pub(crate) use text_source::{RAW, TextSource};
 
 use crate::bind::{Mentions, Needs, Request};

@@ -149,6 +149,35 @@ impl ParquetTable {
         self.footers.fields.iter().filter(|field| !self.constants.has(field.name()))
     }
 
+    pub fn read_files(
+        &self,
+        positions: impl IntoIterator<Item = usize>,
+        partitions: usize,
+        projection: Option<&Vec<usize>>,
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut spellings: BTreeMap<Vec<String>, Vec<usize>> = BTreeMap::new();
+        for position in positions {
+            let footer = self.footers.files.get(&position);
+            let names = &footer.ok_or_else(|| DataFusionError::External(Box::new(UnreadFooter)))?.names;
+            let is_respelling = |name: &&String, field: &FieldRef| {
+                same_name(name, field.name()) && self.footers.fields.find(name).is_none()
+            };
+            let spelling = |field: &FieldRef| match names.contains(field.name()) {
+                true => field.name().clone(),
+                false => names.iter().find(|name| is_respelling(name, field)).unwrap_or(field.name()).clone(),
+            };
+            spellings.entry(self.stored_fields().map(spelling).collect()).or_default().push(position);
+        }
+        if spellings.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
+        }
+        let scans = spellings
+            .into_iter()
+            .map(|(names, files)| self.read(names, &files, partitions, projection, limit));
+        UnionExec::try_new(scans.collect::<Result<_>>()?)
+    }
+
     /// Reads files that spell their columns alike. DataFusion would take another spelling for a missing column.
     fn read(
         &self,
@@ -213,26 +242,7 @@ impl TableProvider for ParquetTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut spellings: BTreeMap<Vec<String>, Vec<usize>> = BTreeMap::new();
-        for position in self.constants.matching(session, filters)? {
-            let footer = self.footers.files.get(&position);
-            let names = &footer.ok_or_else(|| DataFusionError::External(Box::new(UnreadFooter)))?.names;
-            let is_respelling = |name: &&String, field: &FieldRef| {
-                same_name(name, field.name()) && self.footers.fields.find(name).is_none()
-            };
-            let spelling = |field: &FieldRef| match names.contains(field.name()) {
-                true => field.name().clone(),
-                false => names.iter().find(|name| is_respelling(name, field)).unwrap_or(field.name()).clone(),
-            };
-            spellings.entry(self.stored_fields().map(spelling).collect()).or_default().push(position);
-        }
-        if spellings.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
-        }
         let partitions = session.config().target_partitions();
-        let scans = spellings
-            .into_iter()
-            .map(|(names, files)| self.read(names, &files, partitions, projection, limit));
-        UnionExec::try_new(scans.collect::<Result<_>>()?)
+        self.read_files(self.constants.matching(session, filters)?, partitions, projection, limit)
     }
 }

@@ -40,7 +40,7 @@ pub(crate) enum Cutting {
     InOrderIfAlone,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct TextTable {
     pub inputs: Arc<[Input]>,
     pub constants: Constants,

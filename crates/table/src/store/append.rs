@@ -1,20 +1,23 @@
 //! Works out what an append has to read: the files that are new, and the parts with a file that changed.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::manifest::{Manifest, Stamp};
+use chunkmill_scan::Input;
+
+use super::manifest::{Manifest, Part, Stamp};
 
 impl Stamp {
-    pub fn of(path: &Path) -> io::Result<Self> {
-        let (path, metadata) = (path.canonicalize()?, path.metadata()?);
-        let modified_ns = match metadata.modified()?.duration_since(UNIX_EPOCH) {
+    /// The stamp of a file that a later run can find again, which a saved pipe is not.
+    pub fn of(input: &Input) -> Option<Self> {
+        let path = input.local_path().filter(|path| path.to_string_lossy() == input.name())?;
+        let modified_ns = match path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH) {
             Ok(since) => since.as_nanos() as i64,
             Err(before) => -(before.duration().as_nanos() as i64),
         };
-        Ok(Self { path: path.display().to_string(), bytes: metadata.len(), modified_ns })
+        // The size is the one that will be read, so that later growth shows as a change.
+        Some(Self { path: path.canonicalize().ok()?.display().to_string(), bytes: input.size()?, modified_ns })
     }
 
     fn content(&self) -> (u64, i64) {
@@ -22,70 +25,60 @@ impl Stamp {
     }
 }
 
-/// How the files of a source differ from those that a store was loaded from.
+/// How the files of a source, known by their positions, differ from those that a store was loaded from.
 #[derive(Debug, Default)]
 pub(super) struct Changes {
-    /// For each part of the store, its files as they are now, and whether it must be rebuilt from them.
-    pub parts: Vec<(Vec<Stamp>, bool)>,
-    pub changed: Vec<Stamp>,
-    pub added: Vec<Stamp>,
+    /// Each part of the store if it stays, or else the files to rebuild it from.
+    pub parts: Vec<Result<Part, Vec<usize>>>,
+    pub changed: Vec<usize>,
+    pub added: Vec<usize>,
 }
 
 /// Compares `listed` with what the store at `location` holds. The error says why it cannot be appended to.
 pub(super) fn compare(manifest: &Manifest, location: &str, listed: &[Stamp]) -> Result<Changes, String> {
-    if !manifest.index.is_empty() {
-        return Err("it is indexed, and new rows would belong between the old ones".to_owned());
-    }
     if manifest.parts.iter().any(|part| part.files.is_empty()) {
         return Err("it was not loaded from files, so it cannot tell which are new".to_owned());
     }
-    let by_path: HashMap<_, _> = listed.iter().map(|file| (file.path.as_str(), file)).collect();
+    let by_path: HashMap<_, _> = listed.iter().map(|file| Path::new(&file.path)).zip(0..).collect();
     let recorded = manifest.parts.iter().flat_map(|part| &part.files);
     let recorded: HashSet<_> = recorded.map(|file| file.path.as_str()).collect();
     let mut unknown = HashMap::<_, Vec<_>>::new();
-    for file in listed.iter().rev().filter(|file| !recorded.contains(file.path.as_str())) {
-        unknown.entry(file.content()).or_default().push(file);
+    for (position, file) in listed.iter().enumerate().rev().filter(|(_, it)| !recorded.contains(it.path.as_str())) {
+        unknown.entry(file.content()).or_default().push(position);
     }
     // Taking a file that has moved for a new one would load its rows a second time.
-    let mut now = |old: &Stamp| {
-        let listed = by_path.get(old.path.as_str()).copied().cloned();
-        listed
-            .or_else(|| Stamp::of(&moved_with_store(&old.path, &manifest.written_at, location)?).ok())
-            .or_else(|| Stamp::of(Path::new(&old.path)).ok())
-            .or_else(|| unknown.get_mut(&old.content())?.pop().cloned())
+    let mut find = |old: &Stamp| -> Option<usize> {
+        let moved = || by_path.get(moved_with_store(&old.path, &manifest.written_at, location)?.as_path());
+        let is_gone = || !Path::new(&old.path).exists();
+        let same_path = by_path.get(Path::new(&old.path)).or_else(moved).copied();
+        same_path.or_else(|| unknown.get_mut(&old.content()).filter(|_| is_gone())?.pop())
     };
 
-    let mut changes = Changes::default();
+    let (mut changes, mut loaded) = (Changes::default(), HashSet::new());
     for part in &manifest.parts {
-        let files: Vec<_> = part.files.iter().map(|old| (old, now(old))).collect();
-        let differing =
-            files.iter().filter_map(|(old, now)| now.clone().filter(|it| it.content() != old.content()));
-        let differing: Vec<_> = differing.collect();
-        let asked_for = differing.iter().find(|file| by_path.contains_key(file.path.as_str()));
-        let gone = files.iter().find(|(_, now)| now.is_none());
-        if let (Some(changed), Some((gone, _))) = (asked_for, gone) {
-            return Err(format!(
-                "{} has changed, and shares a chunk with {}, which is gone",
-                changed.path, gone.path
-            ));
-        }
-        let rebuild = asked_for.is_some();
-        let stamps = files.into_iter().map(|(old, now)| match now {
-            Some(now) if rebuild => now,
-            Some(now) => Stamp { path: now.path, ..*old },
-            None => old.clone(),
+        let files: Vec<_> = part.files.iter().map(|old| (old, find(old))).collect();
+        let stamps = files.iter().map(|&(old, now)| now.map_or(old, |now| &listed[now]));
+        loaded.extend(stamps.clone().map(|file| &file.path));
+        let changed = files.iter().filter_map(|(old, now)| now.filter(|&now| listed[now].content() != old.content()));
+        let changed: Vec<_> = changed.collect();
+        changes.parts.push(match (changed.first(), files.iter().find(|(_, now)| now.is_none())) {
+            (None, _) => Ok(Part { files: stamps.cloned().collect(), chunks: part.chunks.clone() }),
+            (Some(_), None) => Err(files.iter().filter_map(|&(_, now)| now).collect()),
+            (Some(&changed), Some((absent, _))) => {
+                return Err(format!(
+                    "{} has changed, and shares a chunk with {}, which is not among the source's files",
+                    listed[changed].path, absent.path
+                ));
+            }
         });
-        changes.parts.push((stamps.collect(), rebuild));
-        changes.changed.extend(differing.into_iter().filter(|_| rebuild));
+        changes.changed.extend(changed);
     }
-    let loaded: HashSet<_> =
-        changes.parts.iter().flat_map(|(files, _)| files).map(|file| &file.path).collect();
-    changes.added = listed.iter().filter(|file| !loaded.contains(&file.path)).cloned().collect();
+    changes.added = (0..listed.len()).filter(|&position| !loaded.contains(&listed[position].path)).collect();
     Ok(changes)
 }
 
 /// Where `file` would be if it had kept its place relative to a store that has moved.
-fn moved_with_store(file: &str, from: &str, to: &str) -> Option<std::path::PathBuf> {
+fn moved_with_store(file: &str, from: &str, to: &str) -> Option<PathBuf> {
     let mut folders = Path::new(from).ancestors().zip(Path::new(to).ancestors());
     folders.find_map(|(from, to)| Some(to.join(Path::new(file).strip_prefix(from).ok()?)))
 }

@@ -15,6 +15,7 @@ use super::folder::{Folder, NewFile};
 use super::keys::RangeTracker;
 use super::manifest::Chunk;
 use super::transaction::STAGING;
+use crate::output::OutputOptions;
 
 /// What a staged file is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub(super) enum Purpose {
     Chunk { index: Vec<usize> },
     /// To be read once more and removed: quick to write, and not synced.
     Draft,
+    /// To become a file of sharded output.
+    Shard(OutputOptions),
 }
 
 /// A finished file in the staging folder.

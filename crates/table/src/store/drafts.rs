@@ -3,8 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::Result;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result, project_schema};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
@@ -15,8 +19,11 @@ use futures::TryStreamExt;
 use super::chunk_writer::Staged;
 use super::folder::Folder;
 use super::keys::KeyChanges;
-use super::layout::{overlaps, share_of};
+use super::layout::{default_chunks, overlaps, share_of};
 use super::provider::chunk_file;
+use super::staging::Staging;
+use super::write_exec::{Job, file_schema};
+use crate::query::Attempt;
 
 /// How far from a cut the first search for a change of key reaches, and by what factor each next one grows.
 const FIRST_REACH: u64 = 1024;
@@ -25,12 +32,47 @@ const REACH_GROWTH: u64 = 16;
 /// Staged files whose rows, one file after the other, are in order.
 #[derive(Debug)]
 pub(super) struct Drafts {
-    pub folder: Folder,
+    folder: Folder,
     pub schema: SchemaRef,
-    pub files: Vec<Staged>,
+    files: Vec<Staged>,
 }
 
 impl Drafts {
+    pub fn new(staging: &Staging, schema: SchemaRef, files: impl IntoIterator<Item = Vec<Staged>>) -> Self {
+        Self { folder: staging.transaction.folder().clone(), schema, files: files.into_iter().flatten().collect() }
+    }
+
+    /// Sets down the rows of `plans`, which have the columns of the attempt's own.
+    pub fn of(attempt: &Attempt, staging: &Staging, plans: Vec<Arc<dyn ExecutionPlan>>) -> Result<Self> {
+        let schema = file_schema(attempt.plan.schema().as_arrow(), false)?;
+        let jobs = plans.into_iter().map(|plan| (plan, Job::drafts()));
+        Ok(Self::new(staging, schema, staging.run(attempt, jobs.collect())?))
+    }
+
+    /// Like [`of`](Self::of), with a last column of numbers that rise from row to row.
+    pub fn numbered(attempt: &Attempt, staging: &Staging, plans: Vec<Arc<dyn ExecutionPlan>>) -> Result<Self> {
+        let schema = file_schema(attempt.plan.schema().as_arrow(), true)?;
+        let stride = u64::MAX / plans.len().max(1) as u64;
+        let jobs = plans.into_iter().zip(0..).map(|(plan, position)| {
+            let mut job = Job::drafts();
+            job.number_rows_from = Some(position * stride);
+            (plan, job)
+        });
+        Ok(Self::new(staging, schema, staging.run(attempt, jobs.collect())?))
+    }
+
+    /// The jobs that turn the rows into `chunks` chunks, or into as many as suit their size.
+    pub fn chunk_jobs(
+        &self,
+        attempt: &Attempt,
+        chunks: Option<usize>,
+        index: &[usize],
+    ) -> Result<Vec<(Arc<dyn ExecutionPlan>, Job)>> {
+        let chunks = chunks.unwrap_or_else(|| default_chunks(self.bytes(), attempt.settings.budget.threads));
+        let ranges = attempt.settings.runtime.block_on(self.cut(chunks, index, attempt.state.task_ctx()))?;
+        ranges.into_iter().map(|rows| Ok((self.read(rows, None)?, Job::one_chunk(index)))).collect()
+    }
+
     pub fn rows(&self) -> u64 {
         self.files.iter().map(|file| file.chunk.rows).sum()
     }
@@ -51,18 +93,19 @@ impl Drafts {
             let (start, end) = (row_groups[first.0].0, row_groups[last.0].0 + 1);
             group.push(chunk_file(&self.folder, chunk)?.with_range(start as i64, end as i64));
         }
-        let source = ParquetSource::new(self.schema.clone()).with_enable_page_index(false);
-        let scan = FileScanConfigBuilder::new(self.folder.url(), Arc::new(source))
-            .with_file_group(group)
-            .with_preserve_order(true)
-            .with_projection_indices(columns)?;
+        let scan = self.reader().with_file_group(group).with_preserve_order(true).with_projection_indices(columns)?;
         let (scan, count) = (DataSourceExec::from_data_source(scan.build()), rows.end - rows.start);
         Ok(Arc::new(GlobalLimitExec::new(scan, skip.unwrap_or(0), Some(count as usize))))
     }
 
+    fn reader(&self) -> FileScanConfigBuilder {
+        let source = ParquetSource::new(self.schema.clone()).with_enable_page_index(false);
+        FileScanConfigBuilder::new(self.folder.url(), Arc::new(source))
+    }
+
     /// Cuts the rows into `chunks` ranges, or into single rows if there are fewer. A cut moves by less than
     /// half a chunk to fall between two keys of `index`, so that looking a key up reads one chunk.
-    pub async fn cut(
+    async fn cut(
         &self,
         chunks: usize,
         index: &[usize],
@@ -105,6 +148,34 @@ impl Drafts {
             }
             reach = (reach * REACH_GROWTH).min(limit);
         }
+    }
+}
+
+/// The rows in any order.
+#[async_trait]
+impl TableProvider for Drafts {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if self.files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, projection)?)));
+        }
+        let files = self.files.iter().map(|file| chunk_file(&self.folder, &file.chunk));
+        let groups = files.collect::<Result<FileGroup, _>>()?.split_files(session.config().target_partitions());
+        let scan = self.reader().with_file_groups(groups).with_projection_indices(projection.cloned())?;
+        Ok(DataSourceExec::from_data_source(scan.build()))
     }
 }
 

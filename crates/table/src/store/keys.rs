@@ -24,7 +24,7 @@ pub(super) fn can_be_key(data_type: &DataType) -> bool {
     use DataType::*;
     data_type.is_numeric()
         || data_type.is_string()
-        || matches!(data_type, Boolean | Date32 | Date64 | Timestamp(..) | Time32(_) | Time64(_))
+        || matches!(data_type, Null | Boolean | Date32 | Date64 | Timestamp(..) | Time32(_) | Time64(_))
 }
 
 /// Follows one key column through the batches of a chunk.

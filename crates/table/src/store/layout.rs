@@ -6,6 +6,19 @@ use std::ops::Range;
 /// their files can be rebuilt alone when one of the files changes.
 const SLACK: f64 = 0.125;
 
+/// How much of its source a chunk holds by default, and how much at least where threads would otherwise idle.
+pub(super) const CHUNK_BYTES: u64 = 64_000_000;
+const SMALL_CHUNK_BYTES: u64 = 4_000_000;
+
+/// How many chunks `bytes` make, if the user does not say.
+pub(super) fn default_chunks(bytes: u64, threads: usize) -> usize {
+    match bytes.div_ceil(CHUNK_BYTES) as usize {
+        // A last round that some threads sit out takes as long as a full one.
+        full if full > threads => full.next_multiple_of(threads),
+        full => ((bytes / SMALL_CHUNK_BYTES) as usize).clamp(full.max(1), threads),
+    }
+}
+
 /// Consecutive files that together fill a whole number of chunks.
 #[derive(Debug, PartialEq)]
 pub(super) struct Run {

@@ -22,6 +22,9 @@ pub(super) struct Manifest {
     /// Where the store was when it was written, to recognise its sources after both have moved.
     pub written_at: String,
     pub parts: Vec<Part>,
+    /// The kinds of value that the text files held, as the start of an append's guess. No reader needs it.
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub seen: serde_json::Value,
 }
 
 /// Chunks that hold the rows of exactly these files, and so are rebuilt together.
@@ -94,7 +97,8 @@ pub(super) fn parse_chunk_name(name: &str) -> Option<(u64, &str)> {
 
 impl Manifest {
     pub fn new(folder: &Folder, schema: SchemaRef, index: Vec<String>, parts: Vec<Part>) -> Self {
-        Self { format_version: FORMAT_VERSION, schema, index, written_at: folder.absolute(), parts }
+        let (written_at, seen) = (folder.absolute(), serde_json::Value::Null);
+        Self { format_version: FORMAT_VERSION, schema, index, written_at, parts, seen }
     }
 
     pub fn read(folder: &Folder) -> Result<Option<Self>, StoreError> {

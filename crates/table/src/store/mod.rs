@@ -2,20 +2,34 @@
 //!
 //! - `folder` is the only code that touches the place where a store lives.
 //! - `transaction` locks a store, and commits staged chunks by replacing the `manifest`.
-//! - `write_exec` is the plan node that stages chunks, with a `chunk_writer` for each.
+//! - `write_exec` is the plan node that stages files, with a `chunk_writer` or a `shard_writer` for each, and
+//!   `staging` runs many such nodes at once.
+//! - `load` chooses the way from the rows' `origin` to chunks. Files `fill` them directly, after `append` has picked
+//!   the new ones. Other rows are first set down as `drafts`, through `sort` if there is an index.
+//! - `shards` takes the same way to a plain folder of files, which `shard_folder` renames into place.
 //! - `provider` reads a store, skipping chunks by their `keys` and checking each `checksum` on the way.
 
+mod append;
 mod checksum;
 mod chunk_writer;
 mod drafts;
 mod encoding;
 mod error;
+mod fill;
 mod folder;
 mod keys;
 mod layout;
+mod load;
 mod manifest;
+mod options;
+mod origin;
 mod provider;
 mod schema;
+mod shard_folder;
+mod shard_writer;
+mod shards;
+mod sort;
+mod staging;
 mod transaction;
 mod write_exec;
 
@@ -27,7 +41,11 @@ use datafusion::catalog::TableProvider;
 
 pub use error::StoreError;
 use folder::Folder;
+pub use load::Loaded;
+pub(crate) use load::load;
 pub use manifest::Chunk;
+pub use options::{Agg, IfExists, LoadOptions};
+pub use shards::Shards;
 use manifest::Manifest;
 pub use write_exec::{WriteChunks, WriteChunksExec};
 

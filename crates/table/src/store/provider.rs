@@ -5,8 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
-use datafusion::common::{DFSchema, Result, Statistics};
+use datafusion::common::{DFSchema, DataFusionError, Result, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
@@ -20,6 +21,7 @@ use super::checksum::{CheckedFile, CheckedFiles};
 use super::folder::Folder;
 use super::manifest::Chunk;
 use super::{Store, StoreError, keys};
+use crate::watch::Watch;
 
 /// How many chunks are looked for at once.
 const LOOKUPS: usize = 8;
@@ -32,7 +34,31 @@ pub(super) fn chunk_file(folder: &Folder, chunk: &Chunk) -> Result<PartitionedFi
     Ok(file)
 }
 
+/// Checks that the chunks are there and have their sizes.
+pub(super) async fn check_sizes(folder: &Folder, session: &dyn Session, chunks: &[&Chunk]) -> Result<()> {
+    let objects = session.runtime_env().object_store(folder.url())?;
+    let files = chunks.iter().map(|chunk| CheckedFile::new(objects.clone(), folder, chunk));
+    let checks: Vec<_> = files.map(|file| async { file?.check_size().await }).collect();
+    Ok(stream::iter(checks).buffered(LOOKUPS).try_collect::<()>().await?)
+}
+
 impl Store {
+    /// Reads every byte of every chunk, and returns what is wrong with each that is missing or damaged.
+    pub(crate) async fn verify(&self, session: &dyn Session, watch: &Watch) -> Result<Vec<StoreError>> {
+        let objects = session.runtime_env().object_store(self.folder.url())?;
+        let checks = self.chunks().map(|chunk| {
+            let (file, rows) = (CheckedFile::new(objects.clone(), &self.folder, chunk), chunk.rows);
+            SpawnedTask::spawn(async move { file?.check_all(rows).await })
+        });
+        let mut checks = stream::iter(checks).buffered(session.config().target_partitions());
+        let mut faults = Vec::new();
+        while let Some(checked) = checks.next().await {
+            watch.check()?;
+            faults.extend(checked.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?.err());
+        }
+        Ok(faults)
+    }
+
     /// Reads `chunks` in order, as up to `partitions` runs of consecutive chunks.
     pub(super) async fn read(
         &self,
@@ -40,12 +66,9 @@ impl Store {
         chunks: &[&Chunk],
         partitions: usize,
     ) -> Result<FileScanConfigBuilder> {
-        let objects = session.runtime_env().object_store(self.folder.url())?;
         // Up front, so that no row is handed out, and no count taken from the manifest, if a chunk has gone.
-        let files = chunks.iter().map(|chunk| CheckedFile::new(objects.clone(), &self.folder, chunk));
-        let checks: Vec<_> = files.map(|file| async { file?.check_size().await }).collect();
-        stream::iter(checks).buffered(LOOKUPS).try_collect::<()>().await?;
-
+        check_sizes(&self.folder, session, chunks).await?;
+        let objects = session.runtime_env().object_store(self.folder.url())?;
         let mut groups = vec![FileGroup::default(); partitions.min(chunks.len())];
         for (position, chunk) in chunks.iter().enumerate() {
             let group = position * groups.len() / chunks.len();

@@ -42,6 +42,11 @@ impl Transaction {
         &self.folder
     }
 
+    /// Has the folder removed once it is empty, even if an earlier run made it.
+    pub fn disown_folder(&mut self) {
+        self.made_folder = true;
+    }
+
     /// Notes that the staged `chunks` are the result of the work that `key` stands for.
     pub fn write_receipt(&self, key: &str, chunks: &[Chunk]) -> Result<()> {
         self.put(&format!("{STAGING}/{key}{RECEIPT}"), chunks, false)

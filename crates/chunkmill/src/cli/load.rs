@@ -1,0 +1,88 @@
+//! `chunkmill load`
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use chunkmill::table::store::{Agg, Chunk, IfExists, LoadOptions, Loaded, Store};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::Failure;
+use super::args::{ReadArgs, ResourceArgs};
+use super::progress::{counted, say};
+use super::session::{reading_bar, with_session};
+
+/// Past this many, the files that an append added or read again are only counted.
+const MOST_NAMED: usize = 20;
+
+/// Load files into a store: a folder of Parquet chunks that queries read much faster
+///
+/// The store changes in one step or not at all, and a load of files that was killed goes on from its finished
+/// chunks. Files keep the order of their names, and rows their order, unless --index sorts them. That sort spills
+/// to disk within --memory-limit.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  chunkmill load 'sales/*.csv' --output bin --chunks 100 --index store,day")]
+pub struct Args {
+    /// A file, a glob, a folder, a store, - for standard input, or a SELECT
+    source: String,
+    /// The store's folder
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Make exactly this many chunks, of about equal size [default: one for each 64 MB]
+    #[arg(long, value_name = "N")]
+    chunks: Option<usize>,
+    /// Sort the rows by these columns, so that queries on them skip chunks
+    #[arg(long, value_name = "COL,...", value_delimiter = ',')]
+    index: Vec<String>,
+    /// Keep one row for each key of the index, made from its rows in this way
+    #[arg(long, value_name = "HOW", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(Agg::NAMES).try_map(|name| name.parse::<Agg>()))]
+    agg: Option<Agg>,
+    /// Add the files that the store lacks, and read those again that have changed
+    #[arg(long, conflicts_with = "overwrite")]
+    append: bool,
+    /// Replace the store if there is one
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    resources: ResourceArgs,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let mut options = LoadOptions::new().index(&args.index).if_exists(match (args.append, args.overwrite) {
+        (true, _) => IfExists::Append,
+        (_, true) => IfExists::Overwrite,
+        _ => IfExists::Refuse,
+    });
+    options = args.chunks.into_iter().fold(options, LoadOptions::chunks);
+    options = args.agg.into_iter().fold(options, LoadOptions::agg);
+    let loaded = with_session(args.resources.builder(), &args.read, |session| {
+        let _bar = reading_bar(session);
+        Ok(session.load(&args.source, &args.output, &options)?)
+    })?;
+    report(&loaded);
+    say(&format!("{}: {}", args.output.display(), size(&loaded.store)));
+    Ok(())
+}
+
+fn report(loaded: &Loaded) {
+    if loaded.resumed > 0 {
+        say(&format!("resumed from {}", counted(loaded.resumed as u64, "finished chunk")));
+    }
+    for (verb, files) in [("added", &loaded.added), ("rebuilt the chunks of", &loaded.changed)] {
+        files.iter().take(MOST_NAMED).for_each(|file| say(&format!("{verb} {file}")));
+        if files.len() > MOST_NAMED {
+            say(&format!("{verb} {}", counted((files.len() - MOST_NAMED) as u64, "more file")));
+        }
+    }
+    if loaded.is_append && loaded.added.is_empty() && loaded.changed.is_empty() {
+        say("no file is new or has changed");
+    }
+}
+
+/// Such as `360 rows in 3 chunks, 12.5 kB`.
+pub fn size(store: &Store) -> String {
+    let (rows, chunks) = (counted(store.rows(), "row"), counted(store.chunks().count() as u64, "chunk"));
+    format!("{rows} in {chunks}, {}", ByteSize(store.chunks().map(Chunk::bytes).sum()).display().si())
+}
