@@ -27,12 +27,17 @@ mod functions;
 pub mod output;
 mod query;
 mod read;
+#[doc(hidden)]
+pub mod remote;
+mod s3;
 mod session;
 mod source;
 mod spill;
 mod statistics;
 pub mod store;
 mod syntax;
+mod table;
+mod walk;
 mod watch;
 mod wording;
 
@@ -41,4 +46,5 @@ pub use error::{Error, Result};
 pub use query::{Batches, FileSink, Query, Sink};
 pub use session::{Session, SessionBuilder, is_query};
 pub use source::{ColumnDescription, Description, LayoutDescription, type_name};
+pub use table::{Join, Table};
 pub use watch::Progress;

@@ -8,12 +8,13 @@ use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, ExprWithAlias, Ident, Query, Select, SelectItem, Statement, Subscript,
-    TableAlias, TableFactor, VisitMut, VisitorMut, visit_expressions_mut,
+    TableAlias, TableFactor, VisitorMut,
 };
 
 use super::spelling::{names_in_expr, names_in_select};
 use super::tables::{excluded, stars};
 use crate::source::Constants;
+use crate::walk::{rewrite_expressions, walk};
 
 #[derive(Debug, Default)]
 pub(crate) struct Mentions {
@@ -35,7 +36,7 @@ pub(crate) struct Mentions {
 impl Mentions {
     pub fn of(statement: &mut Statement) -> Self {
         let mut mentions = Self::default();
-        _ = statement.visit(&mut mentions);
+        _ = walk(statement, &mut mentions);
         mentions.names.sort();
         mentions.names.dedup();
         mentions
@@ -83,7 +84,7 @@ fn on_constants(
     state: &SessionState,
 ) -> Option<datafusion::logical_expr::Expr> {
     let (mut term, schema) = (term.clone(), constants.0.schema());
-    let respelled = visit_expressions_mut(&mut term, |part| {
+    let respelled = rewrite_expressions(&mut term, |part| {
         let name = match part {
             Expr::Identifier(name) => name,
             Expr::CompoundIdentifier(parts) if parts.len() == 2 => &parts[1],

@@ -7,10 +7,11 @@ use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::common::Span;
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, Statement, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    SelectItemQualifiedWildcardKind, Statement, TableFactor, TableWithJoins, VisitorMut,
 };
 
 use super::tables::excluded;
+use crate::walk::walk;
 
 /// The quote that marks a name as settled by its scope, which knows better than the list of all names.
 const SETTLED: Option<char> = Some('[');
@@ -106,7 +107,7 @@ fn visit_names(statement: &mut Statement, visit: impl FnMut(&mut Ident, bool)) {
         }
     }
 
-    _ = statement.visit(&mut Names(visit));
+    _ = walk(statement, &mut Names(visit));
 }
 
 pub(super) fn names_in_expr(expr: &mut Expr) -> &mut [Ident] {

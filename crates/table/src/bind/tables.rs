@@ -6,18 +6,19 @@ use std::path::Path;
 use chunkmill_scan::{ReadOptions, same_name};
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Ident, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    Statement, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    Statement, TableAlias, TableFactor, TableWithJoins, VisitorMut, WildcardAdditionalOptions,
 };
 
 use super::{Mentions, Request, options, spelling};
 use crate::source::Source;
+use crate::walk::walk;
 use crate::{Error, Result};
 
 /// Replaces each path and `read_*` call with the name of a table, and returns what those names stand for.
 pub(crate) fn name_tables(statement: &mut Statement, defaults: &ReadOptions) -> Result<Vec<Request>> {
     let qualifiers = Mentions::of(statement).qualifiers;
     let mut namer = Namer { defaults, qualifiers, with_names: Vec::new(), requests: Vec::new() };
-    statement.visit(&mut namer).break_value().map_or(Ok(namer.requests), Err)
+    walk(statement, &mut namer).break_value().map_or(Ok(namer.requests), Err)
 }
 
 struct Namer<'a> {
@@ -176,5 +177,5 @@ pub(crate) fn hide_from_stars(statement: &mut Statement, sources: &[Source]) {
         }
     }
 
-    _ = statement.visit(&mut Hider(sources));
+    _ = walk(statement, &mut Hider(sources));
 }
