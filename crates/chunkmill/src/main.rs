@@ -10,8 +10,9 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let command = cli::Cli::parse();
     allow_many_open_files();
+    chunkmill::cluster::Worker::serve_if_spawned(&cli::cluster_options());
+    let command = cli::Cli::parse();
     command.run().map_or_else(cli::Failure::report, |()| ExitCode::SUCCESS)
 }
 

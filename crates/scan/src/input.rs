@@ -17,6 +17,16 @@ pub trait RangeRead: Send + Sync {
     fn size(&self) -> u64;
     /// Reads some of the bytes from `offset` on, and none only at the end.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// The same bytes for one reader that will go through `range` in order, if it pays to fetch ahead for it.
+    fn cursor(&self, _range: Range<u64>) -> Option<Arc<dyn RangeRead>> {
+        None
+    }
+
+    /// A tag that changes whenever the bytes do, if there is one.
+    fn version(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// A named source of bytes. A file is open only while it is being read.
@@ -86,6 +96,14 @@ impl Input {
         }
     }
 
+    /// The [version](RangeRead::version) of bytes kept elsewhere.
+    pub fn version(&self) -> Option<&str> {
+        match &self.origin {
+            Origin::Ranged(bytes) => bytes.version(),
+            _ => None,
+        }
+    }
+
     /// Whether reading can start over.
     pub fn can_rewind(&self) -> bool {
         !matches!(&self.origin, Origin::Pipe(pipe) if !pipe.can_rewind())
@@ -98,7 +116,7 @@ impl Input {
                 let file = File::open(path).map_err(|error| Error::io(&self.name, error))?;
                 Arc::new(OpenFile { file, size: *size })
             }
-            Origin::Ranged(bytes) => bytes.clone(),
+            Origin::Ranged(bytes) => bytes.cursor(range.clone()).unwrap_or_else(|| bytes.clone()),
             Origin::Pipe(pipe) => pipe.clone(),
         };
         Ok(Stored { range: range.start..range.end.min(bytes.size()), bytes, progress })

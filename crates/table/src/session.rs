@@ -8,11 +8,14 @@ use std::time::Duration;
 
 use chunkmill_scan::limits::DEFAULT_MAX_RECORD_BYTES;
 use chunkmill_scan::{Input, ReadOptions, Reject};
+use datafusion::execution::SessionState;
 use tokio::runtime::{Handle, Runtime};
 
 use crate::budget::Budget;
+use crate::engine::{self, Joins};
 use crate::output::OutputOptions;
 use crate::read::Relay;
+use crate::remote::Remote;
 use crate::source::Description;
 use crate::spill::Scratch;
 use crate::watch::{Listener, Progress, Watch};
@@ -20,6 +23,11 @@ use crate::{Error, Query, Result, syntax};
 
 /// Expressions and nested values are evaluated by recursion.
 pub(crate) const STACK_BYTES: usize = 32 << 20;
+
+/// Runs `work` on the caller's thread, whose own stack may be too small for a deep query.
+pub(crate) fn on_deep_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+}
 
 type RejectHandler = Box<dyn Fn(Reject) -> Result<()> + Send + Sync>;
 
@@ -37,6 +45,7 @@ pub(crate) struct Settings {
     pub watch: Watch,
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
+    pub remote: Option<Arc<dyn Remote>>,
     parameters: Vec<(String, String)>,
     stdin: OnceLock<Input>,
     threads: Option<Runtime>,
@@ -54,6 +63,7 @@ pub struct SessionBuilder {
     parameters: Vec<(String, String)>,
     on_note: Option<Listener>,
     on_reject: Option<RejectHandler>,
+    remote: Option<Arc<dyn Remote>>,
 }
 
 impl SessionBuilder {
@@ -99,8 +109,16 @@ impl SessionBuilder {
         Self { on_reject: Some(Box::new(handler)), ..self }
     }
 
+    #[doc(hidden)]
+    pub fn remote(self, remote: Arc<dyn Remote>) -> Self {
+        Self { remote: Some(remote), ..self }
+    }
+
     /// Checks the settings and starts the threads.
     pub fn build(mut self) -> Result<Session> {
+        if self.remote.is_some() && self.on_reject.is_some() {
+            return Err(Error::Usage("--rejects does not work with --cluster".into()));
+        }
         let budget = Budget::new(self.threads, self.memory_limit)?;
         if self.options.max_record_bytes == DEFAULT_MAX_RECORD_BYTES {
             self.options.max_record_bytes = budget.max_record_bytes();
@@ -124,6 +142,7 @@ impl SessionBuilder {
             watch: Watch::new(self.on_note),
             on_reject: self.on_reject,
             runtime: threads.handle().clone(),
+            remote: self.remote,
             parameters: self.parameters,
             stdin: OnceLock::new(),
             threads: Some(threads),
@@ -152,7 +171,7 @@ impl Session {
 
     /// The queries of a script, in order.
     pub fn script(&self, sql: &str) -> Result<Vec<Query>> {
-        let statements = syntax::parse(sql, &self.0.parameters)?;
+        let statements = on_deep_stack(|| syntax::parse(sql, &self.0.parameters))?;
         Ok(statements.into_iter().map(|statement| Query::new(self.clone(), statement)).collect())
     }
 
@@ -203,7 +222,17 @@ impl Settings {
         if is_relative { self.base_dir.join(path).to_string_lossy().into_owned() } else { path.to_owned() }
     }
 
+    /// A planner for this session's threads, or for its cluster.
+    pub fn planner(&self, joins: Joins) -> Result<SessionState> {
+        let mut state = engine::state(self.budget, &self.scratch, joins)?;
+        self.remote.iter().for_each(|remote| remote.configure(state.config_mut().options_mut()));
+        Ok(state)
+    }
+
     pub fn stdin(&self) -> Result<Input> {
+        if self.remote.is_some() {
+            return Err(Error::Usage("workers cannot read standard input; with --cluster, name a file".into()));
+        }
         if std::io::stdin().is_terminal() {
             return Err(Error::Usage("'-' reads standard input; pipe data in, or name a file".into()));
         }

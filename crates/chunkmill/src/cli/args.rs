@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use chunkmill::cluster;
 use chunkmill::scan::{self, ReadOptions, ValueType};
 use chunkmill::table::output::{Format, OutputOptions};
 use chunkmill::table::{Session, SessionBuilder};
@@ -149,6 +150,13 @@ impl ResourceArgs {
             builder = builder.tmp_dir(folder);
         }
         builder
+    }
+
+    /// The same limits for a worker.
+    pub fn for_cluster(&self, options: cluster::Options) -> cluster::Options {
+        let options = self.threads.into_iter().fold(options, cluster::Options::threads);
+        let options = self.tmp_dir.iter().fold(options, cluster::Options::tmp_dir);
+        self.memory_limit.iter().map(ByteSize::as_u64).fold(options, cluster::Options::memory_limit)
     }
 }
 

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use chunkmill::cluster::{Cluster, Options};
 use chunkmill::flow::{Pool, PoolBuilder};
-use chunkmill::tasks::{self, Analysis, Config, Mode, Monitor, Registry, Report, Source};
+use chunkmill::tasks::{self, Analysis, Config, Mode, Monitor, Registry, Report, Source, SplitAnalysis};
 
+use super::cluster::{self, ClusterArgs};
 use super::progress::{self, Bar, counted, say};
-use super::{Failure, interrupt};
+use super::{Failure, interrupt, run_split};
 
 /// A kernel that fails on every chunk of an endless stream must not fill the log.
 const MAX_PRINTED_FAILURES: usize = 100;
@@ -36,11 +38,16 @@ pub struct Args {
     /// Run this many jobs at once [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
     static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
     let mode = if args.resume { Mode::Resume } else { Mode::Fresh };
+    if let Some(address) = &args.cluster.cluster {
+        return run_on_cluster(&args, address, mode);
+    }
     let monitor = printing_monitor();
     let running = monitor.clone();
     // The wait for a sender cannot be broken off, and there is nothing to drain yet.
@@ -60,6 +67,18 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let outcome = analysis.run(source, &pool, &monitor);
     drop(bar);
     conclude(outcome, &format!("{:.1} s, {}", started.elapsed().as_secs_f64(), speed(&monitor, started)))
+}
+
+fn run_on_cluster(args: &Args, address: &str, mode: Mode) -> Result<(), Failure> {
+    let config = Config::load(&args.config)?;
+    let setup = run_split::Setup::new(&config, mode)?;
+    let analysis = SplitAnalysis::new(config, &Registry::new(), mode)?;
+    let options = args.threads.into_iter().map(usize::from).fold(cluster::options(), Options::threads);
+    let (cluster, started) = (Cluster::connect(address, &options)?, Instant::now());
+    let report = run_split::deal_out(&cluster, &setup, analysis.begin()?)?;
+    drop(cluster);
+    report.failures.iter().take(MAX_PRINTED_FAILURES).for_each(|failure| say(&format!("failed: {failure}")));
+    conclude(analysis.finish(report), &format!("{:.1} s", started.elapsed().as_secs_f64()))
 }
 
 pub fn note_ignored_columns(source: &dyn Source) {

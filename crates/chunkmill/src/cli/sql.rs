@@ -11,8 +11,9 @@ use chunkmill::table::{self, FileSink, Query, Session, Sink};
 
 use super::Failure;
 use super::args::{OutputArgs, ReadArgs, ResourceArgs};
+use super::cluster::ClusterArgs;
 use super::progress::Bar;
-use super::session::{reading_bar, with_session};
+use super::session::reading_bar;
 use super::shards::ShardArgs;
 
 /// Query files with SQL, with no loading step
@@ -40,6 +41,8 @@ pub struct Args {
     #[command(flatten)]
     resources: ResourceArgs,
     #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
     read: ReadArgs,
 }
 
@@ -52,7 +55,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let sql = args.file.as_deref().map(read_script).transpose()?.or(args.sql).unwrap_or_default();
     let is_parquet = !args.shards.are_given() && args.output.options()?.format() == Format::Parquet;
     let bind = |builder: table::SessionBuilder, (name, value)| builder.parameter(name, value);
-    with_session(args.parameters.into_iter().fold(args.resources.builder(), bind), &args.read, |session| {
+    let builder = args.parameters.into_iter().fold(args.resources.builder(), bind);
+    args.cluster.with_session(builder, &args.resources, &args.read, |session| {
         let queries = session.script(&sql)?;
         if queries.is_empty() {
             return Err(Failure::usage("there is no query to run"));

@@ -15,6 +15,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::remote::Reporter;
 use crate::session::Settings;
 use crate::source::Source;
 use crate::watch::Watch;
@@ -53,9 +54,14 @@ impl Attempt<'_> {
         self.stage.set(self.stage.get().max(Stage::Running));
         let (schema, context) = (plan.schema(), self.state.task_ctx());
         let ((sender, messages), room) = (channel(), Arc::new(Semaphore::new(BATCHES_AHEAD)));
+        let (remote, reporter) = (self.settings.remote.clone(), Reporter(self.watch.clone()));
         let _entered = self.settings.runtime.enter();
         let task = SpawnedTask::spawn(async move {
             let run = async {
+                let plan = match remote {
+                    Some(remote) => remote.distribute(plan, &context, reporter)?,
+                    None => plan,
+                };
                 let mut stream = execute_stream(plan, context)?;
                 while let Some(batch) = stream.try_next().await? {
                     if batch.num_rows() > 0

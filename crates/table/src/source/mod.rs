@@ -30,7 +30,7 @@ use crate::read::{Rejects, sniff};
 use crate::session::Settings;
 use crate::store::Store;
 use crate::watch::Watch;
-use crate::{Error, Result};
+use crate::{Error, Result, s3};
 
 /// One path of a query, with its reader options. All uses of it share one guess.
 #[derive(Debug)]
@@ -73,7 +73,11 @@ impl Source {
         options.check()?;
         let mut inputs = Vec::new();
         for path in &paths {
-            inputs.extend(if path == "-" { vec![at.settings.stdin()?] } else { scan::list(path)? });
+            inputs.extend(match s3::Location::of(path) {
+                Some(location) => s3::list(path, location)?,
+                None if path == "-" => vec![at.settings.stdin()?],
+                None => scan::list(path)?,
+            });
         }
         let mut files = Files::new(inputs, reads_folders, &options);
         files.likely = mentions.likely_files(&files.constants(|_| false, true)?, at.state);

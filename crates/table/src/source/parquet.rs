@@ -28,7 +28,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as ObjectPath;
 
 use super::files::{Constants, Files};
-use crate::Error;
+use crate::{Error, s3};
 
 /// How many footers are read at once.
 const LOOKUPS: usize = 16;
@@ -43,6 +43,7 @@ pub(crate) struct Footers {
 
 #[derive(Debug)]
 struct Footer {
+    storage: ObjectStoreUrl,
     file: PartitionedFile,
     names: Arc<[String]>,
     rows: usize,
@@ -86,17 +87,21 @@ impl Footers {
 }
 
 async fn read_footer(input: &Input, session: &dyn Session) -> Result<(Schema, Footer)> {
-    let path = input.local_path().ok_or_else(|| plan_datafusion_err!("it is not a file"))?;
+    let (storage, path) = match (input.local_path(), s3::Location::of(input.name())) {
+        (Some(path), _) => (ObjectStoreUrl::local_filesystem(), ObjectPath::from_filesystem_path(path)?),
+        (None, Some(object)) => (object.url()?, object.path()?),
+        (None, None) => return Err(plan_datafusion_err!("it is not a file")),
+    };
     let mut file = PartitionedFile::new("", input.size().unwrap_or(0));
-    file.object_meta.location = ObjectPath::from_filesystem_path(path)?;
-    let objects = session.runtime_env().object_store(ObjectStoreUrl::local_filesystem())?;
+    file.object_meta.location = path;
+    let objects = session.runtime_env().object_store(&storage)?;
     let metadata = DFParquetMetadata::new(&*objects, &file.object_meta).fetch_metadata().await?;
     let about = metadata.file_metadata();
     let schema =
         transform_schema_to_view(&parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata())?);
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();
     let bytes = metadata.row_groups().iter().map(|group| group.total_byte_size() as usize).sum();
-    Ok((schema, Footer { file, names, rows: about.num_rows() as usize, bytes }))
+    Ok((schema, Footer { storage, file, names, rows: about.num_rows() as usize, bytes }))
 }
 
 type Clash = (String, DataType, DataType);
@@ -156,10 +161,11 @@ impl ParquetTable {
         projection: Option<&Vec<usize>>,
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut spellings: BTreeMap<Vec<String>, Vec<usize>> = BTreeMap::new();
+        let mut spellings: BTreeMap<(ObjectStoreUrl, Vec<String>), Vec<usize>> = BTreeMap::new();
         for position in positions {
             let footer = self.footers.files.get(&position);
-            let names = &footer.ok_or_else(|| DataFusionError::External(Box::new(UnreadFooter)))?.names;
+            let Footer { storage, names, .. } =
+                footer.ok_or_else(|| DataFusionError::External(Box::new(UnreadFooter)))?;
             let is_respelling = |name: &&String, field: &FieldRef| {
                 same_name(name, field.name()) && self.footers.fields.find(name).is_none()
             };
@@ -167,7 +173,8 @@ impl ParquetTable {
                 true => field.name().clone(),
                 false => names.iter().find(|name| is_respelling(name, field)).unwrap_or(field.name()).clone(),
             };
-            spellings.entry(self.stored_fields().map(spelling).collect()).or_default().push(position);
+            let spelled = self.stored_fields().map(spelling).collect();
+            spellings.entry((storage.clone(), spelled)).or_default().push(position);
         }
         if spellings.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
@@ -181,7 +188,7 @@ impl ParquetTable {
     /// Reads files that spell their columns alike. DataFusion would take another spelling for a missing column.
     fn read(
         &self,
-        spelled: Vec<String>,
+        (storage, spelled): (ObjectStoreUrl, Vec<String>),
         files: &[usize],
         partitions: usize,
         projection: Option<&Vec<usize>>,
@@ -201,7 +208,7 @@ impl ParquetTable {
         };
         let groups = footers.zip(files).map(file).collect::<Result<FileGroup>>()?.split_files(partitions);
         let scan = FileScanConfigBuilder::new(
-            ObjectStoreUrl::local_filesystem(),
+            storage,
             Arc::new(ParquetSource::new(schema)),
         )
         .with_file_groups(groups)

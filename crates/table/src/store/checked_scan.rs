@@ -15,13 +15,19 @@ const MARK: &str = "chunkmill.checked";
 pub(super) fn checked(source: ParquetSource, objects: Arc<dyn ObjectStore>) -> ParquetSource {
     let mut options = source.table_parquet_options().clone();
     options.key_value_metadata.insert(MARK.into(), Some("true".into()));
-    source.with_table_parquet_options(options).with_parquet_file_reader_factory(Arc::new(CheckedFiles(objects)))
+    source
+        .with_table_parquet_options(options)
+        .with_parquet_file_reader_factory(Arc::new(CheckedFiles(objects)))
 }
 
 /// The source of a scan that has just been decoded, if it was [`checked`] before.
-pub(crate) fn checked_again(scan: &FileScanConfig, context: &TaskContext) -> Result<Option<Arc<dyn FileSource>>> {
+pub(crate) fn checked_again(
+    scan: &FileScanConfig,
+    context: &TaskContext,
+) -> Result<Option<Arc<dyn FileSource>>> {
     let source = scan.file_source.downcast_ref::<ParquetSource>();
-    let Some(source) = source.filter(|it| it.table_parquet_options().key_value_metadata.contains_key(MARK)) else {
+    let Some(source) = source.filter(|it| it.table_parquet_options().key_value_metadata.contains_key(MARK))
+    else {
         return Ok(None);
     };
     Ok(Some(Arc::new(checked(source.clone(), context.runtime_env().object_store(&scan.object_store_url)?))))

@@ -1,64 +1,106 @@
-//! The place where a store lives. Every byte of a store is read or written through this file.
+//! The place where a store lives. Every byte of a store is read or written through this file, on a `disk` or in a
+//! `bucket`.
 
-use std::fmt;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::fmt::{self, Debug};
+use std::io::{self, Write};
+use std::path::Path;
 
 use datafusion::execution::object_store::ObjectStoreUrl;
 use object_store::path::Path as ObjectPath;
 use serde::{Deserialize, Serialize};
-use tempfile::TempPath;
 
 use super::StoreError;
+use super::bucket::Bucket;
+use super::disk::Disk;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
 /// A folder, whose files are named relative to it with `/` between the parts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Folder {
-    path: PathBuf,
+    kind: Kind,
     /// As the user wrote it, for messages.
     shown: String,
 }
 
-/// A file being written under a name of its own. Dropping it removes it.
-pub(crate) struct NewFile {
-    file: File,
-    path: TempPath,
-    name: String,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Kind {
+    Disk(Disk),
+    Bucket(Bucket),
+}
+
+/// What [`Folder`]'s methods of the same names need done.
+pub(super) trait Place {
+    fn absolute(&self) -> String;
+    fn url(&self) -> ObjectStoreUrl;
+    fn object(&self, name: &str) -> io::Result<ObjectPath>;
+    fn holds(&self, name: &str) -> bool;
+    fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>>;
+    fn list(&self, subfolder: &str) -> io::Result<Vec<String>>;
+    fn new_file(&self, name: &str) -> io::Result<Box<dyn Unfinished>>;
+    fn rename(&self, moves: &[(String, String)]) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn remove_if_empty(&self, subfolder: &str);
+    /// Gives nothing if another process has the lock.
+    fn lock(&self, name: &str, guarded: &str) -> io::Result<Option<Box<dyn Lock>>>;
+}
+
+/// The bytes of a [`NewFile`].
+pub(super) trait Unfinished: Write + Send + Sync {
+    fn sync(&self) -> io::Result<()>;
+    fn keep(self: Box<Self>) -> io::Result<()>;
 }
 
 /// Keeps other writers out until it is dropped or the process dies.
-#[derive(Debug)]
-pub(super) struct Lock {
-    _file: File,
+pub(super) trait Lock: Debug + Send + Sync {
+    /// Fails if another writer has taken this one for dead.
+    fn confirm(&self) -> io::Result<()>;
+
+    /// Puts the file `staged` in the place of the one that is guarded, in one step. That and the renames before it
+    /// survive a power cut.
+    fn commit(&self, staged: &str) -> io::Result<()>;
 }
 
-/// Turns "there is no such file" into `None`.
-fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        other => other.map(Some),
-    }
+/// A file being written under a name of its own. Dropping it removes it.
+pub(crate) struct NewFile {
+    bytes: Box<dyn Unfinished>,
+    name: String,
 }
 
 impl Folder {
-    pub fn new(path: &Path) -> Result<Self> {
-        let shown = path.display().to_string();
-        let path = found(path.canonicalize()).transpose().unwrap_or_else(|| std::path::absolute(path));
-        Ok(Self { path: path.map_err(StoreError::io(&shown))?, shown })
+    /// The folder at `path`, unless that is sure to be something else.
+    pub fn find(path: &Path) -> Result<Option<Self>> {
+        let may_be_folder =
+            Bucket::at(path).and_then(|it| it.map_or(Ok(path.is_dir()), |it| it.may_be_folder()));
+        may_be_folder.map_err(StoreError::io(path.display()))?.then(|| Self::new(path)).transpose()
     }
 
-    /// Like [`new`](Self::new), but makes the folder if there is none, and tells whether it did.
+    /// Makes the folder if there is none, and tells whether it did.
     pub fn create(path: &Path) -> Result<(Self, bool)> {
-        let is_new = !path.exists();
-        fs::create_dir_all(path).map_err(StoreError::io(path.display()))?;
+        let is_new = match Bucket::at(path) {
+            Ok(None) => Disk::create(path),
+            bucket => bucket.map(|_| false),
+        };
+        let is_new = is_new.map_err(StoreError::io(path.display()))?;
         Ok((Self::new(path)?, is_new))
     }
 
+    fn new(path: &Path) -> Result<Self> {
+        let shown = path.display().to_string();
+        let on_disk = || Disk::at(path).map(Kind::Disk);
+        let kind = Bucket::at(path).and_then(|it| it.map_or_else(on_disk, |it| Ok(Kind::Bucket(it))));
+        Ok(Self { kind: kind.map_err(StoreError::io(&shown))?, shown })
+    }
+
+    fn place(&self) -> &dyn Place {
+        match &self.kind {
+            Kind::Disk(disk) => disk,
+            Kind::Bucket(bucket) => bucket,
+        }
+    }
+
     pub fn absolute(&self) -> String {
-        self.path.display().to_string()
+        self.place().absolute()
     }
 
     /// The file `name`, for messages.
@@ -68,80 +110,62 @@ impl Folder {
 
     /// The object store through which queries read the files.
     pub fn url(&self) -> ObjectStoreUrl {
-        ObjectStoreUrl::local_filesystem()
+        self.place().url()
     }
 
     pub fn object(&self, name: &str) -> Result<ObjectPath> {
-        let path = ObjectPath::from_absolute_path(self.path.join(name));
-        self.named(name, path.map_err(io::Error::other))
+        self.named(name, self.place().object(name))
     }
 
-    fn named<T>(&self, name: &str, result: io::Result<T>) -> Result<T> {
+    pub(super) fn named<T>(&self, name: &str, result: io::Result<T>) -> Result<T> {
         result.map_err(StoreError::io(self.describe(name)))
     }
 
     pub fn holds(&self, name: &str) -> bool {
-        self.path.join(name).exists()
+        self.place().holds(name)
     }
 
     pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.named(name, found(fs::read(self.path.join(name))))
+        self.named(name, self.place().read(name))
     }
 
     /// The names in `subfolder` (`""` for the folder itself); none if it does not exist.
     pub fn list(&self, subfolder: &str) -> Result<Vec<String>> {
-        let entries = self.named(subfolder, found(fs::read_dir(self.path.join(subfolder))))?;
-        let names = entries.into_iter().flatten().map(|entry| Ok(entry?.file_name().display().to_string()));
-        self.named(subfolder, names.collect())
+        self.named(subfolder, self.place().list(subfolder))
     }
 
     /// Starts a file in `subfolder`, with a random name that ends in `suffix`.
     pub fn new_file(&self, subfolder: &str, suffix: &str) -> Result<NewFile> {
-        let folder = self.path.join(subfolder);
-        // Opening it ourselves gives it the usual permissions rather than a temporary file's.
-        let mut names = tempfile::Builder::new();
-        names.prefix("").rand_bytes(16).suffix(suffix);
-        let made =
-            fs::create_dir_all(&folder).and_then(|()| names.make_in(folder, |it| File::create_new(it)));
-        let (file, path) = self.named(subfolder, made)?.into_parts();
-        let name = format!("{subfolder}/{}", path.file_name().unwrap_or_default().display());
-        Ok(NewFile { file, path, name })
+        let name = format!("{subfolder}/{}{suffix}", self.named(subfolder, random_name())?);
+        Ok(NewFile { bytes: self.named(subfolder, self.place().new_file(&name))?, name })
     }
 
-    /// Moves a file in one step, replacing any that has the new name.
-    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
-        self.named(to, fs::rename(self.path.join(from), self.path.join(to)))
-    }
-
-    /// Makes the renames so far survive a power cut.
-    pub fn sync(&self) -> Result<()> {
-        // Windows cannot open a folder, and journals its renames.
-        if cfg!(unix) {
-            self.named("", File::open(&self.path).and_then(|folder| folder.sync_all()))?;
-        }
-        Ok(())
+    /// Gives each file its new name, replacing any that has it. None is ever seen in part.
+    pub fn rename(&self, moves: &[(String, String)]) -> Result<()> {
+        self.named("", self.place().rename(moves))
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
-        self.named(name, found(fs::remove_file(self.path.join(name)))).map(drop)
+        self.named(name, self.place().remove(name))
     }
 
     /// Removes `subfolder` (`""` for the folder itself) if it is empty.
     pub fn remove_if_empty(&self, subfolder: &str) {
-        // Failing is how a folder that holds something is kept.
-        let _ = fs::remove_dir(self.path.join(subfolder));
+        self.place().remove_if_empty(subfolder);
     }
 
-    /// Locks the file `name`, making it if need be.
-    pub(super) fn lock(&self, name: &str) -> Result<Lock> {
-        let file = self.named(name, File::options().create(true).append(true).open(self.path.join(name)))?;
-        match file.try_lock() {
-            // A writer that gives up on a new store removes the file that it had locked.
-            Ok(()) if self.holds(name) => Ok(Lock { _file: file }),
-            Ok(()) | Err(TryLockError::WouldBlock) => Err(StoreError::Locked { store: self.to_string() }),
-            Err(TryLockError::Error(cause)) => self.named(name, Err(cause)),
-        }
+    /// Locks the file `name`, making it if need be, for the right to replace the file `guarded`.
+    pub(super) fn lock(&self, name: &str, guarded: &str) -> Result<Box<dyn Lock>> {
+        let lock = self.named(name, self.place().lock(name, guarded))?;
+        lock.ok_or_else(|| StoreError::Locked { store: self.to_string() })
     }
+}
+
+/// Unlike any other that any machine makes.
+pub(super) fn random_name() -> io::Result<String> {
+    let mut bytes = [0; 12];
+    getrandom::fill(&mut bytes).map_err(|cause| io::Error::other(cause.to_string()))?;
+    Ok(hex::encode(bytes))
 }
 
 impl fmt::Display for Folder {
@@ -151,24 +175,24 @@ impl fmt::Display for Folder {
 }
 
 impl NewFile {
-    /// Waits until the bytes would survive a power cut.
+    /// Makes sure that the bytes will survive a power cut, once the file is kept.
     pub fn sync(&self) -> io::Result<()> {
-        self.file.sync_all()
+        self.bytes.sync()
     }
 
     /// Keeps the file, and returns its name in the folder.
     pub fn keep(self) -> io::Result<String> {
-        self.path.keep()?;
+        self.bytes.keep()?;
         Ok(self.name)
     }
 }
 
 impl Write for NewFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
+        self.bytes.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.bytes.flush()
     }
 }

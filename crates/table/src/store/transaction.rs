@@ -22,7 +22,7 @@ const RECEIPT: &str = ".receipt";
 pub(super) struct Transaction {
     folder: Folder,
     made_folder: bool,
-    _lock: Lock,
+    lock: Box<dyn Lock>,
 }
 
 impl Transaction {
@@ -32,7 +32,7 @@ impl Transaction {
         if !is_ours && !folder.list("")?.is_empty() {
             return Err(StoreError::Occupied { store: folder.to_string() });
         }
-        let transaction = Self { _lock: folder.lock(LOCK)?, folder, made_folder };
+        let transaction = Self { lock: folder.lock(LOCK, MANIFEST)?, folder, made_folder };
         // A killed run's leftovers may be what filled the disk.
         transaction.clear_staging_except_finished()?;
         Ok(transaction)
@@ -72,12 +72,8 @@ impl Transaction {
         // Written first, so that a full disk stops us before any new chunk is in sight.
         let staged_manifest = format!("{STAGING}/{MANIFEST}");
         self.put(&staged_manifest, &manifest, true)?;
-        for (staged, name) in moves {
-            self.folder.rename(&staged, &name)?;
-        }
-        self.folder.sync()?;
-        self.folder.rename(&staged_manifest, MANIFEST)?;
-        self.folder.sync()?;
+        self.folder.rename(&moves)?;
+        self.folder.named(MANIFEST, self.lock.commit(&staged_manifest))?;
         self.remove_chunks_outside(&manifest)?;
         self.clear_staging(&HashSet::new())?;
         Ok(manifest)
@@ -92,7 +88,7 @@ impl Transaction {
             }
             file.keep()
         })();
-        self.folder.rename(&written.map_err(StoreError::io(self.folder.describe(name)))?, name)
+        self.folder.rename(&[(self.folder.named(name, written)?, name.to_owned())])
     }
 
     fn remove_chunks_outside(&self, manifest: &Manifest) -> Result<()> {
@@ -122,6 +118,7 @@ impl Transaction {
     }
 
     fn tidy(&self) -> Result<()> {
+        self.folder.named(LOCK, self.lock.confirm())?;
         self.clear_staging_except_finished()?;
         if let Some(manifest) = Manifest::read(&self.folder)? {
             self.remove_chunks_outside(&manifest)?;

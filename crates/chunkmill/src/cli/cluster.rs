@@ -1,0 +1,45 @@
+//! `--cluster`, and what the commands of a cluster share.
+
+use chunkmill::cluster::{self, Cluster, Options};
+use chunkmill::table::{Session, SessionBuilder};
+
+use super::Failure;
+use super::args::{ReadArgs, ResourceArgs};
+use super::progress::say;
+use super::session::with_session;
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Resources")]
+pub struct ClusterArgs {
+    /// Work on the cluster whose scheduler is at HOST:PORT, or with local:N on N processes started for the purpose
+    #[arg(long, value_name = "ADDRESS")]
+    pub cluster: Option<String>,
+}
+
+impl ClusterArgs {
+    /// Runs `work` in a session that is on the cluster, if there is one.
+    pub fn with_session<T>(
+        &self,
+        builder: SessionBuilder,
+        resources: &ResourceArgs,
+        read: &ReadArgs,
+        work: impl FnOnce(&Session) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let Some(address) = &self.cluster else { return with_session(builder, read, work) };
+        // A wrong limit is found here once, and not by each worker of `local:N`.
+        resources.builder().build()?;
+        let cluster = Cluster::connect(address, &resources.for_cluster(options()))?;
+        with_session(cluster.attach(builder), read, work)
+    }
+}
+
+/// The settings of every process of a cluster, with all that a worker can be asked to do.
+pub fn options() -> Options {
+    Options::new().loader(super::run_split::CHUNKS).on_note(say)
+}
+
+impl From<cluster::Error> for Failure {
+    fn from(error: cluster::Error) -> Self {
+        chunkmill::table::Error::from(error).into()
+    }
+}

@@ -1,0 +1,101 @@
+//! The functions and the memory limit of a process that runs parts of plans made elsewhere.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::physical_plan::{FileScanConfigBuilder, FileSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::scan::file_scan;
+use crate::budget::Budget;
+use crate::engine::{self, Joins};
+use crate::read::{Reading, TextScan};
+use crate::spill::Scratch;
+use crate::store;
+use crate::watch::Watch;
+
+/// Runs a task on each of its threads, within one memory limit.
+pub struct Engine {
+    budget: Budget,
+    scratch: Scratch,
+    state: SessionState,
+}
+
+impl Engine {
+    /// What is not given is an equal share among `sharers` of what the machine has.
+    pub fn new(
+        threads: Option<usize>,
+        memory_limit: Option<u64>,
+        tmp_dir: PathBuf,
+        sharers: usize,
+    ) -> crate::Result<Self> {
+        let mut budget = Budget::new(threads, memory_limit)?;
+        if threads.is_none() {
+            budget.threads = budget.threads.div_ceil(sharers);
+        }
+        if memory_limit.is_none() {
+            budget.pool_bytes /= sharers;
+        }
+        let scratch = Scratch(tmp_dir);
+        Ok(Self { state: engine::state(budget, &scratch, Joins::Hashed)?, budget, scratch })
+    }
+
+    /// How many tasks may run at once.
+    pub fn threads(&self) -> usize {
+        self.budget.threads
+    }
+
+    /// Has every function that a plan may name.
+    pub fn state(&self) -> &SessionState {
+        &self.state
+    }
+
+    /// One task's share of the memory.
+    pub fn task_bytes(&self) -> usize {
+        self.budget.pool_bytes / self.budget.threads
+    }
+
+    /// A memory pool of that share, and a place to spill.
+    pub fn task_runtime(&self) -> Result<Arc<RuntimeEnv>> {
+        let mut share = self.budget;
+        (share.pool_bytes, share.threads) = (self.task_bytes(), 1);
+        engine::runtime(share, &self.scratch)
+    }
+
+    /// Gives the scans of a plan that has just arrived what could not travel with them.
+    pub fn adopt(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        context: &TaskContext,
+        on_note: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let watch = Watch::new(Some(Box::new(on_note)));
+        let adopt = |node: Arc<dyn ExecutionPlan>| {
+            let Some(scan) = file_scan(&*node) else { return Ok(Transformed::no(node)) };
+            let source: Arc<dyn FileSource> = match scan.file_source.downcast_ref::<TextScan>() {
+                Some(text) => Arc::new(self.fit(text.clone().watched(watch.clone(), None))),
+                None => match store::checked_again(scan, context)? {
+                    Some(source) => source,
+                    None => return Ok(Transformed::no(node)),
+                },
+            };
+            let scan = FileScanConfigBuilder::from(scan.clone()).with_source(source).build();
+            Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
+        };
+        plan.transform_up(adopt).data()
+    }
+
+    fn fit(&self, mut scan: TextScan) -> TextScan {
+        let Reading { threads, inflate_bytes, .. } = Arc::make_mut(&mut scan.reading);
+        if *threads > 1 {
+            *threads = self.budget.threads;
+        }
+        *inflate_bytes = self.budget.inflate_bytes().min(*inflate_bytes);
+        scan
+    }
+}

@@ -1,0 +1,128 @@
+//! A scan of text files, taken apart for the wire and put together again.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chunkmill_scan::Input;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{DataFusionError, Result, ScalarValue, exec_err, internal_datafusion_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
+use serde::{Deserialize, Serialize};
+
+use crate::read::{Piece, Reading, TextScan};
+use crate::s3;
+
+/// A scan, as bytes and as values that DataFusion can encode.
+pub struct TextParts {
+    /// How the files are read.
+    pub settings: Vec<u8>,
+    /// What `filter` is evaluated on.
+    pub row_schema: SchemaRef,
+    /// Which rows are kept.
+    pub filter: Option<Arc<dyn PhysicalExpr>>,
+    /// For each partition its pieces, each with the columns that its path gives it.
+    pub groups: Vec<Vec<(Vec<u8>, Vec<ScalarValue>)>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    reading: Arc<Reading>,
+    output: Vec<usize>,
+    limit: Option<usize>,
+    preserve_order: bool,
+}
+
+/// A piece's file as the client listed it, and its range.
+#[derive(Serialize, Deserialize)]
+struct Address(String, Origin, u64, Range<u64>);
+
+#[derive(Serialize, Deserialize)]
+enum Origin {
+    File(PathBuf),
+    Object { version: Option<String> },
+}
+
+pub(super) fn file_scan(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
+    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+}
+
+/// How many stored bytes a scan reads for this entry of its list.
+pub fn bytes_to_read(file: &PartitionedFile) -> u64 {
+    match file.extension::<Piece>() {
+        Some(Piece { range, .. }) => range.end.min(file.object_meta.size).saturating_sub(range.start),
+        None => file.effective_size(),
+    }
+}
+
+fn external(error: serde_json::Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+impl TextParts {
+    /// The parts of `plan`, if it is a scan of text.
+    pub fn of(plan: &dyn ExecutionPlan) -> Result<Option<Self>> {
+        let Some(config) = file_scan(plan) else { return Ok(None) };
+        let Some(scan) = config.file_source.downcast_ref::<TextScan>() else { return Ok(None) };
+        let settings = Settings {
+            reading: scan.reading.clone(),
+            output: scan.output.clone(),
+            limit: config.limit,
+            preserve_order: config.preserve_order,
+        };
+        let file = |file: &PartitionedFile| {
+            let address = serde_json::to_vec(&Address::of(file)?).map_err(external)?;
+            Ok((address, file.partition_values.clone()))
+        };
+        let groups = config.file_groups.iter().map(|group| group.iter().map(file).collect());
+        Ok(Some(Self {
+            settings: serde_json::to_vec(&settings).map_err(external)?,
+            row_schema: scan.row_schema.clone(),
+            filter: scan.filter.clone(),
+            groups: groups.collect::<Result<_>>()?,
+        }))
+    }
+
+    /// The scan again. No file is touched until it runs.
+    pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
+        let settings: Settings = serde_json::from_slice(&self.settings).map_err(external)?;
+        let reading = Arc::unwrap_or_clone(settings.reading);
+        let scan = TextScan::new(reading, self.row_schema, self.filter, settings.output)?;
+        let file = |(address, constants): (Vec<u8>, _)| {
+            let address: Address = serde_json::from_slice(&address).map_err(external)?;
+            Ok(address.into_file().with_partition_values(constants))
+        };
+        let groups = self.groups.into_iter().map(|group| group.into_iter().map(file).collect());
+        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(scan))
+            .with_file_groups(groups.collect::<Result<Vec<FileGroup>>>()?)
+            .with_limit(settings.limit)
+            .with_preserve_order(settings.preserve_order);
+        Ok(DataSourceExec::from_data_source(config.build()))
+    }
+}
+
+impl Address {
+    fn of(file: &PartitionedFile) -> Result<Self> {
+        let Piece { input, range } =
+            file.extension::<Piece>().ok_or_else(|| internal_datafusion_err!("a file with no piece"))?;
+        let Some(size) = input.size() else { return exec_err!("{} is a pipe", input.name()) };
+        let origin = match input.local_path() {
+            Some(path) => Origin::File(std::path::absolute(path)?),
+            None => Origin::Object { version: input.version().map(str::to_owned) },
+        };
+        Ok(Self(input.name().to_owned(), origin, size, range.clone()))
+    }
+
+    fn into_file(self) -> PartitionedFile {
+        let Self(name, origin, size, range) = self;
+        let input = match origin {
+            Origin::File(path) => Input::file(name, path, size),
+            Origin::Object { version } => s3::input(name, size, version),
+        };
+        PartitionedFile::new(input.name(), size).with_extension(Piece { input, range })
+    }
+}
