@@ -5,18 +5,23 @@ use std::io::{self, Write};
 use bytesize::ByteSize;
 use chunkmill::scan::{Compression, Format};
 use chunkmill::table::output::printable;
-use chunkmill::table::{Description, LayoutDescription};
+use chunkmill::table::store::{Chunk, Store};
+use chunkmill::table::{self, Description, LayoutDescription, Table};
 
 use super::Failure;
 use super::args::{ReadArgs, ResourceArgs};
+use super::progress::counted;
 use super::session::{reading_bar, with_session};
 
-/// Show how a source is read: its files, dialects, columns and types
+/// Show how a source is read: its files, dialects, columns and types, or what a store holds
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  chunkmill info 'sales/*.csv'")]
+#[command(after_help = "Examples:\n  chunkmill info 'sales/*.csv'\n  chunkmill info bin --verify")]
 pub struct Args {
     /// A file, a glob, a folder, a store, - for standard input, or a SELECT
     source: String,
+    /// Read every byte of a store, and fail if a chunk is missing or damaged
+    #[arg(long)]
+    verify: bool,
     #[command(flatten)]
     resources: ResourceArgs,
     #[command(flatten)]
@@ -24,15 +29,48 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let description = with_session(args.resources.builder(), &args.read, |session| {
-        let _bar = reading_bar(session);
-        Ok(session.describe(&args.source)?)
-    })?;
-    let mut out = io::stdout().lock();
-    lines(&description).iter().try_for_each(|line| Ok(writeln!(out, "{}", printable(line))?))
+    with_session(args.resources.builder(), &args.read, |session| {
+        let store = Store::find(&args.source).map_err(table::Error::from)?;
+        if args.verify && store.is_none() {
+            return Err(Failure::Usage(format!("--verify checks a store, and {} is not one", args.source)));
+        }
+        let mut bar = reading_bar(session);
+        let description = session.describe(&args.source)?;
+        let faults = if args.verify { Table::open(session, &args.source)?.verify()? } else { Vec::new() };
+        bar.clear();
+        let mut lines = store.as_ref().map_or_else(|| file_lines(&description), store_lines);
+        lines.extend(column_lines(&description));
+        if args.verify && faults.is_empty() {
+            lines.push("every chunk matches its checksums".to_owned());
+        }
+        lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?;
+        let faults: Vec<_> = faults.iter().map(ToString::to_string).collect();
+        if faults.is_empty() { Ok(()) } else { Err(Failure::Failed(faults.join("\nerror: "))) }
+    })
 }
 
-fn lines(description: &Description) -> Vec<String> {
+fn store_lines(store: &Store) -> Vec<String> {
+    let rows = || store.chunks().map(Chunk::rows);
+    let each = match rows().min().zip(rows().max()) {
+        Some((least, most)) if least < most => format!(", of {least} to {most} rows"),
+        _ => String::new(),
+    };
+    let mut lines = vec![
+        format!("store:   format {}", store.format_version()),
+        format!("rows:    {}", store.rows()),
+        format!("chunks:  {}{each}", rows().count()),
+        format!("size:    {}", ByteSize(store.chunks().map(Chunk::bytes).sum()).display().si()),
+    ];
+    if !store.index().is_empty() {
+        lines.push(format!("index:   {}", store.index().join(", ")));
+    }
+    if let files @ 1.. = store.source_files().count() {
+        lines.push(format!("source:  {}", counted(files as u64, "file")));
+    }
+    lines
+}
+
+fn file_lines(description: &Description) -> Vec<String> {
     let size =
         description.bytes.map(|bytes| format!(", {}", ByteSize(bytes).display().si())).unwrap_or_default();
     let mut lines = vec![format!("files:   {}{size}", description.files)];
@@ -41,9 +79,13 @@ fn lines(description: &Description) -> Vec<String> {
             if description.layouts.len() > 1 { format!(" (as in {})", layout.file) } else { String::new() };
         lines.push(format!("format:  {}{example}", dialect(layout)));
     }
+    lines
+}
+
+fn column_lines(description: &Description) -> Vec<String> {
     let basis =
         if description.is_certain { "" } else { " (guessed from a sample; a query widens them as it needs)" };
-    lines.push(format!("columns:{basis}"));
+    let mut lines = vec![format!("columns:{basis}")];
     let width =
         description.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0).min(60);
     lines.extend(

@@ -8,8 +8,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Failure;
 use super::args::{ReadArgs, ResourceArgs};
+use super::cluster::ClusterArgs;
 use super::progress::{counted, say};
-use super::session::{reading_bar, with_session};
+use super::session::reading_bar;
 
 /// Past this many, the files that an append added or read again are only counted.
 const MOST_NAMED: usize = 20;
@@ -20,7 +21,9 @@ const MOST_NAMED: usize = 20;
 /// chunks. Files keep the order of their names, and rows their order, unless --index sorts them. That sort spills
 /// to disk within --memory-limit.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  chunkmill load 'sales/*.csv' --output bin --chunks 100 --index store,day")]
+#[command(
+    after_help = "Example:\n  chunkmill load 'sales/*.csv' --output bin --chunks 100 --index store,day"
+)]
 pub struct Args {
     /// A file, a glob, a folder, a store, - for standard input, or a SELECT
     source: String,
@@ -46,6 +49,8 @@ pub struct Args {
     #[command(flatten)]
     resources: ResourceArgs,
     #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
     read: ReadArgs,
 }
 
@@ -57,10 +62,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     });
     options = args.chunks.into_iter().fold(options, LoadOptions::chunks);
     options = args.agg.into_iter().fold(options, LoadOptions::agg);
-    let loaded = with_session(args.resources.builder(), &args.read, |session| {
-        let _bar = reading_bar(session);
-        Ok(session.load(&args.source, &args.output, &options)?)
-    })?;
+    let loaded =
+        args.cluster.with_session(args.resources.builder(), &args.resources, &args.read, |session| {
+            let _bar = reading_bar(session);
+            Ok(session.load(&args.source, &args.output, &options)?)
+        })?;
     report(&loaded);
     say(&format!("{}: {}", args.output.display(), size(&loaded.store)));
     Ok(())
@@ -82,7 +88,7 @@ fn report(loaded: &Loaded) {
 }
 
 /// Such as `360 rows in 3 chunks, 12.5 kB`.
-pub fn size(store: &Store) -> String {
+fn size(store: &Store) -> String {
     let (rows, chunks) = (counted(store.rows(), "row"), counted(store.chunks().count() as u64, "chunk"));
     format!("{rows} in {chunks}, {}", ByteSize(store.chunks().map(Chunk::bytes).sum()).display().si())
 }

@@ -1,6 +1,7 @@
 //! The commands, a file each, and what they share.
 
 mod args;
+mod cluster;
 mod completions;
 mod each;
 mod failure;
@@ -10,12 +11,17 @@ mod load;
 mod plot;
 mod progress;
 mod run;
+mod run_split;
+mod scheduler;
 mod send;
 mod session;
 mod shards;
 mod sql;
+mod stats;
+mod worker;
 
 use clap::{Parser, Subcommand};
+pub use cluster::options as cluster_options;
 pub use failure::Failure;
 
 /// The fastest way through raw files, inside a memory limit.
@@ -34,11 +40,14 @@ pub struct Cli {
 enum Command {
     Sql(sql::Args),
     Info(info::Args),
+    Stats(stats::Args),
     Load(load::Args),
     Each(Box<each::Args>),
     Run(run::Args),
     Send(send::Args),
     Plot(plot::Args),
+    Scheduler(scheduler::Args),
+    Worker(worker::Args),
     Completions(completions::Args),
 }
 
@@ -50,11 +59,14 @@ impl Cli {
         match self.command {
             Command::Sql(args) => sql::run(args),
             Command::Info(args) => info::run(args),
+            Command::Stats(args) => stats::run(args),
             Command::Load(args) => load::run(args),
             Command::Each(args) => each::run(*args),
             Command::Run(args) => run::run(args),
             Command::Send(args) => send::run(args),
             Command::Plot(args) => plot::run(args),
+            Command::Scheduler(args) => scheduler::run(args),
+            Command::Worker(args) => worker::run(args),
             Command::Completions(args) => completions::run(args),
         }
     }

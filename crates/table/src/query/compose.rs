@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use chunkmill_scan::same_name;
 use datafusion::catalog::TableProvider;
-use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{Statement, TableAlias, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Statement, TableAlias, TableFactor, VisitorMut};
 
 use super::Query;
+use crate::walk::walk;
 use crate::{Error, Result};
 
-type Extend = dyn Fn(LogicalPlan, &SessionState) -> datafusion::common::Result<LogicalPlan> + Send + Sync;
+type Extend = dyn Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + Send + Sync;
 
 /// What a query has besides its text.
 #[derive(Clone, Default)]
@@ -43,7 +43,7 @@ impl Query {
     pub(crate) fn then(
         mut self,
         names: Vec<String>,
-        step: impl Fn(LogicalPlan, &SessionState) -> datafusion::common::Result<LogicalPlan> + Send + Sync + 'static,
+        step: impl Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + Send + Sync + 'static,
     ) -> Self {
         self.additions.last_step = Some(Arc::new(step));
         self.additions.names = names;
@@ -55,7 +55,7 @@ impl Query {
         if self.is_explain() {
             return Err(Error::Usage("a table is the result of a SELECT, not of an EXPLAIN".into()));
         }
-        _ = self.statement.visit(&mut Inliner(tables));
+        _ = walk(&mut self.statement, &mut Inliner(tables));
         self.additions.providers.extend(tables.iter().flat_map(|(_, it)| it.additions.providers.clone()));
         Ok(self)
     }

@@ -15,7 +15,7 @@ mod sink;
 
 use std::path::Path;
 
-pub(crate) use attempt::{Attempt, Event};
+pub(crate) use attempt::{Attempt, Event, Rows};
 pub use batches::Batches;
 use datafusion::sql::sqlparser::ast::Statement;
 use run::Run;
@@ -23,6 +23,7 @@ pub use sink::{FileSink, Sink};
 
 use crate::Session;
 use crate::output::{OutputOptions, Written};
+use crate::session::on_deep_stack;
 use crate::source::{Description, Source};
 use crate::watch::Watch;
 use crate::{Error, Result};
@@ -50,7 +51,7 @@ impl Query {
     /// The result as Arrow batches, for a loop or an async task. Dropping it stops the query.
     pub fn batches(&self) -> Batches {
         let (watch, stop) = self.watch.nested();
-        Batches::start(Self { watch, ..self.clone() }, stop)
+        Batches::start(Self { watch, ..on_deep_stack(|| self.clone()) }, stop)
     }
 
     /// Writes the result to a file, which appears whole or not at all. `-` is standard output.
@@ -79,9 +80,11 @@ impl Query {
         prepare: impl FnOnce(&mut [Source]),
         work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
-        let mut run = Run::new(self)?;
-        prepare(&mut run.sources);
-        run.until_settled(work)
+        on_deep_stack(|| {
+            let mut run = Run::new(self)?;
+            prepare(&mut run.sources);
+            run.until_settled(work)
+        })
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {

@@ -19,7 +19,7 @@ use super::compose::Additions;
 use super::{Attempt, Query, doubts};
 use crate::Error;
 use crate::bind::{self, Mentions, Needs, spelling};
-use crate::engine::{self, Joins};
+use crate::engine::Joins;
 use crate::read::Rejects;
 use crate::session::Settings;
 use crate::source::{Circumstances, Source};
@@ -53,7 +53,7 @@ impl<'a> Run<'a> {
         requests.retain(|request| additions.providers.iter().all(|(name, _)| *name != request.table));
         let mut mentions = Mentions::of(&mut statement);
         mentions.names.extend_from_slice(&additions.names);
-        let state = engine::state(settings.budget, &settings.scratch, Joins::Hashed)?;
+        let state = settings.planner(Joins::Hashed)?;
         let at = Circumstances { settings, state: &state, watch, rejects: None };
         let sources = requests.into_iter().map(|request| Source::open(request, &mentions, &at));
         let sources = sources.collect::<crate::Result<_>>();
@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
         while self.state.runtime_env().memory_pool.reserved() > 0 && start.elapsed() < WIND_DOWN {
             std::thread::sleep(Duration::from_millis(1));
         }
-        self.state = engine::state(self.settings.budget, &self.settings.scratch, self.joins)?;
+        self.state = self.settings.planner(self.joins)?;
         Ok(())
     }
 
@@ -159,7 +159,7 @@ impl<'a> Run<'a> {
         bind::hide_from_stars(&mut statement, &self.sources);
         let planning = self.state.statement_to_plan(parser::Statement::Statement(statement.into()));
         let plan = self.settings.runtime.block_on(planning)?;
-        self.additions.last_step.iter().try_fold(plan, |plan, step| step(plan, &self.state))
+        self.additions.last_step.iter().try_fold(plan, |plan, step| step(plan))
     }
 
     /// A star wants columns that are yet to be seen only if all that it stands for now is used.

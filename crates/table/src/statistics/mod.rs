@@ -7,12 +7,14 @@ mod aggregate;
 mod column;
 mod keys;
 mod numbers;
+mod plan;
 mod profile;
 mod values;
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::AggregateUDF;
+pub(crate) use plan::profile;
 
 /// The aggregates to register in a session.
 pub(crate) fn functions() -> Vec<Arc<AggregateUDF>> {

@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, project_schema};
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use futures::TryStreamExt;
 
@@ -39,7 +39,11 @@ pub(super) struct Drafts {
 
 impl Drafts {
     pub fn new(staging: &Staging, schema: SchemaRef, files: impl IntoIterator<Item = Vec<Staged>>) -> Self {
-        Self { folder: staging.transaction.folder().clone(), schema, files: files.into_iter().flatten().collect() }
+        Self {
+            folder: staging.transaction.folder().clone(),
+            schema,
+            files: files.into_iter().flatten().collect(),
+        }
     }
 
     /// Sets down the rows of `plans`, which have the columns of the attempt's own.
@@ -50,7 +54,11 @@ impl Drafts {
     }
 
     /// Like [`of`](Self::of), with a last column of numbers that rise from row to row.
-    pub fn numbered(attempt: &Attempt, staging: &Staging, plans: Vec<Arc<dyn ExecutionPlan>>) -> Result<Self> {
+    pub fn numbered(
+        attempt: &Attempt,
+        staging: &Staging,
+        plans: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Self> {
         let schema = file_schema(attempt.plan.schema().as_arrow(), true)?;
         let stride = u64::MAX / plans.len().max(1) as u64;
         let jobs = plans.into_iter().zip(0..).map(|(plan, position)| {
@@ -93,7 +101,11 @@ impl Drafts {
             let (start, end) = (row_groups[first.0].0, row_groups[last.0].0 + 1);
             group.push(chunk_file(&self.folder, chunk)?.with_range(start as i64, end as i64));
         }
-        let scan = self.reader().with_file_group(group).with_preserve_order(true).with_projection_indices(columns)?;
+        let scan = self
+            .reader()
+            .with_file_group(group)
+            .with_preserve_order(true)
+            .with_projection_indices(columns)?;
         let (scan, count) = (DataSourceExec::from_data_source(scan.build()), rows.end - rows.start);
         Ok(Arc::new(GlobalLimitExec::new(scan, skip.unwrap_or(0), Some(count as usize))))
     }
@@ -105,12 +117,7 @@ impl Drafts {
 
     /// Cuts the rows into `chunks` ranges, or into single rows if there are fewer. A cut moves by less than
     /// half a chunk to fall between two keys of `index`, so that looking a key up reads one chunk.
-    async fn cut(
-        &self,
-        chunks: usize,
-        index: &[usize],
-        task: Arc<TaskContext>,
-    ) -> Result<Vec<Range<u64>>> {
+    async fn cut(&self, chunks: usize, index: &[usize], task: Arc<TaskContext>) -> Result<Vec<Range<u64>>> {
         let rows = self.rows();
         let chunks = chunks.min(usize::try_from(rows).unwrap_or(usize::MAX));
         let (mut ranges, mut start) = (Vec::new(), 0);
@@ -173,7 +180,8 @@ impl TableProvider for Drafts {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, projection)?)));
         }
         let files = self.files.iter().map(|file| chunk_file(&self.folder, &file.chunk));
-        let groups = files.collect::<Result<FileGroup, _>>()?.split_files(session.config().target_partitions());
+        let groups =
+            files.collect::<Result<FileGroup, _>>()?.split_files(session.config().target_partitions());
         let scan = self.reader().with_file_groups(groups).with_projection_indices(projection.cloned())?;
         Ok(DataSourceExec::from_data_source(scan.build()))
     }

@@ -122,7 +122,9 @@ impl Filling<'_> {
         let job = if self.chunks.is_some() { Job::one_chunk(&[]) } else { Job::chunks() };
         let plans = tasks.iter().map(|(task, _)| self.files.read(self.attempt, &task.groups[0], tasks.len()));
         let jobs = plans.map(|plan| Ok((plan?, job.clone()))).collect::<Result<_>>()?;
-        self.staging.run_and_tell(self.attempt, jobs, |at, files| self.finish(&mut tasks[at], files)).map(drop)
+        self.staging
+            .run_and_tell(self.attempt, jobs, |at, files| self.finish(&mut tasks[at], files))
+            .map(drop)
     }
 
     fn write_through_drafts(&self, tasks: &mut [(&mut Task, &String)]) -> Result<()> {

@@ -42,33 +42,51 @@ pub struct Loaded {
 
 impl Session {
     /// Loads a [source](Self::source) into the store at `output`, which changes in one step or not at all.
-    pub fn load(&self, source: &str, output: impl AsRef<Path>, options: &LoadOptions) -> crate::Result<Loaded> {
+    pub fn load(
+        &self,
+        source: &str,
+        output: impl AsRef<Path>,
+        options: &LoadOptions,
+    ) -> crate::Result<Loaded> {
         load(&self.source(source)?, is_query(source), output.as_ref(), options)
     }
 }
 
-pub(crate) fn load(query: &Query, is_select: bool, output: &Path, options: &LoadOptions) -> crate::Result<Loaded> {
+pub(crate) fn load(
+    query: &Query,
+    is_select: bool,
+    output: &Path,
+    options: &LoadOptions,
+) -> crate::Result<Loaded> {
     options.check()?;
     let settings = &query.session.0;
-    let staging = Staging::begin(Path::new(&settings.locate(&output.to_string_lossy())), settings.budget.threads)?;
+    let staging =
+        Staging::begin(Path::new(&settings.locate(&output.to_string_lossy())), settings.budget.threads)?;
     let folder = staging.transaction.folder();
     let old = match (Manifest::read(folder), options.if_exists) {
-        (Ok(Some(_)), IfExists::Refuse) => return Err(StoreError::Exists { store: folder.to_string() }.into()),
+        (Ok(Some(_)), IfExists::Refuse) => {
+            return Err(StoreError::Exists { store: folder.to_string() }.into());
+        }
         (Ok(_) | Err(StoreError::DamagedManifest { .. }), IfExists::Overwrite) => None,
         (old, _) => old?,
     };
     let load = Load { staging: &staging, options, old, stamps: OnceCell::new() };
     if options.if_exists == IfExists::Append {
         if !options.index.is_empty() || load.old.as_ref().is_some_and(|old| !old.index.is_empty()) {
-            return Err(load.cannot_append("it is indexed, and new rows would belong between the old ones").into());
+            return Err(load
+                .cannot_append("it is indexed, and new rows would belong between the old ones")
+                .into());
         }
         if is_select {
-            return Err(load.cannot_append("the source is a SELECT, so there is no telling which rows are new").into());
+            return Err(load
+                .cannot_append("the source is a SELECT, so there is no telling which rows are new")
+                .into());
         }
     }
     let prepare = |sources: &mut [Source]| load.prepare(sources);
     let mut loaded = query.attempt_after(prepare, |attempt| load.stage(attempt))?;
-    loaded.store.manifest = Arc::new(staging.transaction.commit(Arc::unwrap_or_clone(loaded.store.manifest))?);
+    loaded.store.manifest =
+        Arc::new(staging.transaction.commit(Arc::unwrap_or_clone(loaded.store.manifest))?);
     Ok(loaded)
 }
 
@@ -114,9 +132,12 @@ impl Load<'_> {
         }
 
         let inherited = if let Origin::Store(store) = origin { store.index() } else { &[] };
-        let keys = sort::key_positions(&attempt.plan, "--index", if index.is_empty() { inherited } else { index })?;
+        let keys =
+            sort::key_positions(&attempt.plan, "--index", if index.is_empty() { inherited } else { index })?;
         let drafts = match (&origin, chunks) {
-            _ if !index.is_empty() => sort::sorted(attempt, self.staging, &keys, agg.map_or(Ties::AnyOrder, Ties::Folded))?,
+            _ if !index.is_empty() => {
+                sort::sorted(attempt, self.staging, &keys, agg.map_or(Ties::AnyOrder, Ties::Folded))?
+            }
             (Origin::Query, None) => {
                 let jobs = vec![(attempt.physical(&attempt.plan)?, Job::chunks())];
                 return Ok(self.in_one_part(schema, &keys, self.staging.run(attempt, jobs)?));
@@ -138,40 +159,84 @@ impl Load<'_> {
         Loaded { store, added: Vec::new(), changed: Vec::new(), is_append: self.old.is_some(), resumed: 0 }
     }
 
-    fn stage_files(&self, attempt: &Attempt, files: &Files, stamps: &[Stamp], schema: SchemaRef) -> Result<Loaded> {
-        if let Some(file) = stamps.iter().find(|file| Path::new(&file.path).starts_with(self.folder().absolute())) {
-            let message = format!("the source includes {}, which is in the store; choose another --output", file.path);
+    fn stage_files(
+        &self,
+        attempt: &Attempt,
+        files: &Files,
+        stamps: &[Stamp],
+        schema: SchemaRef,
+    ) -> Result<Loaded> {
+        if let Some(file) =
+            stamps.iter().find(|file| Path::new(&file.path).starts_with(self.folder().absolute()))
+        {
+            let message =
+                format!("the source includes {}, which is in the store; choose another --output", file.path);
             return Err(StoreError::Invalid(message).into());
         }
         let (changes, store_schema) = match &self.old {
             Some(old) => self.compare(attempt, old, stamps, &schema)?,
             None => (Changes { added: (0..stamps.len()).collect(), ..Changes::default() }, schema.clone()),
         };
-        let mut sets: Vec<_> = changes.parts.iter().map(|part| part.as_ref().err().cloned().unwrap_or_default()).collect();
+        let mut sets: Vec<_> = changes.parts.iter().map(|part| part.to_read.clone()).collect();
         sets.push(changes.added.clone());
-        let filling = Filling { attempt, staging: self.staging, files, stamps, schema: &schema, chunks: self.options.chunks };
+        let filling = Filling {
+            attempt,
+            staging: self.staging,
+            files,
+            stamps,
+            schema: &schema,
+            chunks: self.options.chunks,
+        };
         let (staged, resumed) = filling.stage(&sets)?;
-        let kept = changes.parts.into_iter().map(Result::ok).chain([None]);
+        let kept = changes.parts.into_iter().map(|part| part.kept).chain([None]);
         let parts = kept.zip(staged).flat_map(|(kept, staged)| kept.into_iter().chain(staged)).collect();
 
         let mut manifest = Manifest::new(self.folder(), store_schema, Vec::new(), parts);
         let shape = attempt.sources.iter().find_map(Source::text).map(|text| &text.guess.shape);
         manifest.seen = serde_json::to_value(shape).unwrap_or_default();
         let names = |positions: &[usize]| -> Vec<_> {
-            positions.iter().filter(|_| self.old.is_some()).map(|&at| files.inputs[at].name().to_owned()).collect()
+            positions
+                .iter()
+                .filter(|_| self.old.is_some())
+                .map(|&at| files.inputs[at].name().to_owned())
+                .collect()
         };
-        Ok(Loaded { added: names(&changes.added), changed: names(&changes.changed), resumed, ..self.loaded(manifest) })
+        Ok(Loaded {
+            added: names(&changes.added),
+            changed: names(&changes.changed),
+            resumed,
+            ..self.loaded(manifest)
+        })
     }
 
     /// What an append has to read, and the columns that the store will then have.
-    fn compare(&self, attempt: &Attempt, old: &Manifest, stamps: &[Stamp], schema: &Schema) -> Result<(Changes, SchemaRef)> {
-        let changes = append::compare(old, &self.folder().absolute(), stamps).map_err(|why| self.cannot_append(why))?;
-        let kept: Vec<_> = changes.parts.iter().flatten().flat_map(|part| &part.chunks).collect();
-        attempt.settings.runtime.block_on(super::provider::check_sizes(self.folder(), attempt.state, &kept))?;
+    fn compare(
+        &self,
+        attempt: &Attempt,
+        old: &Manifest,
+        stamps: &[Stamp],
+        schema: &Schema,
+    ) -> Result<(Changes, SchemaRef)> {
+        let changes =
+            append::compare(old, &self.folder().absolute(), stamps).map_err(|why| self.cannot_append(why))?;
+        let kept: Vec<_> =
+            changes.parts.iter().flat_map(|part| &part.kept).flat_map(|part| &part.chunks).collect();
+        attempt.settings.runtime.block_on(super::provider::check_sizes(
+            self.folder(),
+            attempt.state,
+            &kept,
+        ))?;
+        for (position, was) in &changes.renamed {
+            let now = &stamps[*position].path;
+            attempt
+                .watch
+                .note(format!("{now} has the size and time of {was}, which is gone, so it counts as loaded"));
+        }
         if changes.added.is_empty() && changes.changed.is_empty() {
             return Ok((changes, old.schema.clone()));
         }
-        let fields = schema::extended(old.schema.fields(), schema.fields(), "").map_err(|why| self.cannot_append(why))?;
+        let fields = schema::extended(old.schema.fields(), schema.fields(), "")
+            .map_err(|why| self.cannot_append(why))?;
         Ok((changes, Arc::new(Schema::new(fields))))
     }
 }

@@ -10,8 +10,11 @@
 //! - `provider` reads a store, skipping chunks by their `keys` and checking each `checksum` on the way.
 
 mod append;
+mod bucket;
+mod checked_scan;
 mod checksum;
 mod chunk_writer;
+mod disk;
 mod drafts;
 mod encoding;
 mod error;
@@ -19,6 +22,7 @@ mod fill;
 mod folder;
 mod keys;
 mod layout;
+mod lease;
 mod load;
 mod manifest;
 mod options;
@@ -39,14 +43,15 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 
+pub(crate) use checked_scan::checked_again;
 pub use error::StoreError;
 use folder::Folder;
 pub use load::Loaded;
 pub(crate) use load::load;
 pub use manifest::Chunk;
+use manifest::Manifest;
 pub use options::{Agg, IfExists, LoadOptions};
 pub use shards::Shards;
-use manifest::Manifest;
 pub use write_exec::{WriteChunks, WriteChunksExec};
 
 /// A store as it was when it was opened. Opening it reads only its manifest.
@@ -65,10 +70,7 @@ impl Store {
 
     /// Opens the store at `path`, if that is what `path` names.
     pub fn find(path: impl AsRef<Path>) -> Result<Option<Self>, StoreError> {
-        if !path.as_ref().is_dir() {
-            return Ok(None);
-        }
-        let folder = Folder::new(path.as_ref())?;
+        let Some(folder) = Folder::find(path.as_ref())? else { return Ok(None) };
         match Manifest::read(&folder)? {
             Some(manifest) => Ok(Some(Self { folder, manifest: Arc::new(manifest) })),
             // Read as a plain folder, it could pass for a complete table.

@@ -39,7 +39,8 @@ impl<'a> Origin<'a> {
         let (LogicalPlan::TableScan(scan), [source]) = (&*projection.input, attempt.sources) else {
             return Ok(Self::Query);
         };
-        if !projection.expr.iter().cloned().eq(scan.projected_schema.columns().into_iter().map(Expr::Column)) {
+        if !projection.expr.iter().cloned().eq(scan.projected_schema.columns().into_iter().map(Expr::Column))
+        {
             return Ok(Self::Query);
         }
         let inputs = match &source.content {
@@ -105,7 +106,8 @@ impl Files<'_> {
         if count > 1 && total / (count as u64) < SMALLEST_SPLIT {
             return None;
         }
-        let to_the_end = |range: Range<u64>, size| if range.end == size { range.start..u64::MAX } else { range };
+        let to_the_end =
+            |range: Range<u64>, size| if range.end == size { range.start..u64::MAX } else { range };
         let cuts = |share| {
             let ranges = overlaps(sizes.iter().copied(), share_of(total, share, count));
             ranges.map(|(file, range)| (positions[file], to_the_end(range, sizes[file]))).collect()
@@ -115,7 +117,8 @@ impl Files<'_> {
             let layout = || sniff(&self.inputs[position], &text.reading.options, &text.reading.header, false);
             text.cutting != Cutting::InOrder && layout().is_ok_and(|layout| layout.is_splittable())
         };
-        let mut beginnings = groups.iter().flatten().filter(|(_, range)| range.start == 0 && *range != WHOLE_FILE);
+        let mut beginnings =
+            groups.iter().flatten().filter(|(_, range)| range.start == 0 && *range != WHOLE_FILE);
         beginnings.all(can_split).then_some(groups)
     }
 

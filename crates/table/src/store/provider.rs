@@ -17,7 +17,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::checksum::{CheckedFile, CheckedFiles};
+use super::checked_scan::checked;
+use super::checksum::CheckedFile;
 use super::folder::Folder;
 use super::manifest::Chunk;
 use super::{Store, StoreError, keys};
@@ -78,9 +79,8 @@ impl Store {
         let total = |size: fn(&Chunk) -> u64| chunks.iter().map(|chunk| size(chunk)).sum::<u64>();
         statistics.num_rows = Precision::Exact(total(Chunk::rows) as usize);
         statistics.total_byte_size = Precision::Inexact((total(Chunk::bytes) * EXPANSION) as usize);
-        let source = ParquetSource::new(self.manifest.schema.clone())
-            .with_enable_page_index(false)
-            .with_parquet_file_reader_factory(Arc::new(CheckedFiles(objects)));
+        let source = ParquetSource::new(self.manifest.schema.clone()).with_enable_page_index(false);
+        let source = checked(source, objects);
         let scan = FileScanConfigBuilder::new(self.folder.url(), Arc::new(source));
         Ok(scan.with_file_groups(groups).with_statistics(statistics))
     }

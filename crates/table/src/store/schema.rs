@@ -6,6 +6,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
 use super::StoreError;
 use crate::output::{portable, unique_names};
+use crate::type_name;
 
 /// The schema under which rows of `schema` are kept: unique names, and types that other programs read.
 pub(super) fn stored(schema: &Schema) -> Result<SchemaRef, StoreError> {
@@ -43,8 +44,16 @@ fn extended_field(old: &Field, new: &Field, name: &str) -> Result<Field, String>
             DataType::Struct(extended(old, new, &format!("{name}."))?)
         }
         (DataType::List(old), DataType::List(new)) => DataType::List(extended_field(old, new, name)?.into()),
-        (old, new) if old == new || new.is_null() => old.clone(),
-        (old, new) => return Err(format!("the column '{name}' would have to change from {old} to {new}")),
+        (kind, DataType::Null) => kind.clone(),
+        // Text and JSON text differ only in their metadata.
+        (from, to) if from == to && old.extension_type_name() == new.extension_type_name() => from.clone(),
+        (from, to) => {
+            let (from, to) = match (type_name(old), type_name(new)) {
+                (old, new) if old == new => (from.to_string(), to.to_string()),
+                plain => plain,
+            };
+            return Err(format!("the column '{name}' would have to change from {from} to {to}"));
+        }
     };
     Ok(old.clone().with_data_type(data_type))
 }

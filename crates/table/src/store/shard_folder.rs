@@ -44,7 +44,12 @@ fn holds_only_shards(folder: &Path) -> io::Result<bool> {
 impl ShardFolder {
     pub fn begin(path: &Path, overwrite: bool, threads: usize) -> Result<Self, StoreError> {
         let shown = path.display().to_string();
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(StoreError::io(&shown))?;
+        if crate::s3::Location::of(&shown).is_some() {
+            let reason = "it cannot make a folder appear at once; write a store there with `chunkmill load`";
+            return Err(StoreError::Invalid(format!("shards cannot go to object storage, since {reason}")));
+        }
+        let target =
+            path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(StoreError::io(&shown))?;
         let name = target.file_name().unwrap_or_default().display();
         let workshop = target.with_file_name(format!(".{name}.chunkmill-partial"));
         let staging = Staging::begin(&workshop, threads).map_err(|error| match error {
@@ -65,7 +70,9 @@ impl ShardFolder {
         Err(StoreError::Invalid(match holds_only_shards(&self.target).map_err(failed())? {
             true if self.overwrite => return Ok(true),
             true => format!("{folder} already holds shards; pass --overwrite to replace them"),
-            false => format!("{folder} holds other files than shards, so it will not be written to; choose another --output"),
+            false => format!(
+                "{folder} holds other files than shards, so it will not be written to; choose another --output"
+            ),
         }))
     }
 

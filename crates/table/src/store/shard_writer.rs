@@ -43,7 +43,8 @@ fn located(error: OutputError, shown: &str) -> DataFusionError {
 
 impl ShardWriter {
     pub fn create(folder: &Folder, schema: SchemaRef, options: &OutputOptions) -> Result<Self> {
-        let (file, shown) = (SharedFile(Arc::new(folder.new_file(STAGING, ".staged")?.into())), folder.to_string());
+        let (file, shown) =
+            (SharedFile(Arc::new(folder.new_file(STAGING, ".staged")?.into())), folder.to_string());
         let writer = Writer::new(file.clone(), schema, options).map_err(|error| located(error, &shown))?;
         Ok(Self { writer, file, shown })
     }
@@ -54,10 +55,17 @@ impl ShardWriter {
 
     pub fn finish(self) -> Result<Staged> {
         let written = self.writer.finish().map_err(|error| located(error, &self.shown))?;
-        let file = Arc::into_inner(self.file.0).ok_or_else(|| internal_datafusion_err!("a shard is still open"))?;
+        let file =
+            Arc::into_inner(self.file.0).ok_or_else(|| internal_datafusion_err!("a shard is still open"))?;
         let name = file.into_inner().unwrap_or_else(PoisonError::into_inner).keep();
         let name = name.map_err(StoreError::io(&self.shown))?;
-        let chunk = Chunk { name, rows: written.rows, bytes: written.bytes, checksum: String::new(), keys: Vec::new() };
+        let chunk = Chunk {
+            name,
+            rows: written.rows,
+            bytes: written.bytes,
+            checksum: String::new(),
+            keys: Vec::new(),
+        };
         Ok(Staged { chunk, row_groups: Vec::new() })
     }
 }

@@ -71,7 +71,12 @@ struct Share {
 
 impl Query {
     /// Writes the result to a folder of files, in parallel. The folder appears whole or not at all.
-    pub fn save_shards(&self, folder: impl AsRef<Path>, shards: &Shards, options: &OutputOptions) -> crate::Result<Written> {
+    pub fn save_shards(
+        &self,
+        folder: impl AsRef<Path>,
+        shards: &Shards,
+        options: &OutputOptions,
+    ) -> crate::Result<Written> {
         check_chunks(shards.chunks)?;
         let folder = ShardFolder::begin(folder.as_ref(), shards.overwrite, self.session.0.budget.threads)?;
         let (shares, files) = self.attempt(|attempt| {
@@ -80,21 +85,35 @@ impl Query {
             let files = folder.staging.run(attempt, jobs(&drafts, &shares, &columns, options)?)?;
             Ok((shares, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
         })?;
-        let written = Written { rows: files.iter().map(|it| it.rows).sum(), bytes: files.iter().map(|it| it.bytes).sum() };
+        let written = Written {
+            rows: files.iter().map(|it| it.rows).sum(),
+            bytes: files.iter().map(|it| it.bytes).sum(),
+        };
         // Numbers do not start again in each folder, since some file systems take `k=A` and `k=a` for one.
-        let paths = shares.iter().enumerate().map(|(number, share)| share.folder.join(shard_name(number, &options.extension())));
+        let paths = shares
+            .iter()
+            .enumerate()
+            .map(|(number, share)| share.folder.join(shard_name(number, &options.extension())));
         folder.commit(files.into_iter().map(|file| file.name).zip(paths))?;
         Ok(written)
     }
 }
 
 /// Returns the rows in the order of their folders, and the positions of the keys and of the other columns.
-fn draft(attempt: &Attempt, staging: &Staging, shards: &Shards, options: &OutputOptions) -> Result<(Drafts, Vec<usize>, Vec<usize>)> {
+fn draft(
+    attempt: &Attempt,
+    staging: &Staging,
+    shards: &Shards,
+    options: &OutputOptions,
+) -> Result<(Drafts, Vec<usize>, Vec<usize>)> {
     let keys = sort::key_positions(&attempt.plan, "--partition-by", &shards.partition_by)?;
     let schema = schema::stored(attempt.plan.schema().as_arrow())?;
     let columns: Vec<_> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
     if columns.is_empty() {
-        return Err(Error::Usage("--partition-by names every column, which leaves none for the files".into()).into());
+        return Err(Error::Usage(
+            "--partition-by names every column, which leaves none for the files".into(),
+        )
+        .into());
     }
     // A format that cannot hold these columns says so before any row is read.
     drop(Writer::new(std::io::sink(), Arc::new(schema.project(&columns)?), options).map_err(Error::from)?);
@@ -109,7 +128,12 @@ fn draft(attempt: &Attempt, staging: &Staging, shards: &Shards, options: &Output
 }
 
 /// The rows of each file.
-fn share_out(attempt: &Attempt, drafts: &Drafts, keys: &[usize], chunks: Option<usize>) -> Result<Vec<Share>> {
+fn share_out(
+    attempt: &Attempt,
+    drafts: &Drafts,
+    keys: &[usize],
+    chunks: Option<usize>,
+) -> Result<Vec<Share>> {
     let folders = match keys {
         [] => vec![Share { folder: PathBuf::new(), rows: 0..drafts.rows() }],
         _ => attempt.settings.runtime.block_on(partitions(attempt, drafts, keys))?,
@@ -120,26 +144,35 @@ fn share_out(attempt: &Attempt, drafts: &Drafts, keys: &[usize], chunks: Option<
         let wanted = chunks.unwrap_or_else(|| layout::default_chunks(count * row_bytes, 1));
         let wanted = (wanted as u64).min(count).max(1) as usize;
         let shares = (0..wanted).map(|share| share_of(count, share, wanted));
-        files.extend(shares.map(|it| Share { folder: folder.clone(), rows: rows.start + it.start..rows.start + it.end }));
+        files.extend(
+            shares
+                .map(|it| Share { folder: folder.clone(), rows: rows.start + it.start..rows.start + it.end }),
+        );
         check_count(files.len())?;
     }
     Ok(files)
 }
 
 fn check_count(files: usize) -> Result<(), StoreError> {
-    let message = || format!("the output would have over {MOST_FILES} files; pass --partition-by a column with fewer values");
+    let message = || {
+        format!(
+            "the output would have over {MOST_FILES} files; pass --partition-by a column with fewer values"
+        )
+    };
     if files > MOST_FILES { Err(StoreError::Invalid(message())) } else { Ok(()) }
 }
 
 async fn partitions(attempt: &Attempt<'_>, drafts: &Drafts, keys: &[usize]) -> Result<Vec<Share>> {
-    let mut batches = drafts.read(0..drafts.rows(), Some(keys.to_vec()))?.execute(0, attempt.state.task_ctx())?;
+    let mut batches =
+        drafts.read(0..drafts.rows(), Some(keys.to_vec()))?.execute(0, attempt.state.task_ctx())?;
     let (mut changes, mut folders, mut next) = (KeyChanges::default(), Vec::<Share>::new(), 0);
     while let Some(batch) = batches.try_next().await? {
         attempt.watch.check()?;
         for (row, is_new) in changes.find(batch.columns())?.into_iter().enumerate() {
             match folders.last_mut() {
                 Some(folder) if !is_new => folder.rows.end += 1,
-                _ => folders.push(Share { folder: folder_of(attempt, &batch.slice(row, 1))?, rows: next..next + 1 }),
+                _ => folders
+                    .push(Share { folder: folder_of(attempt, &batch.slice(row, 1))?, rows: next..next + 1 }),
             }
             next += 1;
         }
@@ -172,7 +205,12 @@ fn escaped(text: &[u8], escape_first: bool) -> String {
     }
 }
 
-fn jobs(drafts: &Drafts, files: &[Share], columns: &[usize], options: &OutputOptions) -> Result<Vec<(Arc<dyn ExecutionPlan>, Job)>> {
+fn jobs(
+    drafts: &Drafts,
+    files: &[Share],
+    columns: &[usize],
+    options: &OutputOptions,
+) -> Result<Vec<(Arc<dyn ExecutionPlan>, Job)>> {
     let job = |files: &[Share]| -> Result<(Arc<dyn ExecutionPlan>, Job)> {
         let rows = files[0].rows.start..files[files.len() - 1].rows.end;
         let input = match rows.is_empty() {

@@ -35,7 +35,8 @@ pub(super) fn key_positions(plan: &LogicalPlan, flag: &str, names: &[String]) ->
             return Err(crate::Error::Usage(format!("{flag} names {name} twice")).into());
         }
         if !can_be_key(field.data_type()) {
-            let message = format!("{flag} needs plain values, and the type of {name} is {}", type_name(field));
+            let message =
+                format!("{flag} needs plain values, and the type of {name} is {}", type_name(field));
             return Err(StoreError::Invalid(message).into());
         }
         keys.push(key);
@@ -69,13 +70,20 @@ fn sort(plan: LogicalPlan, keys: &[usize], row_number_ascends: Option<bool>) -> 
 }
 
 /// A sort that spills is not stable, so the rows are first set down with their numbers.
-fn in_input_order(attempt: &Attempt, staging: &Staging, keys: &[usize], ascends: bool) -> Result<LogicalPlan> {
+fn in_input_order(
+    attempt: &Attempt,
+    staging: &Staging,
+    keys: &[usize],
+    ascends: bool,
+) -> Result<LogicalPlan> {
     let plans = Origin::of(attempt)?.in_order(attempt, true)?;
     let numbered = Drafts::numbered(attempt, staging, plans)?;
     let scan = LogicalPlanBuilder::scan("rows", provider_as_source(Arc::new(numbered)), None)?.build()?;
     let mut columns = scan.schema().columns();
     columns.pop();
-    LogicalPlanBuilder::from(sort(scan, keys, Some(ascends))?).project(columns.into_iter().map(Expr::Column))?.build()
+    LogicalPlanBuilder::from(sort(scan, keys, Some(ascends))?)
+        .project(columns.into_iter().map(Expr::Column))?
+        .build()
 }
 
 /// One row for each key, with the columns in their places.
@@ -87,10 +95,15 @@ fn folded(attempt: &Attempt, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
         let name = field.name();
         output.push(match field.data_type() {
             _ if keys.contains(&position) => column(position),
-            DataType::Null => datafusion::logical_expr::lit(datafusion::common::ScalarValue::Null).alias(name),
+            DataType::Null => {
+                datafusion::logical_expr::lit(datafusion::common::ScalarValue::Null).alias(name)
+            }
             other if agg == Agg::Sum && !other.is_numeric() => {
                 let (kind, advice) = (type_name(field), "add it to --index, or load a SELECT without it");
-                return Err(StoreError::Invalid(format!("--agg sum cannot add up {name}, which is {kind}; {advice}")).into());
+                return Err(StoreError::Invalid(format!(
+                    "--agg sum cannot add up {name}, which is {kind}; {advice}"
+                ))
+                .into());
             }
             _ => {
                 totals.push(function.call(vec![column(position)]).alias(name));

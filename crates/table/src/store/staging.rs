@@ -31,7 +31,11 @@ impl Staging {
     }
 
     /// Runs the jobs, and returns the files of each.
-    pub fn run(&self, attempt: &Attempt, jobs: Vec<(Arc<dyn ExecutionPlan>, Job)>) -> Result<Vec<Vec<Staged>>> {
+    pub fn run(
+        &self,
+        attempt: &Attempt,
+        jobs: Vec<(Arc<dyn ExecutionPlan>, Job)>,
+    ) -> Result<Vec<Vec<Staged>>> {
         self.run_and_tell(attempt, jobs, |_, _| Ok(()))
     }
 

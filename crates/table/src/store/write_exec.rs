@@ -202,7 +202,8 @@ impl Writing {
         };
         let (mut rows, mut is_full) = (batch.num_rows(), false);
         if let Ends::AfterRows(counts) = &mut self.job.ends {
-            let room = counts.front_mut().ok_or_else(|| internal_datafusion_err!("more rows than counted"))?;
+            let room =
+                counts.front_mut().ok_or_else(|| internal_datafusion_err!("more rows than counted"))?;
             rows = rows.min(usize::try_from(*room).unwrap_or(usize::MAX));
             *room -= rows as u64;
             is_full = counts.pop_front_if(|room| *room == 0).is_some();
@@ -214,7 +215,8 @@ impl Writing {
                 if chunk.buffered_bytes() > self.memory.size() {
                     chunk.end_row_group()?;
                 }
-                is_full |= matches!(self.job.ends, Ends::AfterBytes(enough) if chunk.written_bytes() >= enough);
+                is_full |=
+                    matches!(self.job.ends, Ends::AfterBytes(enough) if chunk.written_bytes() >= enough);
             }
         }
         self.open = Some(file);

@@ -1,0 +1,136 @@
+//! `chunkmill stats`
+
+mod plot;
+mod profile;
+mod terminal;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use chunkmill::table::arrow::array::RecordBatch;
+use chunkmill::table::arrow::datatypes::SchemaRef;
+use chunkmill::table::output::{Format, OutputError, OutputFile};
+use chunkmill::table::{self, FileSink, Sink, Table};
+use profile::{DRAWING_COLUMNS, Profile};
+
+use super::Failure;
+use super::args::{OutputArgs, ReadArgs, ResourceArgs};
+use super::cluster::ClusterArgs;
+use super::progress::{Bar, say};
+use super::session::reading_bar;
+
+/// How many rows a terminal's table is laid out for at a time.
+const PAGE_ROWS: usize = 1000;
+
+/// Profile every column in one pass: counts, extremes, moments, quartiles and a histogram
+///
+/// There is one row for each group and column, sorted by group. A column is described exactly while it has at most
+/// 1,500 distinct values. Memory grows with groups times columns, and spills within --memory-limit.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  chunkmill stats 'sales/*.csv' --by store --select price,units --plot sales.svg"
+)]
+pub struct Args {
+    /// A file, a glob, a folder, a store, - for standard input, or a SELECT
+    source: String,
+    /// Profile each group of rows that share these columns
+    #[arg(long, value_name = "COL,...", value_delimiter = ',')]
+    by: Vec<String>,
+    /// Profile only these columns, or nested fields such as actor.login
+    #[arg(long, value_name = "COL,...", value_delimiter = ',')]
+    select: Vec<String>,
+    /// Also draw the distributions
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    resources: ResourceArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    if args
+        .plot
+        .as_ref()
+        .is_some_and(|path| path.extension().is_none_or(|it| !it.eq_ignore_ascii_case("svg")))
+    {
+        return Err(Failure::usage("--plot draws SVG; end the name with .svg"));
+    }
+    let (options, picture) =
+        (args.output.options()?, args.plot.as_ref().map(OutputFile::create).transpose()?);
+    args.cluster.with_session(args.resources.builder(), &args.resources, &args.read, |session| {
+        let view = match options.format() {
+            Format::Table if args.output.is_terminal() => View::Terminal(Vec::new()),
+            _ => View::File(FileSink::new(args.output.path(), session.fit(options)).into()),
+        };
+        let plotted = picture.as_ref().map(|_| Vec::new());
+        let mut report = Report { view, plotted, rows: 0, bar: reading_bar(session) };
+        Table::read(session, &args.source)?.profile(&args.by, &args.select).write_to(&mut report)?;
+        if let Some((mut picture, plotted)) = picture.zip(report.plotted) {
+            picture.write_all(plot::svg(&plotted)?.as_bytes())?;
+            picture.commit()?;
+            if report.rows > plotted.len() {
+                say(&format!("note: the plot shows the first {} of {} rows", plotted.len(), report.rows));
+            }
+        }
+        match report.view {
+            View::Terminal(page) => print(&page)?,
+            View::File(file) => _ = file.finish()?,
+        }
+        Ok(())
+    })
+}
+
+enum View {
+    /// The rows that are not yet printed.
+    Terminal(Vec<Profile>),
+    File(Box<FileSink>),
+}
+
+struct Report {
+    view: View,
+    plotted: Option<Vec<Profile>>,
+    rows: usize,
+    bar: Bar,
+}
+
+fn print(page: &[Profile]) -> Result<(), OutputError> {
+    let width = terminal_size::terminal_size().map_or(usize::MAX, |(width, _)| width.0.into());
+    Ok(io::stdout().write_all(terminal::draw(page, width).as_bytes())?)
+}
+
+fn tabular(schema: &SchemaRef) -> Vec<usize> {
+    (0..schema.fields().len() - DRAWING_COLUMNS).collect()
+}
+
+impl Sink for Report {
+    fn begin(&mut self, schema: SchemaRef) -> table::Result<()> {
+        self.bar.clear();
+        match &mut self.view {
+            View::Terminal(_) => Ok(()),
+            View::File(file) => file.begin(schema.project(&tabular(&schema))?.into()),
+        }
+    }
+
+    fn write(&mut self, batch: RecordBatch) -> table::Result<()> {
+        self.rows += batch.num_rows();
+        if let Some(plotted) = &mut self.plotted {
+            let room = (plot::MOST_PANELS - plotted.len()).min(batch.num_rows());
+            plotted.extend(Profile::of(&batch.slice(0, room))?);
+        }
+        match &mut self.view {
+            View::Terminal(page) => {
+                page.extend(Profile::of(&batch)?);
+                if page.len() >= PAGE_ROWS {
+                    print(&std::mem::take(page))?;
+                }
+                Ok(())
+            }
+            View::File(file) => file.write(batch.project(&tabular(batch.schema_ref()))?),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The side of a join that the caller wants held in memory.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics, project_schema};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::memory::MemoryStream;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+};
+
+use super::Table;
+use crate::Error;
+use crate::query::Event;
+
+/// The join's hash table needs room beside the rows.
+const POOL_SHARE: usize = 3;
+
+impl Table {
+    /// Reads the table into memory now. In any [join](Self::join), all threads then share that one copy, and the
+    /// other side streams past it, whichever of the two seems smaller.
+    pub fn broadcast(&self) -> crate::Result<Self> {
+        let held = self.query.attempt(|attempt| {
+            let mut rows = attempt.execute(attempt.physical(&attempt.plan)?);
+            let (mut batches, mut bytes) = (Vec::new(), 0);
+            while bytes <= attempt.settings.budget.pool_bytes / POOL_SHARE {
+                match rows.next_event()? {
+                    Event::Rows(batch) => {
+                        bytes += batch.get_array_memory_size();
+                        batches.push(batch);
+                    }
+                    Event::Pause => {}
+                    Event::End => return Ok(Broadcast::new(rows.schema.clone(), batches)),
+                }
+            }
+            Err(Error::OutOfMemory { operator: "the broadcast table".to_owned() }.into())
+        })?;
+        Self::provided(&self.query.session, Arc::new(held))
+    }
+}
+
+/// Rows in memory that claim to be next to nothing, which is how the planner is made to build a join from them.
+#[derive(Debug)]
+struct Broadcast {
+    batches: Vec<RecordBatch>,
+    properties: Arc<PlanProperties>,
+}
+
+impl Broadcast {
+    fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self { batches, properties: Arc::new(properties) }
+    }
+}
+
+/// The rows of `plan` as a step that can be sent to a worker, if it is a broadcast table.
+pub fn portable_rows(plan: &dyn ExecutionPlan) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    let Some(Broadcast { batches, .. }) = plan.downcast_ref() else { return Ok(None) };
+    Ok(Some(MemorySourceConfig::try_new_exec(std::slice::from_ref(batches), plan.schema(), None)?))
+}
+
+#[async_trait]
+impl TableProvider for Broadcast {
+    fn schema(&self) -> SchemaRef {
+        ExecutionPlan::schema(self)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let project =
+            |batch: &RecordBatch| projection.map_or(Ok(batch.clone()), |columns| batch.project(columns));
+        let batches = self.batches.iter().map(project).collect::<Result<_, _>>()?;
+        Ok(Arc::new(Self::new(project_schema(&ExecutionPlan::schema(self), projection)?, batches)))
+    }
+}
+
+impl DisplayAs for Broadcast {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Broadcast: rows={}", self.batches.iter().map(RecordBatch::num_rows).sum::<usize>())
+    }
+}
+
+impl ExecutionPlan for Broadcast {
+    fn name(&self) -> &str {
+        Self::static_name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        Ok(Box::pin(MemoryStream::try_new(self.batches.clone(), ExecutionPlan::schema(self), None)?))
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let unknown = Statistics::new_unknown(&ExecutionPlan::schema(self));
+        Ok(Arc::new(unknown.with_num_rows(Precision::Inexact(1)).with_total_byte_size(Precision::Inexact(1))))
+    }
+}
