@@ -6,7 +6,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::profile::{Profile, rounded, shortened};
+use super::profile::{Profile, rounded, scientific, shortened};
 
 pub const MOST_PANELS: usize = 120;
 const PANEL: (u32, u32) = (380, 290);
@@ -88,7 +88,7 @@ fn draw_histogram(area: &Area, profile: &Profile) -> Drawn {
         .axis_style(FAINT)
         .label_style(LABEL_FONT.into_font().color(&FAINT))
         .x_labels(if axis.is_some() { 5 } else { 0 })
-        .x_label_formatter(&|&tick| rounded(tick))
+        .x_label_formatter(&|&tick| if tick.abs() < 1e6 { rounded(tick) } else { scientific(tick) })
         .y_labels(5)
         .draw()?;
     let edge = |bin: usize| from + (to - from) * bin as f64 / profile.bars.len() as f64;

@@ -91,10 +91,15 @@ impl Profile {
 pub fn rounded(number: f64) -> String {
     let magnitude = if number == 0.0 { 0.0 } else { number.abs().log10().floor() };
     if !(-4.0..9.0).contains(&magnitude) {
-        return format!("{number:.3e}");
+        return scientific(number);
     }
     let digits = format!("{number:.*}", (3.0 - magnitude).max(0.0) as usize);
     if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.').to_owned() } else { digits }
+}
+
+/// Such as `2.5e11`.
+pub fn scientific(number: f64) -> String {
+    format!("{:e}", format!("{number:.3e}").parse().unwrap_or(number))
 }
 
 /// Cuts text to `most` characters.

@@ -1,0 +1,146 @@
+#!/usr/bin/env python3
+"""Measures `chunkmill load` against DuckDB and Polars, and what a store then costs to open and look up.
+
+Usage: bench/store.py BINARY CSV_FOLDER [speed] [index] [memory]
+
+The files in CSV_FOLDER need the columns `customer`, `store` and `units`. Run it with a Python that has duckdb and polars.
+Exits 1 if a target is missed.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+RUNS = 3
+LIMIT_MB = 256
+
+# Each peer's clock covers only its work, not Python's start or the import.
+PEERS = {
+    "DuckDB": (
+        "import duckdb",
+        "duckdb.sql(f\"COPY (FROM '{files}') TO '{out}' (FORMAT parquet, COMPRESSION snappy, PER_THREAD_OUTPUT, OVERWRITE)\")",
+    ),
+    "Polars": ("import polars", "polars.scan_csv(files).sink_parquet(out, compression='snappy')"),
+}
+
+
+class Figure(NamedTuple):
+    name: str
+    measured: str
+    target: str = ""
+    met: bool = True
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+class Bench(NamedTuple):
+    binary: str
+    files: str
+    scratch: Path
+
+    def run(self, *args: str | Path) -> Cost:
+        start = time.perf_counter()
+        child = subprocess.Popen([self.binary, *args], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status != 0:
+            sys.exit(f"chunkmill {args} failed")
+        return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+
+    def load(self, store: str, *flags: str) -> Cost:
+        return self.run("load", self.files, "--output", self.scratch / store, "--overwrite", *flags)
+
+    def sql(self, query: str) -> str:
+        command = [self.binary, "sql", query, "--format", "jsonl"]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def python(code: str) -> str:
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+
+
+def megabytes(path: Path) -> float:
+    return sum(file.stat().st_size for file in [path, *path.glob("*")] if file.is_file()) / 1e6
+
+
+def speed(bench: Bench) -> Iterator[Figure]:
+    peers = []
+    for name, (setup, work) in PEERS.items():
+        out = bench.scratch / name
+        names = f"files, out = {bench.files!r}, {str(out)!r}"
+        code = f"import time; {setup}; {names}; t = time.perf_counter(); {work}; print(time.perf_counter() - t)"
+        peers.append(min(float(python(code).split()[-1]) for _ in range(RUNS)))
+        yield Figure(f"{name} to Parquet", f"{peers[-1]:.2f} s, {megabytes(out):.0f} MB")
+    store = bench.scratch / "bin"
+    for flags in [(), ("--chunks", "100")]:
+        seconds = min(bench.load("bin", *flags).seconds for _ in range(RUNS))
+        measured = f"{seconds:.2f} s, {megabytes(store):.0f} MB, {min(peers) / seconds:.2f}x"
+        yield Figure(" ".join(("load", *flags)), measured, "1.5x the faster peer", min(peers) / seconds >= 1.5)
+
+    totals = "SELECT count(*), sum(units), count(DISTINCT customer) FROM '{}'"
+    stored, raw = (
+        python(f"import duckdb; print(duckdb.sql({totals.format(files)!r}).fetchall())")
+        for files in [f"{store}/*.parquet", bench.files]
+    )
+    yield Figure("DuckDB reads the store", stored.split("\n")[-2], "as it reads the CSV", stored == raw)
+    seconds = min(bench.run("info", store).seconds for _ in range(RUNS))
+    yield Figure("info", f"{seconds * 1000:.0f} ms", "under 50 ms", seconds < 0.05)
+    yield Figure("info --verify", f"{bench.run('info', store, '--verify').seconds * 1000:.0f} ms")
+
+
+def index(bench: Bench) -> Iterator[Figure]:
+    store = bench.scratch / "indexed"
+    yield Figure(
+        "load --index customer --chunks 100", f"{bench.load('indexed', '--index', 'customer', '--chunks', '100').seconds:.2f} s"
+    )
+    key = json.loads(bench.sql(f"SELECT customer FROM '{bench.files}' LIMIT 1"))["customer"]
+    query = f"SELECT * FROM '{store}' WHERE customer = '{key}'"
+    chunks = len(set(re.findall(r"chunk-\d+", bench.sql(f"EXPLAIN {query}"))))
+    seconds = min(bench.run("sql", query).seconds for _ in range(RUNS))
+    is_right = sorted(bench.sql(query).split()) == sorted(bench.sql(query.replace(str(store), bench.files)).split())
+    yield Figure(
+        "point query", f"{seconds * 1000:.0f} ms, {chunks} of 100 chunks", "1 chunk, right rows", chunks == 1 and is_right
+    )
+
+
+def memory(bench: Bench) -> Iterator[Figure]:
+    load = ["load", bench.files, "--output", str(bench.scratch / "limited"), "--overwrite"]
+    shards = ["sql", f"SELECT * FROM '{bench.files}'", "-o", str(bench.scratch / "shards"), "--overwrite"]
+    for name, command in {
+        "load": load,
+        "load --index customer": [*load, "--index", "customer"],
+        "stats": ["stats", bench.files],
+        "stats --by store": ["stats", bench.files, "--by", "store"],
+        "sql --partition-by store": [*shards, "--partition-by", "store"],
+    }.items():
+        free, limited = bench.run(*command), bench.run(*command, "--memory-limit", f"{LIMIT_MB}MB")
+        measured = f"{limited.seconds:.2f} s, {limited.peak_mb:.0f} MB (no limit: {free.seconds:.2f} s, {free.peak_mb:.0f} MB)"
+        met = limited.peak_mb < LIMIT_MB and limited.seconds <= 5 * free.seconds
+        yield Figure(name, measured, f"under {LIMIT_MB} MB, 5x the time", met)
+
+
+def main() -> int:
+    parts: dict[str, Callable[[Bench], Iterator[Figure]]] = {"speed": speed, "index": index, "memory": memory}
+    if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
+        sys.exit(__doc__)
+    all_met = True
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(sys.argv[1], f"{Path(sys.argv[2]).resolve()}/*.csv", Path(scratch))
+        for part in sys.argv[3:] or parts:
+            for figure in parts[part](bench):
+                print(f"{figure.name:36} {figure.measured:56} {figure.target}{'' if figure.met else '  MISSED'}", flush=True)
+                all_met &= figure.met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
