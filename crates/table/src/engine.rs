@@ -11,7 +11,7 @@ use datafusion::prelude::SessionConfig;
 
 use crate::budget::Budget;
 use crate::spill::Scratch;
-use crate::{functions, statistics, syntax};
+use crate::{functions, s3, statistics, syntax};
 
 /// How tables are joined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,10 @@ pub(crate) fn state(budget: Budget, scratch: &Scratch, joins: Joins) -> Result<S
         .with_runtime_env(runtime(budget, scratch)?)
         .with_default_features();
     builder.aggregate_functions().get_or_insert_default().extend(statistics::functions());
-    Ok(syntax::install(functions::install(builder)).build())
+    let mut state = syntax::install(functions::install(builder)).build();
+    // This is the moment that `now()` gives.
+    state.mark_start_execution();
+    Ok(state)
 }
 
 fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
@@ -54,13 +57,14 @@ fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     Ok(config)
 }
 
-fn runtime(budget: Budget, scratch: &Scratch) -> Result<Arc<RuntimeEnv>> {
+pub(crate) fn runtime(budget: Budget, scratch: &Scratch) -> Result<Arc<RuntimeEnv>> {
     let disk = DiskManagerBuilder::default()
         .with_temp_file_factory(Arc::new(scratch.clone()))
         .with_max_spill_merge_fan_in(if budget.is_tight() { 8 } else { 64 });
     RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(FairSpillPool::new(budget.pool_bytes)))
         .with_disk_manager_builder(disk)
+        .with_object_store_registry(Arc::new(s3::Buckets::default()))
         .with_metadata_cache_limit(budget.pool_bytes / 16)
         .build_arc()
 }

@@ -9,6 +9,7 @@ use datafusion::common::DataFusionError;
 use crate::output::OutputError;
 use crate::read::Setback;
 use crate::store::StoreError;
+use crate::wording::plain;
 
 /// The result of working with tables.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -148,20 +149,4 @@ fn operator(message: &str) -> &'static str {
     ];
     let known = OPERATORS.iter().find(|(consumer, _)| message.contains(consumer));
     known.map_or("the query", |(_, name)| name)
-}
-
-/// Leaves out the lists of signatures, and the plea for a bug report, that follow the cause.
-fn plain(message: &str) -> String {
-    let endings = ["\nThis issue was likely caused", "\n\tCandidate functions", " You might need to add"];
-    let end = endings.iter().filter_map(|ending| message.find(ending)).min().unwrap_or(message.len());
-    let names = [
-        ("Utf8View", "text"),
-        ("Utf8", "text"),
-        ("Int64", "integer"),
-        ("Float64", "float"),
-        ("Date32", "date"),
-    ];
-    names
-        .iter()
-        .fold(message[..end].trim().to_owned(), |message, (theirs, ours)| message.replace(theirs, ours))
 }

@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::spelling::{names_in_expr, names_in_select};
 use super::tables::{excluded, stars};
+use crate::functions::choose_types;
 use crate::source::Constants;
 use crate::walk::{rewrite_expressions, walk};
 
@@ -98,7 +99,9 @@ fn on_constants(
     });
     respelled.continue_value()?;
     let term = ExprWithAlias { expr: term, alias: None };
-    let filter = state.create_logical_expr_from_sql_expr(term, &DFSchema::try_from(schema).ok()?).ok()?;
+    let schema = DFSchema::try_from(schema).ok()?;
+    let filter =
+        choose_types(state.create_logical_expr_from_sql_expr(term, &schema).ok()?, &schema).ok()?.data;
     constants.decide(&filter).then_some(filter)
 }
 

@@ -19,8 +19,18 @@ use datafusion::logical_expr::{ColumnarValue, Expr, Operator};
 use super::exact_totals::WHOLE_NUMBER;
 use super::scalar::{Kernel, Scalar, Typing};
 
-pub(super) static FUNCTIONS: &[&Scalar] =
-    &[&ADD, &SUBTRACT, &MULTIPLY, &NEGATE, &SHIFT_LEFT, &DIVIDE, &INTEGER_DIVIDE, &NEAREST_WHOLE];
+pub(super) static FUNCTIONS: &[&Scalar] = &[
+    &ADD,
+    &SUBTRACT,
+    &MULTIPLY,
+    &NEGATE,
+    &SHIFT_LEFT,
+    &SHIFT_RIGHT,
+    &DIVIDE,
+    &INTEGER_DIVIDE,
+    &NEAREST_WHOLE,
+    &AS_FLOAT,
+];
 
 const NUMBERS: &str = "two numbers";
 
@@ -63,9 +73,22 @@ pub(super) static SHIFT_LEFT: Scalar = Scalar::new(
     "checked_shift_left",
     "two integers",
     |given| both(given, DataType::is_integer, DataType::Int64),
-    Kernel::Operator(shift_left),
+    Kernel::Operator(|operands| {
+        shift(operands, "<<", |value, bits| value.checked_mul(2_i64.checked_pow(bits)?))
+    }),
 )
 .spelled(|operands| infix(operands, "<<"));
+
+/// Arrow's would take the shift modulo 64.
+pub(super) static SHIFT_RIGHT: Scalar = Scalar::new(
+    "checked_shift_right",
+    "two integers",
+    |given| both(given, DataType::is_integer, DataType::Int64),
+    Kernel::Operator(|operands| {
+        shift(operands, ">>", |value, bits| Some(value.checked_shr(bits).unwrap_or(0)))
+    }),
+)
+.spelled(|operands| infix(operands, ">>"));
 
 pub(super) static DIVIDE: Scalar = Scalar::new(
     "divide",
@@ -99,6 +122,19 @@ pub(super) static NEAREST_WHOLE: Scalar = Scalar::new(
         let floats = operands[0].to_array(1)?;
         Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even)))
     }),
+)
+.spelled(|operands| operands[0].schema_name().to_string());
+
+/// Has a decimal, which every integer sum is, cast to a float.
+static AS_FLOAT: Scalar = Scalar::new(
+    "as_float",
+    "one value",
+    |given| {
+        let [given] = given else { return None };
+        let seen = if given.is_decimal() { DataType::Float64 } else { given.clone() };
+        Some((vec![seen.clone()], seen))
+    },
+    Kernel::Operator(|operands| operands[0].to_array(1)),
 )
 .spelled(|operands| operands[0].schema_name().to_string());
 
@@ -187,13 +223,12 @@ fn explain(error: ArrowError) -> DataFusionError {
     }
 }
 
-fn shift_left(operands: &[ColumnarValue]) -> Result<ArrayRef> {
+fn shift(operands: &[ColumnarValue], symbol: &str, by: fn(i64, u32) -> Option<i64>) -> Result<ArrayRef> {
     let operands = ColumnarValue::values_to_arrays(operands)?;
     let (values, shifts) = (operands[0].as_primitive::<Int64Type>(), operands[1].as_primitive::<Int64Type>());
     let shifted: Result<Int64Array, _> = try_binary(values, shifts, |value, shift| {
-        let factor = u32::try_from(shift).ok().and_then(|shift| 2_i64.checked_pow(shift));
-        let shifted = factor.and_then(|factor| value.checked_mul(factor));
-        shifted.ok_or_else(|| ArrowError::ArithmeticOverflow(format!("{value} << {shift}")))
+        let shifted = u32::try_from(shift).ok().and_then(|bits| by(value, bits));
+        shifted.ok_or_else(|| ArrowError::ArithmeticOverflow(format!("{value} {symbol} {shift}")))
     });
     Ok(Arc::new(shifted.map_err(explain)?))
 }

@@ -6,13 +6,17 @@ use chrono::{DateTime, Datelike, FixedOffset, Months, NaiveDate};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Date32Array, Int64Array};
 use datafusion::arrow::compute::{DatePart, cast, date_part};
-use datafusion::arrow::datatypes::{DataType, Date32Type, Float64Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{
+    DataType, Date32Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
+use super::intervals::in_utc;
 use super::scalar::{Kernel, Scalar, Typing};
 
 pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 const A_MOMENT: &str = "a date or timestamp";
+const A_TIME: &str = "a date, a timestamp or the difference of two timestamps";
 
 macro_rules! part {
     ($name:literal, $part:ident) => {
@@ -38,12 +42,27 @@ pub(super) static FUNCTIONS: &[&Scalar] = &[
     part!("minute", Minute),
     part!("second", Second),
     &Scalar::new("last_day", A_MOMENT, |given| of_moment(given, DataType::Date32), Kernel::Arrays(last_day)),
-    &Scalar::new("epoch", A_MOMENT, |given| of_moment(given, DataType::Float64), Kernel::Arrays(epoch)),
+    &Scalar::new("epoch", A_TIME, |given| of_time(given, DataType::Float64), Kernel::Arrays(epoch)),
+    &Scalar::new(
+        "epoch_us",
+        A_TIME,
+        |given| of_time(given, DataType::Int64),
+        Kernel::Arrays(|times| micros(&times[0])),
+    ),
     &Scalar::new(
         "epoch_ms",
         "milliseconds, a date or a timestamp",
         epoch_ms_typing,
         Kernel::Arrays(epoch_ms),
+    ),
+    &Scalar::new(
+        "to_timestamp",
+        "seconds since 1970 (strptime reads text)",
+        |given| {
+            matches!(given, [seconds] if seconds.is_numeric() || seconds.is_null())
+                .then(|| (vec![DataType::Float64], in_utc()))
+        },
+        Kernel::Arrays(to_timestamp),
     ),
     &Scalar::new(
         "date_diff",
@@ -106,22 +125,49 @@ fn last_day(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(Arc::new(days.map(|day| day.map(Date32Type::from_naive_date)).collect::<Date32Array>()))
 }
 
+fn of_time(given: &[DataType], result: DataType) -> Typing {
+    match given {
+        [DataType::Duration(_)] => Some((vec![DataType::Duration(TimeUnit::Microsecond)], result)),
+        _ => of_moment(given, result),
+    }
+}
+
+fn micros(times: &ArrayRef) -> Result<ArrayRef> {
+    Ok(cast(times, &DataType::Int64)?)
+}
+
 fn epoch(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let timestamps = arguments[0].as_primitive::<TimestampMicrosecondType>();
-    Ok(Arc::new(timestamps.unary::<_, Float64Type>(|micros| micros as f64 / 1e6)))
+    Ok(Arc::new(
+        micros(&arguments[0])?
+            .as_primitive::<Int64Type>()
+            .unary::<_, Float64Type>(|micros| micros as f64 / 1e6),
+    ))
+}
+
+/// DataFusion's counts nanoseconds, and gives no zone.
+fn to_timestamp(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let moments = arguments[0].as_primitive::<Float64Type>().try_unary::<_, TimestampMicrosecondType, _>(
+        |seconds| {
+            let micros = (seconds * 1e6).round_ties_even() as i64;
+            let fits = seconds.is_finite() && DateTime::from_timestamp_micros(micros).is_some();
+            if fits { Ok(micros) } else { exec_err!("to_timestamp({seconds}) is out of range") }
+        },
+    )?;
+    Ok(Arc::new(moments.with_data_type(in_utc())))
 }
 
 fn epoch_ms_typing(given: &[DataType]) -> Typing {
     match given {
         [millis] if millis.is_integer() => Some((vec![DataType::Int64], TIMESTAMP)),
-        _ => of_moment(given, DataType::Int64),
+        _ => of_time(given, DataType::Int64),
     }
 }
 
 /// Converts in whichever direction the argument's type allows.
 fn epoch_ms(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    if let Some(timestamps) = arguments[0].as_primitive_opt::<TimestampMicrosecondType>() {
-        let millis: Int64Array = timestamps.unary(|micros| micros.div_euclid(1000));
+    if *arguments[0].data_type() != DataType::Int64 {
+        let millis: Int64Array =
+            micros(&arguments[0])?.as_primitive::<Int64Type>().unary(|micros| micros.div_euclid(1000));
         return Ok(Arc::new(millis));
     }
     let millis: &Int64Array = arguments[0].as_primitive();

@@ -11,7 +11,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -29,12 +29,14 @@ impl AnalyzerRule for CommonType {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let plan = plan.transform_up_with_subqueries(|plan| match plan {
             LogicalPlan::Union(union) => unite_in_doubles(union).map(Transformed::yes),
-            other => {
-                rewrite_expressions(other, |expr, schema| expr.transform_up(|expr| choose(expr, schema)))
-            }
+            other => rewrite_expressions(other, choose_types),
         });
         Ok(plan?.data)
     }
+}
+
+pub(crate) fn choose_types(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    expr.transform_up(|expr| choose(expr, schema))
 }
 
 fn choose(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -48,16 +50,24 @@ fn choose(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 (Operator::Modulo, Expr::Literal(ScalarValue::Int64(Some(0..)), _)) => {
                     convert(right, DataType::UInt64);
                 }
-                // A difference of row numbers may be negative.
+                // A difference of unsigned numbers may be negative.
                 (Operator::Minus, _) if type_of(right).is_unsigned_integer() => convert(left, WHOLE_NUMBER),
                 _ => {}
             }
+            return Ok(Transformed::yes(expr));
+        }
+        Expr::SimilarTo(like) if type_of(&like.expr).is_primitive() => {
+            convert(&mut like.expr, DataType::Utf8View);
             return Ok(Transformed::yes(expr));
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right })
             if op.swap().is_some() && !op.is_logic_operator() =>
         {
             vec![left, right]
+        }
+        Expr::Like(like) => {
+            match_as_text(&mut like.expr, &mut like.pattern, schema)?;
+            return Ok(Transformed::yes(expr));
         }
         Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
         Expr::InList(list) => list.list.iter_mut().chain([&mut *list.expr]).collect(),
@@ -99,6 +109,30 @@ fn choose(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         convert(operand, common.clone());
     }
     Ok(Transformed::yes(expr))
+}
+
+/// Lets `LIKE` see the text of a number, date or timestamp.
+fn match_as_text(operand: &mut Expr, pattern: &mut Expr, schema: &DFSchema) -> Result<()> {
+    let given = operand.get_type(schema).unwrap_or(DataType::Null);
+    if !given.is_primitive() && given != DataType::Boolean {
+        return Ok(());
+    }
+    if let Some(written) = pattern.as_literal().and_then(|literal| literal.try_as_str()?) {
+        // The file may spell it otherwise, and a pattern for that spelling would quietly match nothing.
+        let is_foreign =
+            |character: char| character == '/' || character.is_alphabetic() && !"TtZz".contains(character);
+        let is_moment = matches!(given, DataType::Date32 | DataType::Timestamp(..));
+        if is_moment && written.contains(is_foreign) || given == DataType::Date32 && written.contains('.') {
+            return plan_err!(
+                "LIKE sees a date as 2024-01-31, so '{written}' can match nothing; match strftime(..., FORMAT) instead"
+            );
+        }
+        if is_moment {
+            *pattern = lit(written.replace(' ', "T"));
+        }
+    }
+    convert(operand, DataType::Utf8View);
+    Ok(())
 }
 
 pub(super) fn convert(expr: &mut Expr, to: DataType) {

@@ -192,6 +192,17 @@ impl GroupsAccumulator for GroupTotals {
     }
 }
 
+/// Adds the high and low halves of the integers apart, which cannot overflow and so is vectorised.
+fn total_of(integers: &[i64]) -> i128 {
+    let total_of_run = |run: &[i64]| {
+        let raised = run.iter().map(|integer| (integer ^ i64::MIN).cast_unsigned());
+        let (high, low) =
+            raised.fold((0, 0), |(high, low), it| (high + (it >> 32), low + (it & 0xFFFF_FFFF)));
+        (i128::from(high) << 32) + i128::from(low) + i128::from(i64::MIN) * run.len() as i128
+    };
+    integers.chunks(u32::MAX as usize).map(total_of_run).sum()
+}
+
 /// The total of a whole input, or of a window.
 #[derive(Debug)]
 pub(super) struct OneTotal {
@@ -228,6 +239,11 @@ impl OneTotal {
 
 impl Accumulator for OneTotal {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        if let Some(integers) = values[0].as_primitive_opt::<Int64Type>().filter(|it| it.null_count() == 0) {
+            self.total = self.total.checked_add(total_of(integers.values())).ok_or_else(overflow)?;
+            self.count += integers.len() as u64;
+            return Ok(());
+        }
         self.count += self.fold(&values[0], i128::overflowing_add)?;
         Ok(())
     }

@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringBuilder};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListBuilder, StringArray, StringBuilder,
+};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err, exec_err};
+use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion_functions_json::udfs::{json_as_text_udf, json_get_json_udf};
 use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
 
 use super::scalar::{Kernel, Scalar, Typing, delegate};
-use super::text::setting_text;
+use super::text::{list_of_text, setting_text};
 use crate::output::Cells;
 
 const JSON_AND_PATH: &str = "JSON and a key, an index or a path";
+const JSON_AND_MAYBE_PATH: &str = "JSON and optionally a path";
 
 pub(super) static FUNCTIONS: &[&Scalar] = &[
     &EXTRACT,
@@ -24,6 +28,34 @@ pub(super) static FUNCTIONS: &[&Scalar] = &[
         "one value",
         |given| (given.len() == 1).then(|| (given.to_vec(), DataType::Utf8)),
         Kernel::Arrays(|values| to_json(&values[0])),
+    ),
+    &Scalar::new(
+        "json_array_length",
+        JSON_AND_MAYBE_PATH,
+        |given| (given.len() == 1).then(|| (given.to_vec(), DataType::Int64)),
+        Kernel::Arrays(|values| {
+            let lengths = parse_each(&values[0], |value| value.as_array().map_or(0, Vec::len) as i64)?;
+            Ok(Arc::new(Int64Array::from(lengths)))
+        }),
+    ),
+    &Scalar::new(
+        "json_keys",
+        JSON_AND_MAYBE_PATH,
+        |given| (given.len() == 1).then(|| (given.to_vec(), list_of_text())),
+        Kernel::Arrays(|values| {
+            let keys = |value: Value| {
+                value.as_object().into_iter().flat_map(Map::keys).cloned().map(Some).collect::<Vec<_>>()
+            };
+            let mut lists = ListBuilder::new(StringBuilder::new());
+            lists.extend(parse_each(&values[0], keys)?);
+            Ok(Arc::new(lists.finish()))
+        }),
+    ),
+    &Scalar::new(
+        "json_type",
+        JSON_AND_MAYBE_PATH,
+        |given| (given.len() == 1).then(|| (given.to_vec(), DataType::Utf8)),
+        Kernel::Arrays(|values| Ok(Arc::new(StringArray::from(parse_each(&values[0], duckdb_type)?)))),
     ),
     &Scalar::new(
         "json_valid",
@@ -86,6 +118,30 @@ fn check(text: &str) -> serde_json::Result<IgnoredAny> {
     serde_json::from_str(text)
 }
 
+fn not_json(text: &str, cause: &serde_json::Error) -> DataFusionError {
+    let start: String = text.chars().take(60).collect();
+    exec_datafusion_err!("{start:?} is not JSON ({cause}); json_valid tells such values from the rest")
+}
+
+fn parse_each<T>(values: &ArrayRef, describe: impl Fn(Value) -> T) -> Result<Vec<Option<T>>> {
+    let texts = json_texts(values)?;
+    let parse = |text| serde_json::from_str(text).map(&describe).map_err(|cause| not_json(text, &cause));
+    texts.as_string_view().iter().map(|text| text.map(parse).transpose()).collect()
+}
+
+fn duckdb_type(value: Value) -> &'static str {
+    match value {
+        Value::Null => "NULL",
+        Value::Bool(_) => "BOOLEAN",
+        Value::Number(number) if number.is_u64() => "UBIGINT",
+        Value::Number(number) if number.is_i64() => "BIGINT",
+        Value::Number(_) => "DOUBLE",
+        Value::String(_) => "VARCHAR",
+        Value::Array(_) => "ARRAY",
+        Value::Object(_) => "OBJECT",
+    }
+}
+
 fn extract(getter: &ScalarUDF, values: &ArrayRef, path: &ScalarValue) -> Result<ArrayRef> {
     let texts = json_texts(values)?;
     let steps = match path {
@@ -98,8 +154,7 @@ fn extract(getter: &ScalarUDF, values: &ArrayRef, path: &ScalarValue) -> Result<
         if let Some(text) = text.filter(|_| found.is_null(row))
             && let Err(cause) = check(text)
         {
-            let start: String = text.chars().take(60).collect();
-            return exec_err!("{start:?} is not JSON ({cause}); json_valid tells such values from the rest");
+            return Err(not_json(text, &cause));
         }
     }
     Ok(found)

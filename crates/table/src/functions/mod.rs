@@ -12,13 +12,16 @@ mod common_type;
 mod date_format;
 mod exact_totals;
 mod float_window;
+mod guards;
 mod hash;
+mod intervals;
 mod json;
-mod mode;
 mod operators;
+mod patterns;
 mod scalar;
 mod spread;
 mod sum;
+mod tally;
 mod text;
 
 use std::sync::Arc;
@@ -28,20 +31,24 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 pub(crate) use arg_extreme::{ArgExtreme, SORT_KEY};
 pub(crate) use carry_forward::CarryForward;
+pub(crate) use common_type::choose_types;
 pub(crate) use hash::HASH;
+pub(crate) use intervals::in_utc;
+pub(crate) use operators::REPLACED_BY;
 
 /// Adds our functions and rules to a builder that already has DataFusion's default features.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Functions are registered in order, so ours replace DataFusion's of the same name.
     builder.scalar_functions().get_or_insert_default().extend(scalars());
 
-    let aggregates: [AggregateUDF; 7] = [
+    let aggregates: [AggregateUDF; 8] = [
         sum::Total::Sum.into(),
         sum::Total::Average.into(),
         sum::Total::CountIf.into(),
         ArgExtreme::Max.into(),
         ArgExtreme::Min.into(),
-        mode::Mode.into(),
+        tally::Pick::Mode.into(),
+        tally::Pick::Quantile.into(),
         CarryForward.into(),
     ];
     builder
@@ -65,7 +72,9 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         arithmetic::FUNCTIONS,
         calendar::FUNCTIONS,
         date_format::FUNCTIONS,
+        intervals::FUNCTIONS,
         json::FUNCTIONS,
+        patterns::FUNCTIONS,
         text::FUNCTIONS,
         OTHERS,
     ];

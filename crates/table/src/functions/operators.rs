@@ -1,18 +1,24 @@
 //! Plans the SQL operators whose result type differs from DataFusion's, before anything relies on that type.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference};
+use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr,
 };
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::arithmetic::{DIVIDE, INTEGER_DIVIDE};
 use super::calendar::TIMESTAMP;
 use super::common_type::convert;
+use super::intervals::REPEAT_INTERVAL;
 use super::json::{EXTRACT, EXTRACT_STRING};
+use crate::type_name;
+
+/// `column REPLACED_BY value` is `value`, provided that the column exists.
+pub(crate) const REPLACED_BY: &str = "REPLACED BY";
 
 #[derive(Debug)]
 pub(super) struct Operators;
@@ -24,9 +30,24 @@ impl ExprPlanner for Operators {
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         let type_of = |operand: &Expr| operand.get_type(schema).unwrap_or(DataType::Null);
+        let is_interval =
+            |operand: &Expr| matches!(operand, Expr::Literal(ScalarValue::IntervalMonthDayNano(_), _));
         let function = match call.op {
             BinaryOperator::Divide if !type_of(&call.left).is_temporal() => &DIVIDE,
             BinaryOperator::DuckIntegerDivide | BinaryOperator::MyIntegerDivide => &INTEGER_DIVIDE,
+            BinaryOperator::Custom(ref operator) if operator == REPLACED_BY => {
+                if let Expr::Column(column) = &call.left
+                    && !schema.has_column_with_unqualified_name(&column.name)
+                {
+                    schema.field_with_unqualified_name(&column.name)?;
+                }
+                return Ok(PlannerResult::Planned(call.right));
+            }
+            BinaryOperator::Multiply if is_interval(&call.left) => &REPEAT_INTERVAL,
+            BinaryOperator::Multiply if is_interval(&call.right) => {
+                std::mem::swap(&mut call.left, &mut call.right);
+                &REPEAT_INTERVAL
+            }
             BinaryOperator::Arrow => &EXTRACT,
             BinaryOperator::LongArrow => &EXTRACT_STRING,
             BinaryOperator::StringConcat => {
@@ -54,6 +75,26 @@ impl ExprPlanner for Operators {
             _ => return Ok(PlannerResult::Original(call)),
         };
         Ok(PlannerResult::Planned(function.call(vec![call.left, call.right])))
+    }
+
+    /// A field whose records disagree on its shape is JSON text, and the dots go on into that.
+    fn plan_compound_identifier(
+        &self,
+        column: &Field,
+        table: Option<&TableReference>,
+        names: &[String],
+    ) -> Result<PlannerResult<Vec<Expr>>> {
+        let (mut field, mut value) = (column, Expr::Column(Column::new(table.cloned(), column.name())));
+        for (position, name) in names.iter().enumerate() {
+            if type_name(field) == "json" {
+                let path: String = names[position..].iter().map(|key| format!(".\"{key}\"")).collect();
+                return Ok(PlannerResult::Planned(EXTRACT_STRING.call(vec![value, lit(format!("${path}"))])));
+            }
+            let DataType::Struct(members) = field.data_type() else { break };
+            let Some((_, member)) = members.find(name) else { break };
+            (field, value) = (member, get_field(value, name.as_str()));
+        }
+        Ok(PlannerResult::Original(Vec::new()))
     }
 
     fn plan_aggregate(&self, mut call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {

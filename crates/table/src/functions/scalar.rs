@@ -128,10 +128,7 @@ pub(super) fn value_type(data_type: &DataType) -> &DataType {
 
 /// The refusal of a call whose arguments have the wrong number or types.
 pub(super) fn wrong_arguments(name: &str, takes: &str, given: &[DataType]) -> DataFusionError {
-    let given: Vec<String> = given
-        .iter()
-        .map(|given| if value_type(given).is_string() { "text".to_owned() } else { given.to_string() })
-        .collect();
+    let given: Vec<String> = given.iter().map(|given| value_type(given).to_string()).collect();
     plan_datafusion_err!("{name} takes {takes}, but was given ({})", given.join(", "))
 }
 

@@ -11,7 +11,7 @@ use crate::engine::Joins;
 use crate::error::cause;
 use crate::read::Setback;
 use crate::source::{Circumstances, Source, UnreadFooter};
-use crate::{Error, Result};
+use crate::{Error, Result, syntax};
 
 /// The first searches are quick. Before a longer one, the user hears what it is for.
 const QUIET_SEARCHES: usize = 2;
@@ -95,6 +95,11 @@ impl Run<'_> {
         }
         let sources = self.sources.iter_mut().zip(&self.schemas).filter(|_| missing.in_scope.is_some());
         if sources.fold(false, |any, (source, schema)| source.reveal(name, schema.fields()) || any) {
+            return Ok(());
+        }
+        if let Some(place) = *span
+            && syntax::spell_out_alias(&mut self.statement, name, place)?
+        {
             return Ok(());
         }
 

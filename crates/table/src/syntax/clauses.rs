@@ -3,11 +3,16 @@
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Distinct, Expr, Fetch, FunctionArg, FunctionArgExpr, FunctionArgOperator, LimitClause,
-    ObjectNamePart, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectFlavor, SelectItem, SetExpr,
-    SetOperator, SetQuantifier, TableAlias, TableFactor, Value,
+    ObjectNamePart, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, SetOperator,
+    SetQuantifier, TableAlias, TableAliasColumnDef, TableFactor, Value,
 };
 
+use super::operators::take;
 use super::unsupported;
+use crate::functions::REPLACED_BY;
+
+pub(super) const FOR_PIVOT: &str = "write sum(x) FILTER (WHERE ...) for each column";
+pub(super) const FOR_UNPIVOT: &str = "write a UNION ALL";
 
 /// Refuses the first clause that is present.
 pub(super) fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
@@ -16,6 +21,10 @@ pub(super) fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
 
 pub(super) fn number(digits: impl ToString) -> Expr {
     Expr::value(Value::Number(digits.to_string(), false))
+}
+
+pub(super) fn text(text: impl ToString) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.to_string()))
 }
 
 pub(super) fn query(query: &mut Query) -> Result<()> {
@@ -39,7 +48,28 @@ pub(super) fn query(query: &mut Query) -> Result<()> {
     {
         return plan_err!("ORDER BY '{text}' orders by a constant; a column's name goes in double quotes");
     }
+    order_by_aliases(query);
     order_by_all(query)
+}
+
+/// DataFusion cannot plan `SELECT sum(n) AS n ... ORDER BY sum(n)`, but it can order by the alias.
+fn order_by_aliases(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(ordering), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    for by in
+        ordering.iter_mut().filter(|by| matches!(by.expr, Expr::Function(_)) && select.distinct.is_none())
+    {
+        let alias = select.projection.iter().find_map(|item| match item {
+            SelectItem::ExprWithAlias { expr, alias } if *expr == by.expr => Some(alias),
+            _ => None,
+        });
+        if let Some(alias) = alias {
+            by.expr = Expr::Identifier(alias.clone());
+        }
+    }
 }
 
 fn set_operations(body: &SetExpr) -> Result<()> {
@@ -115,15 +145,28 @@ pub(super) fn select(select: &mut Select) -> Result<()> {
             "SELECT INTO is not supported: write the result with -o FILE, or name it with CREATE VIEW"
         );
     }
-    if select.flavor == SelectFlavor::FromFirstNoSelect {
-        select.projection.push(SelectItem::Wildcard(Default::default()));
-        select.flavor = SelectFlavor::Standard;
-    }
+    select.projection.iter_mut().for_each(require_replaced_columns);
     refuse([
+        (select.top.is_some(), "TOP, in the place of LIMIT,"),
+        (!select.sort_by.is_empty(), "SORT BY"),
+        (!select.cluster_by.is_empty(), "CLUSTER BY"),
+        (!select.lateral_views.is_empty(), "LATERAL VIEW"),
         (select.value_table_mode.is_some(), "SELECT AS STRUCT or AS VALUE"),
         (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!select.connect_by.is_empty(), "CONNECT BY"),
     ])
+}
+
+/// DataFusion ignores `* REPLACE (x AS name)` where there is no such name.
+fn require_replaced_columns(item: &mut SelectItem) {
+    let (SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options)) = item else { return };
+    for replacement in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items) {
+        replacement.expr = Expr::BinaryOp {
+            left: Expr::Identifier(replacement.column_name.clone()).into(),
+            op: BinaryOperator::Custom(REPLACED_BY.to_owned()),
+            right: take(&mut replacement.expr).into(),
+        };
+    }
 }
 
 pub(super) fn table(table: &mut TableFactor) -> Result<()> {
@@ -141,6 +184,18 @@ pub(super) fn table(table: &mut TableFactor) -> Result<()> {
             if let (Some(arguments), [ObjectNamePart::Identifier(function)]) = (args, name.0.as_mut_slice()) {
                 function.value.make_ascii_lowercase();
                 arguments.args.iter_mut().for_each(name_argument);
+                if matches!(function.value.as_str(), "range" | "generate_series") {
+                    let name = function.clone();
+                    let alias = alias.get_or_insert(TableAlias {
+                        explicit: true,
+                        name,
+                        columns: Vec::new(),
+                        at: None,
+                    });
+                    if alias.columns.is_empty() {
+                        alias.columns.push(TableAliasColumnDef::from_name(&function.value));
+                    }
+                }
             }
             alias
         }
@@ -149,10 +204,8 @@ pub(super) fn table(table: &mut TableFactor) -> Result<()> {
         | TableFactor::Derived { alias, .. }
         | TableFactor::UNNEST { alias, .. }
         | TableFactor::NestedJoin { alias, .. } => alias,
-        TableFactor::Pivot { .. } => {
-            return plan_err!("PIVOT is not supported: write sum(x) FILTER (WHERE ...) for each column");
-        }
-        TableFactor::Unpivot { .. } => return plan_err!("UNPIVOT is not supported: write a UNION ALL"),
+        TableFactor::Pivot { .. } => return plan_err!("PIVOT is not supported: {FOR_PIVOT}"),
+        TableFactor::Unpivot { .. } => return plan_err!("UNPIVOT is not supported: {FOR_UNPIVOT}"),
         other => return unsupported(&format!("FROM {other}")),
     };
     table_alias.as_ref().map_or(Ok(()), alias)

@@ -67,6 +67,7 @@ impl Dialect for Chunkmill {
         supports_order_by_all,
         supports_parens_around_table_factor,
         supports_projection_trailing_commas,
+        supports_select_wildcard_except,
         supports_select_wildcard_exclude,
         supports_select_wildcard_replace,
         supports_string_escape_constant,

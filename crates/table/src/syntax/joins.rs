@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{
     TableSampleModifier, TableWithJoins,
 };
 
+use super::unnest::{self, is_unnest};
 use super::using::{self, QualifiedNames};
 use super::{asof, unsupported};
 
@@ -52,6 +53,7 @@ fn prepare_chain(
         }
         let is_asof = join.global;
         let ours = match parts(&mut join.join_operator) {
+            _ if is_unnest(&join.relation) => true,
             Some((_, JoinConstraint::None)) => {
                 return plan_err!(
                     "a JOIN needs ON or USING; write CROSS JOIN to pair every row with every row"
@@ -94,7 +96,7 @@ fn parts(operator: &mut JoinOperator) -> Option<(JoinType, &mut JoinConstraint)>
     }
 }
 
-/// Plans a bracketed chain that ends in an as-of join, or in a join on shared columns.
+/// Plans a bracketed chain that ends in an `unnest`, an as-of join, or a join on shared columns.
 #[derive(Debug)]
 pub(super) struct Joins;
 
@@ -104,6 +106,13 @@ impl RelationPlanner for Joins {
         mut table: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
+        if let TableFactor::NestedJoin { table_with_joins, alias } = &mut table
+            && let Some(join) = table_with_joins.joins.pop_if(|join| is_unnest(&join.relation))
+        {
+            let alias = alias.take();
+            let plan = unnest::join(context.plan(table)?, join, context)?;
+            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias))));
+        }
         let is_ours = |join: &mut Join| {
             join.global
                 || matches!(

@@ -4,31 +4,32 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, TableFactor, Value, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Query, TableFactor, Value, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::tokens::is;
 use super::{finish, step};
+use crate::walk::walk;
 
 /// Brackets inside brackets, and queries inside queries.
 const NESTING: usize = 64;
 /// The parser descends a few levels for each bracket.
 pub(super) const PARSER_DEPTH: usize = 4 * NESTING;
 /// Operators applied to the result of operators, as in `a + b + c`.
-const EXPRESSION_DEPTH: usize = 500;
-/// Subqueries and `coalesce` calls inside one another in an expression. Each level doubles DataFusion's planning.
-const DOUBLINGS: usize = 16;
+const EXPRESSION_DEPTH: usize = 256;
+/// Subqueries, `BETWEEN` and `coalesce` inside one another in an expression. Each level doubles DataFusion's planning.
+const DOUBLINGS: usize = 12;
 /// Tables in one query, with its views and `WITH` queries spelt out.
 pub(super) const TABLES: usize = 1000;
+/// The columns of a `CUBE`, each of which doubles the groupings.
+const CUBE_COLUMNS: usize = 12;
 /// Tokens with no comma between them, which bounds the depth of whatever the parser builds from them.
 const RUN: usize = 20_000;
 
 pub(super) fn too_deep() -> DataFusionError {
     plan_datafusion_err!(
         "the query is nested too deeply: the limits are {NESTING} levels of brackets or views, \
-         {DOUBLINGS} of subqueries or coalesce within an expression, and {EXPRESSION_DEPTH} operators in a chain"
+         {DOUBLINGS} of subqueries, BETWEEN or coalesce within an expression, and {EXPRESSION_DEPTH} operators in a chain"
     )
 }
 
@@ -72,7 +73,7 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
 
 /// Checks the limits, after regrouping long chains of `AND` and `OR` so that they count as shallow.
 pub(super) fn check(query: &mut Query) -> Result<()> {
-    finish(query.visit(&mut Depth::default()))
+    finish(walk(query, &mut Depth::default()))
 }
 
 #[derive(Default)]
@@ -96,7 +97,10 @@ fn doubles(expr: &Expr) -> bool {
         Expr::Function(call) => {
             matches!(call.name.to_string().to_lowercase().as_str(), "coalesce" | "ifnull" | "nvl")
         }
-        other => matches!(other, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. }),
+        other => matches!(
+            other,
+            Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } | Expr::Between { .. }
+        ),
     }
 }
 
@@ -132,6 +136,9 @@ impl VisitorMut for Depth {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        if matches!(expr, Expr::Cube(columns) if columns.len() > CUBE_COLUMNS) {
+            return step(plan_err!("CUBE takes at most {CUBE_COLUMNS} columns"));
+        }
         balance(expr);
         self.expressions += 1;
         self.doublings += usize::from(doubles(expr));

@@ -3,17 +3,24 @@
 //! DataFusion's parser accepts the syntax of many databases and its planner drops what it does not know. Here each
 //! such clause is rewritten into one that works, or refused.
 
+mod aliases;
 mod asof;
 mod calls;
 mod clauses;
 mod dialect;
 mod distinct_on;
+mod dropped;
 mod joins;
 mod limits;
 mod names;
+mod operators;
+mod respell;
 mod sample;
+mod subqueries;
+mod synonyms;
 mod tokens;
 mod types;
+mod unnest;
 mod using;
 mod views;
 mod windows;
@@ -24,13 +31,16 @@ use std::sync::Arc;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::planner::RelationPlanner;
-use datafusion::sql::sqlparser::ast::{Expr, Query, Select, Statement, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, Statement, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+pub(crate) use aliases::spell_out_alias;
 use dialect::Chunkmill;
 use views::Views;
+
+use crate::walk::walk;
 
 /// Adds the planners for our syntax to a builder that already has its configuration and its other planners.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -40,7 +50,10 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 
     let planners: [Arc<dyn RelationPlanner>; 2] = [Arc::new(sample::Samples), Arc::new(joins::Joins)];
     builder.relation_planners().get_or_insert_default().splice(0..0, planners);
-    builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(distinct_on::DistinctOn));
+    let rules = &mut builder.analyzer().get_or_insert_default().rules;
+    rules.insert(0, Arc::new(distinct_on::DistinctOn));
+    rules.insert(1, Arc::new(subqueries::Subqueries));
+    rules.insert(2, Arc::new(dropped::Dropped));
     builder.with_type_planner(Arc::new(types::Types))
 }
 
@@ -100,12 +113,9 @@ fn refuse_by_first_word(keyword: Keyword, word: &str, parser: &Parser) -> Result
             "`chunkmill info SOURCE` shows columns and types"
         }
         _ if word.eq_ignore_ascii_case("summarize") => "`chunkmill stats SOURCE` summarises each column",
-        Keyword::DROP
-        | Keyword::INSTALL
-        | Keyword::LOAD
-        | Keyword::ATTACH
-        | Keyword::PIVOT
-        | Keyword::UNPIVOT => ONLY_QUERIES,
+        Keyword::PIVOT => clauses::FOR_PIVOT,
+        Keyword::UNPIVOT => clauses::FOR_UNPIVOT,
+        Keyword::DROP | Keyword::INSTALL | Keyword::LOAD | Keyword::ATTACH => ONLY_QUERIES,
         _ => return Ok(()),
     };
     plan_err!("this {} statement is not supported: {advice}", word.to_uppercase())
@@ -139,7 +149,7 @@ fn unsupported<T>(clause: &str) -> Result<T> {
 fn prepare(query: &mut Query, views: &Views) -> Result<()> {
     limits::check(query)?;
     let qualified = using::QualifiedNames::of(query);
-    finish(query.visit(&mut Rewriter { qualified }))?;
+    finish(walk(query, &mut Rewriter { qualified }))?;
     views.expand(query)?;
     limits::check(query)
 }
@@ -151,6 +161,15 @@ fn step(result: Result<()>) -> ControlFlow<DataFusionError> {
 
 fn finish(visit: ControlFlow<DataFusionError>) -> Result<()> {
     visit.break_value().map_or(Ok(()), Err)
+}
+
+/// Rewrites the top of an expression. The visit goes on into what is left there.
+fn rewrite(expr: &mut Expr) -> Result<()> {
+    while let Expr::Function(call) = expr {
+        let Some(replacement) = calls::rewrite(call)? else { return Ok(()) };
+        *expr = replacement;
+    }
+    operators::rewrite(expr)
 }
 
 struct Rewriter {
@@ -174,6 +193,7 @@ impl VisitorMut for Rewriter {
         step(clauses::select(select))?;
         step(distinct_on::resolve_positions(select))?;
         names::name_columns(select);
+        unnest::join_to_left(select);
         step(joins::prepare(select, &self.qualified))
     }
 
@@ -186,6 +206,10 @@ impl VisitorMut for Rewriter {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        step(calls::rewrite(expr))
+        step(rewrite(expr))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        step(calls::make_count_signed(expr))
     }
 }

@@ -1,10 +1,11 @@
-//! What is done between reading words and parsing them: binding parameters, and respelling what the parser lacks.
+//! From the text of a script to its words, with its parameters bound.
 
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Chunkmill;
-use super::{limits, syntax_error, unsupported};
+use super::respell::respell;
+use super::{limits, syntax_error};
 
 pub(super) fn read(sql: &str, parameters: &[(String, String)]) -> Result<Vec<TokenWithSpan>> {
     let sql = sql.trim_start_matches('\u{feff}');
@@ -18,7 +19,7 @@ pub(super) fn read(sql: &str, parameters: &[(String, String)]) -> Result<Vec<Tok
 }
 
 /// How many tokens to take out, and what to put in their place.
-type Replacement = Option<(usize, Vec<Token>)>;
+pub(super) type Replacement = Option<(usize, Vec<Token>)>;
 
 /// Offers each position to `rule`, with the tokens already settled and those still to come.
 fn replace(
@@ -71,64 +72,4 @@ fn is_plain_number(text: &str) -> bool {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     digits(whole) && digits(fraction) && (whole == "0" || !whole.starts_with('0'))
-}
-
-pub(super) const IS_DISTINCT_FROM: &str = "IS DISTINCT FROM";
-pub(super) const IS_NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
-const SAMPLE_METHODS: &[&str] = &["bernoulli", "system", "reservoir"];
-
-fn respell(settled: &[Token], rest: &[Token]) -> Result<Replacement> {
-    let word = |word| Token::make_keyword(word);
-    let starts_join = |token| is(token, &["join", "inner", "left", "right", "full", "cross", "natural"]);
-    if settled.last() == Some(&Token::Period) {
-        return Ok(None);
-    }
-    Ok(match rest {
-        // The parser has only Snowflake's ASOF JOIN, but lets ClickHouse's GLOBAL mark any join. We borrow the mark.
-        [asof, join, ..] if is(asof, &["asof"]) && starts_join(join) => Some((1, vec![word("GLOBAL")])),
-        [global, join, ..] if is(global, &["global"]) && starts_join(join) => {
-            return unsupported("GLOBAL JOIN");
-        }
-        // The parser's own reading takes all that follows as the operand, `AND` and all.
-        [first, second, ..] if is(first, &["is"]) && is(second, &["not", "distinct"]) => {
-            [IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM].into_iter().find_map(|operator| {
-                let words: Vec<_> = operator.split(' ').collect();
-                let spelt =
-                    rest.get(..words.len())?.iter().zip(&words).all(|(token, word)| is(token, &[word]));
-                spelt.then(|| (words.len(), vec![Token::CustomBinaryOperator(operator.to_owned())]))
-            })
-        }
-        [using, sample, ..] if is(using, &["using"]) && is(sample, &["sample"]) => {
-            Some(sample_clause(word("SAMPLE"), &rest[2..], 2))
-        }
-        [sample, ..] if is(sample, &["tablesample"]) => Some(sample_clause(sample.clone(), &rest[1..], 1)),
-        _ => None,
-    })
-}
-
-/// Turns `reservoir(5 ROWS)`, `10%` and `10% (bernoulli, 42)` into standard SQL.
-fn sample_clause(keyword: Token, rest: &[Token], before: usize) -> (usize, Vec<Token>) {
-    let (mut clause, mut taken) = (vec![keyword], 0);
-    for token in rest.iter().take(5) {
-        let is_unit = matches!(clause.last(), Some(Token::Number(..)));
-        match token {
-            method if taken == 0 && is(method, &["reservoir"]) => {}
-            method if taken == 0 && is(method, SAMPLE_METHODS) => clause.push(token.clone()),
-            Token::LParen if taken <= 1 && !is_unit => clause.push(Token::LParen),
-            Token::Number(..) => clause.push(token.clone()),
-            Token::Mod if is_unit => clause.push(Token::make_keyword("PERCENT")),
-            unit if is_unit && is(unit, &["percent", "rows"]) => clause.push(token.clone()),
-            _ => break,
-        }
-        taken += 1;
-    }
-    match &rest[taken..] {
-        [Token::LParen, method, Token::RParen, ..] if is(method, SAMPLE_METHODS) => taken += 3,
-        [Token::LParen, method, Token::Comma, seed, Token::RParen, ..] if is(method, SAMPLE_METHODS) => {
-            clause.extend([Token::make_keyword("REPEATABLE"), Token::LParen, seed.clone(), Token::RParen]);
-            taken += 5;
-        }
-        _ => {}
-    }
-    (before + taken, clause)
 }

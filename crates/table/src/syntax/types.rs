@@ -7,6 +7,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{DataType as Sql, ExactNumberInfo, TimezoneInfo};
 
+use crate::functions::in_utc;
+
 #[derive(Debug)]
 pub(super) struct Types;
 
@@ -14,9 +16,7 @@ impl TypePlanner for Types {
     fn plan_type_field(&self, sql: &Sql) -> Result<Option<FieldRef>> {
         let data_type = match sql {
             // DataFusion's nanoseconds would end in the year 2262.
-            Sql::Timestamp(None, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => {
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
+            Sql::Timestamp(None, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => in_utc(),
             Sql::Timestamp(None, _) | Sql::Datetime(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
             Sql::HugeInt => DataType::Decimal128(38, 0),
             Sql::UBigInt => DataType::UInt64,

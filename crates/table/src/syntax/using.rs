@@ -8,11 +8,11 @@ use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator};
 use datafusion::sql::sqlparser::ast::{
     self, Ident, ObjectName, ObjectNamePart, Query, SelectItem, SelectItemQualifiedWildcardKind, TableFactor,
-    visit_expressions,
 };
 
 use super::asof::{self, Condition};
 use super::names::table_name;
+use crate::walk::read_expressions;
 
 /// Each `table.column` that a query writes, in lower case.
 pub(super) struct QualifiedNames(HashSet<(String, String)>);
@@ -20,7 +20,7 @@ pub(super) struct QualifiedNames(HashSet<(String, String)>);
 impl QualifiedNames {
     pub(super) fn of(query: &Query) -> Self {
         let mut names = HashSet::new();
-        _ = visit_expressions(query, |expr| {
+        _ = read_expressions(query, |expr| {
             if let ast::Expr::CompoundIdentifier(parts) = expr
                 && let [table, column, ..] = parts.as_slice()
             {
@@ -128,7 +128,8 @@ pub(super) fn join(
         joined.schema().columns().into_iter().filter(|column| !merged().any(|key| key.right == *column));
     let columns = columns.map(|column| match merged().find(|key| key.left == column) {
         Some(key) if matches!(kind, JoinType::Right | JoinType::Full) => {
-            coalesce(vec![Expr::Column(key.left.clone()), Expr::Column(key.right.clone())]).alias(column.name)
+            coalesce(vec![Expr::Column(key.left.clone()), Expr::Column(key.right.clone())])
+                .alias_qualified(column.relation, column.name)
         }
         _ => Expr::Column(column),
     });

@@ -6,11 +6,12 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     CreateTableOptions, CreateView, Ident, ObjectName, Query, TableAlias, TableAliasColumnDef, TableFactor,
-    VisitMut, VisitorMut, visit_relations,
+    VisitorMut, visit_relations,
 };
 
 use super::clauses::refuse;
 use super::{finish, limits, step};
+use crate::walk::walk;
 
 #[derive(Default)]
 pub(super) struct Views(HashMap<String, View>);
@@ -70,7 +71,7 @@ impl Views {
     }
 
     pub(super) fn expand(&self, query: &mut Query) -> Result<()> {
-        finish(query.visit(&mut Expander { views: self, scopes: Vec::new(), tables: 0 }))
+        finish(walk(query, &mut Expander { views: self, scopes: Vec::new(), tables: 0 }))
     }
 }
 

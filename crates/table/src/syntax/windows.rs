@@ -4,10 +4,11 @@
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
-    WindowSpec, WindowType, visit_expressions_mut,
+    WindowSpec, WindowType,
 };
 
 use super::{finish, step};
+use crate::walk::rewrite_expressions;
 
 /// Inner queries must have been done, so that every name left is this query's.
 pub(super) fn in_select(select: &mut Select) -> Result<()> {
@@ -24,7 +25,7 @@ pub(super) fn in_order_by(query: &mut Query) -> Result<()> {
 }
 
 fn spell_out(part: &mut impl VisitMut, definitions: &[NamedWindowDefinition]) -> Result<()> {
-    finish(visit_expressions_mut(part, |expr| {
+    finish(rewrite_expressions(part, |expr| {
         let Expr::Function(Function { over: Some(window), .. }) = expr else { return step(Ok(())) };
         let spec = match &*window {
             WindowType::NamedWindow(name) => named(name, definitions),

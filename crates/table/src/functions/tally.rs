@@ -1,24 +1,29 @@
-//! `mode`: the most frequent value. Memory grows with the number of different values in a group.
+//! `mode` and `quantile_disc`, which pick one of the values. Memory grows with the number of different values in a group.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, UInt64Array, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, UInt64Type};
 use datafusion::common::utils::SingleRowListArrayBuilder;
-use datafusion::common::{Result, ScalarValue, not_impl_err};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Signature};
+use datafusion::physical_expr::expressions::Literal;
 use foldhash::HashMap;
 
 use super::scalar::{OWN_TYPING, value_type, wrong_arguments};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Mode;
+pub(super) enum Pick {
+    Mode,
+    Quantile,
+}
 
-impl AggregateUDFImpl for Mode {
+impl AggregateUDFImpl for Pick {
     fn name(&self) -> &str {
-        "mode"
+        if *self == Self::Mode { "mode" } else { "quantile_disc" }
     }
 
     fn signature(&self) -> &Signature {
@@ -30,9 +35,16 @@ impl AggregateUDFImpl for Mode {
     }
 
     fn return_type(&self, given: &[DataType]) -> Result<DataType> {
-        match given {
-            [value] if !value_type(value).is_nested() => Ok(value_type(value).clone()),
-            _ => Err(wrong_arguments("mode", "one value that is not a list or struct", given)),
+        match (self, given) {
+            (Self::Mode, [value]) | (Self::Quantile, [value, _]) if !value_type(value).is_nested() => {
+                Ok(value_type(value).clone())
+            }
+            (Self::Mode, _) => {
+                Err(wrong_arguments(self.name(), "one value that is not a list or struct", given))
+            }
+            (Self::Quantile, _) => {
+                Err(wrong_arguments(self.name(), "a value and a share such as 0.5", given))
+            }
         }
     }
 
@@ -45,9 +57,20 @@ impl AggregateUDFImpl for Mode {
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         if call.is_distinct {
-            return not_impl_err!("mode(DISTINCT ...) has no most frequent value");
+            return plan_err!("{}(DISTINCT ...) is not supported", self.name());
         }
-        Ok(Box::new(Tally { value_type: call.return_type().clone(), counts: HashMap::default(), bytes: 0 }))
+        let share = call.exprs.get(1).map(|share| {
+            match share.downcast_ref::<Literal>().map(|literal| literal.value().cast_to(&DataType::Float64)) {
+                Some(Ok(ScalarValue::Float64(Some(share @ 0.0..=1.0)))) => Ok(share),
+                _ => plan_err!("quantile_disc takes one constant share, from 0 to 1"),
+            }
+        });
+        Ok(Box::new(Tally {
+            share: share.transpose()?,
+            value_type: call.return_type().clone(),
+            counts: HashMap::default(),
+            bytes: 0,
+        }))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -57,6 +80,8 @@ impl AggregateUDFImpl for Mode {
 
 #[derive(Debug)]
 struct Tally {
+    /// The quantile, or `None` for the mode.
+    share: Option<f64>,
     value_type: DataType,
     counts: HashMap<ScalarValue, u64>,
     /// What the values hold on the heap.
@@ -68,6 +93,27 @@ fn heap_bytes(value: &ScalarValue) -> usize {
 }
 
 impl Tally {
+    /// Ties go to the least value, since which came first depends on how the input was cut.
+    fn mode(&self) -> Option<&ScalarValue> {
+        let most = self
+            .counts
+            .iter()
+            .reduce(|best, next| if (next.1, best.0) > (best.1, next.0) { next } else { best });
+        most.map(|(value, _)| value)
+    }
+
+    /// The least value that at least `share` of the values do not exceed.
+    fn quantile(&self, share: f64) -> Option<&ScalarValue> {
+        let mut sorted: Vec<_> = self.counts.iter().collect();
+        sorted.sort_unstable_by(|a, b| a.0.partial_cmp(b.0).unwrap_or(Ordering::Equal));
+        let (all, mut seen) = (self.counts.values().sum::<u64>() as f64, 0);
+        let reached = sorted.into_iter().find(|(_, count)| {
+            seen += **count;
+            seen as f64 / all >= share
+        });
+        reached.map(|(value, _)| value)
+    }
+
     fn add(&mut self, values: &ArrayRef, counts: impl Iterator<Item = u64>) -> Result<()> {
         for (row, count) in counts.enumerate() {
             let value = ScalarValue::try_from_array(values, row)?;
@@ -123,12 +169,8 @@ impl Accumulator for Tally {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        // Ties go to the least value, since which came first depends on how the input was cut.
-        let most = self
-            .counts
-            .iter()
-            .reduce(|best, next| if (next.1, best.0) > (best.1, next.0) { next } else { best });
-        most.map_or_else(|| ScalarValue::try_new_null(&self.value_type), |(value, _)| Ok(value.clone()))
+        let picked = self.share.map_or_else(|| self.mode(), |share| self.quantile(share));
+        picked.map_or_else(|| ScalarValue::try_new_null(&self.value_type), |value| Ok(value.clone()))
     }
 
     fn size(&self) -> usize {
