@@ -19,6 +19,11 @@ impl<T> Parts<T> {
         self.parts[index].get_or_init(|| compute(index))
     }
 
+    /// Removes the parts that have been computed.
+    pub fn take(&mut self) -> impl Iterator<Item = T> {
+        self.parts.iter_mut().filter_map(OnceLock::take)
+    }
+
     pub fn all(&self, compute: impl Fn(usize) -> T) -> Vec<&T> {
         let count = self.parts.len();
         let claim = |next: usize| (next < count).then_some(next + 1);

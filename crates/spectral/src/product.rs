@@ -5,6 +5,8 @@
 //! cache, and the block's other panels in the second.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
@@ -19,23 +21,21 @@ const UNWANTED: usize = usize::MAX;
 /// Channels of the column group that are multiplied in one pass over the segments.
 const COLUMNS: usize = 2;
 
-#[derive(Debug)]
 struct Tile {
     groups: Pair,
     /// Where each pair's value goes in the result.
     slots: [[usize; GROUP]; GROUP],
-    /// One past the highest of `slots`.
-    end: usize,
 }
 
 /// Which pairs the product holds, and where.
-#[derive(Debug)]
 pub(crate) struct Tiling {
     /// Sorted, each with its lower channel first. A pair's position is its slot.
     pairs: Vec<Pair>,
     /// Each channel's first slot, and the end.
     row_starts: Vec<usize>,
     tiles: Vec<Tile>,
+    /// Products that are no longer needed. Writing over one saves clearing fresh memory, twice.
+    spare: Mutex<Vec<Vec<Bins>>>,
 }
 
 impl Tiling {
@@ -51,14 +51,12 @@ impl Tiling {
         let mut tiles = BTreeMap::new();
         for (slot, &(a, b)) in pairs.iter().enumerate() {
             let groups = (a / GROUP, b / GROUP);
-            let tile =
-                tiles.entry(groups).or_insert(Tile { groups, slots: [[UNWANTED; GROUP]; GROUP], end: 0 });
+            let tile = tiles.entry(groups).or_insert(Tile { groups, slots: [[UNWANTED; GROUP]; GROUP] });
             tile.slots[a % GROUP][b % GROUP] = slot;
-            tile.end = slot + 1;
         }
         let row_starts =
             (0..=channels).map(|channel| pairs.partition_point(|pair| pair.0 < channel)).collect();
-        Self { pairs, row_starts, tiles: tiles.into_values().collect() }
+        Self { pairs, row_starts, tiles: tiles.into_values().collect(), spare: Mutex::default() }
     }
 
     /// The slot of a pair, in either order.
@@ -83,12 +81,20 @@ impl Tiling {
         dispatch!(level, simd => self.multiply_tiles(simd, panels, scale))
     }
 
+    /// Takes back products, for later ones to use their memory.
+    pub fn recycle(&self, products: impl Iterator<Item = Vec<Bins>>) {
+        self.spare().extend(products);
+    }
+
+    fn spare(&self) -> MutexGuard<'_, Vec<Vec<Bins>>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     #[inline(always)]
     fn multiply_tiles<S: Simd>(&self, simd: S, panels: &[Panel], scale: &[f64; LANES]) -> Vec<Bins> {
-        let mut product = Vec::with_capacity(self.pairs.len());
+        let spare = self.spare().pop();
+        let mut product = spare.unwrap_or_else(|| vec![Bins::default(); self.pairs.len()]);
         for tile in &self.tiles {
-            // Growing only as far as needed zeroes memory that is about to be in the cache anyway.
-            product.resize(tile.end.max(product.len()), Bins::default());
             // Four rows need 16 registers for their sums alone, which only AVX-512 can spare.
             if S::f64s::LEN == 8 {
                 tile.multiply::<S, 4>(simd, panels, scale, &mut product);
@@ -97,6 +103,12 @@ impl Tiling {
             }
         }
         product
+    }
+}
+
+impl fmt::Debug for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tiling").field("pairs", &self.pairs.len()).finish_non_exhaustive()
     }
 }
 

@@ -171,6 +171,12 @@ impl Spectra {
     }
 }
 
+impl Drop for Spectra {
+    fn drop(&mut self) {
+        self.welch.tiling.recycle(self.densities.take().chain(self.mean_phasors.take()));
+    }
+}
+
 impl fmt::Debug for Spectra {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Spectra")

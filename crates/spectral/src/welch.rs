@@ -8,7 +8,8 @@ use crate::{Error, Pair, Spectra, Stft};
 
 /// A plan for estimating the cross-spectra of chosen channel pairs by Welch's method.
 ///
-/// Make it once and apply it to every chunk. Clones share it.
+/// Make it once and apply it to every chunk. Clones share it, and with it the memory of the cross-spectra that
+/// have been dropped, which later ones reuse.
 #[derive(Debug, Clone)]
 pub struct Welch {
     pub(crate) stft: Stft,

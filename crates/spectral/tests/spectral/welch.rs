@@ -147,6 +147,19 @@ fn a_large_offset_costs_no_digits() {
 }
 
 #[test]
+fn a_signal_inherits_nothing_from_the_one_before() {
+    let pairs = [(0, 5), (4, 1), (2, 2)];
+    let welch = Welch::new(Stft::new(32, RATE).unwrap(), 6, &pairs).unwrap();
+    let measure = |samples: Vec<f64>| {
+        let spectra = welch.spectra(samples).unwrap();
+        [spectra.coherence(&pairs).unwrap(), spectra.phase_locking(&pairs).unwrap()]
+    };
+    let first = measure(noise(1, 600));
+    measure(vec![f64::NAN; 600]);
+    assert_eq!(measure(noise(1, 600)), first);
+}
+
+#[test]
 fn dead_and_nan_channels_spoil_only_their_own_pairs() {
     let mut broken = noise(2, 200);
     broken[50] = f64::NAN;
