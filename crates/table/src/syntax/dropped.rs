@@ -3,7 +3,7 @@
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, WindowFunctionDefinition};
 use datafusion::optimizer::AnalyzerRule;
 
 /// Aggregates whose answer depends on the order of their rows, with the names that users know.
@@ -20,6 +20,14 @@ impl AnalyzerRule for Dropped {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::Distinct(Distinct::On(first)) = node
+                && first.sort_expr.iter().flatten().all(|by| first.on_expr.contains(&by.expr))
+                && is_sorted(&first.input)
+            {
+                return plan_err!(
+                    "DISTINCT ON does not see the ORDER BY of a subquery; move it to the outer query"
+                );
+            }
             node.apply_expressions(|expr| expr.apply(|part| check(part, node)))
         })?;
         Ok(plan)
@@ -40,6 +48,16 @@ fn check(expr: &Expr, node: &LogicalPlan) -> Result<TreeNodeRecursion> {
                     "an aggregate does not see the ORDER BY of a subquery; write {name}(... ORDER BY ...) instead"
                 );
             }
+        }
+        Expr::WindowFunction(call)
+            if matches!(call.fun, WindowFunctionDefinition::WindowUDF(_))
+                && call.params.order_by.is_empty()
+                && !call.params.partition_by.is_empty()
+                && node.inputs().into_iter().any(is_sorted) =>
+        {
+            return plan_err!(
+                "PARTITION BY does not keep the ORDER BY of a subquery; add an ORDER BY to the window"
+            );
         }
         _ => {}
     }

@@ -8,7 +8,7 @@ use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::sql::sqlparser::ast::{
-    Join, JoinConstraint, JoinOperator, Select, SelectItem, TableFactor, TableSampleKind,
+    Ident, Join, JoinConstraint, JoinOperator, Select, SelectItem, TableAlias, TableFactor, TableSampleKind,
     TableSampleModifier, TableWithJoins,
 };
 
@@ -18,6 +18,16 @@ use super::{asof, unsupported};
 
 pub(super) fn prepare(select: &mut Select, qualified: &QualifiedNames) -> Result<()> {
     let alone = select.from.len() == 1 && select.from[0].joins.is_empty();
+    // Without a name for each side, the two copies of a shared column could not be told apart.
+    let tables = select.from.iter_mut().filter(|from| !from.joins.is_empty()).flat_map(|from| {
+        [&mut from.relation].into_iter().chain(from.joins.iter_mut().map(|join| &mut join.relation))
+    });
+    for (number, table) in (1..).zip(tables) {
+        if let TableFactor::Derived { alias: alias @ None, .. } = table {
+            let name = Ident::new(format!("unnamed_subquery_{number}"));
+            *alias = Some(TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+        }
+    }
     for from in &mut select.from {
         prepare_chain(from, &select.projection, qualified, alone)?;
     }
@@ -52,6 +62,14 @@ fn prepare_chain(
             _ => {}
         }
         let is_asof = join.global;
+        let merges_all = match parts(&mut join.join_operator) {
+            Some((kind, JoinConstraint::Using(columns))) => {
+                let mut marked = columns.clone();
+                using::keep_named_copies(&mut marked, kind, &join.relation, items, qualified);
+                marked == *columns
+            }
+            _ => false,
+        };
         let ours = match parts(&mut join.join_operator) {
             _ if is_unnest(&join.relation) => true,
             Some((_, JoinConstraint::None)) => {
@@ -65,9 +83,10 @@ fn prepare_chain(
                 true
             }
             _ if is_asof => return unsupported("an ASOF JOIN other than inner or LEFT, with ON or USING,"),
-            // DataFusion takes a shared column from whichever table's name sorts first, matched or not.
+            // DataFusion takes a shared column from whichever table's name sorts first, matched or not, and
+            // finds it ambiguous in WHERE. Its join is left only where it alone offers both `k` and `right.k`.
             Some((kind, JoinConstraint::Using(_) | JoinConstraint::Natural)) => {
-                has_star || matches!(kind, JoinType::Right | JoinType::Full)
+                merges_all || has_star || matches!(kind, JoinType::Right | JoinType::Full)
             }
             _ => false,
         };

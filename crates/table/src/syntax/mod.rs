@@ -51,9 +51,9 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let planners: [Arc<dyn RelationPlanner>; 2] = [Arc::new(sample::Samples), Arc::new(joins::Joins)];
     builder.relation_planners().get_or_insert_default().splice(0..0, planners);
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
-    rules.insert(0, Arc::new(distinct_on::DistinctOn));
-    rules.insert(1, Arc::new(subqueries::Subqueries));
-    rules.insert(2, Arc::new(dropped::Dropped));
+    rules.insert(0, Arc::new(dropped::Dropped));
+    rules.insert(1, Arc::new(distinct_on::DistinctOn));
+    rules.insert(2, Arc::new(subqueries::Subqueries));
     builder.with_type_planner(Arc::new(types::Types))
 }
 

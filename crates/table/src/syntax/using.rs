@@ -43,7 +43,11 @@ pub(super) fn keep_named_copies(
     let Some(right) = table_name(right) else { return };
     // After an inner or left join the merged column is the left one, so only the right one can be missed.
     let keeps_left = matches!(kind, JoinType::Inner | JoinType::Left);
-    let is_lost = |table: &str| !keeps_left || table.eq_ignore_ascii_case(&right.value);
+    // A file is also known by its name without folders and extensions.
+    let stem = right.value.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or_default();
+    let is_lost = |table: &str| {
+        !keeps_left || [right.value.as_str(), stem].iter().any(|it| table.eq_ignore_ascii_case(it))
+    };
     let starred = items.iter().any(|item| {
         matches!(item, SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _)
             if last_part(table).is_some_and(|table| is_lost(&table.value)))
@@ -96,10 +100,11 @@ pub(super) fn join(
                 .collect()
         }
     };
-    let find = |side: &LogicalPlan, name: &str| match columns_named(side.schema(), name).into_iter().next() {
-        Some(column) => Ok(column),
+    let find = |side: &LogicalPlan, name: &str| match &columns_named(side.schema(), name)[..] {
+        [column] => Ok(column.clone()),
         // The lookup's own error lists the columns that there are.
-        None => side.schema().qualified_field_with_unqualified_name(name).map(Column::from),
+        [] => side.schema().qualified_field_with_unqualified_name(name).map(Column::from),
+        _ => plan_err!("more than one table before this join has a column {name}; join with ON instead"),
     };
     let shared = names
         .into_iter()

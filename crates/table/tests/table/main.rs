@@ -2,3 +2,5 @@
 
 mod output;
 mod session;
+mod sql;
+mod tables;

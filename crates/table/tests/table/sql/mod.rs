@@ -1,0 +1,46 @@
+//! What SQL means: functions, operators and clauses, and what is refused.
+
+mod asof;
+mod cases;
+mod limits;
+mod samples;
+mod sums;
+
+use std::path::{Path, PathBuf};
+
+use chunkmill_table::output::Cells;
+use chunkmill_table::{Result, Session, SessionBuilder};
+
+/// Reads from the folder of the awkward tables.
+fn builder(threads: usize) -> SessionBuilder {
+    Session::builder().threads(threads).base_dir(folder())
+}
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/table/sql/cases")
+}
+
+/// The rows of a query, with each value as JSON.
+fn rows(session: &Session, sql: &str) -> Result<Vec<Vec<String>>> {
+    let mut rows = Vec::new();
+    for batch in session.sql(sql)?.batches() {
+        let batch = batch?;
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let columns: Vec<_> = columns.map(|(field, values)| Cells::new(field, values).unwrap()).collect();
+        let cell = |column: &Cells, row| {
+            let mut json = Vec::new();
+            column.write_json(row, &mut json).unwrap();
+            String::from_utf8(json).unwrap()
+        };
+        rows.extend(
+            (0..batch.num_rows()).map(|row| columns.iter().map(|column| cell(column, row)).collect()),
+        );
+    }
+    Ok(rows)
+}
+
+/// The values of a query that gives one row of integers.
+#[track_caller]
+fn integers(session: &Session, sql: &str) -> Vec<i128> {
+    rows(session, sql).unwrap().concat().iter().map(|value| value.parse().unwrap()).collect()
+}
