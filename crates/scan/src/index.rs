@@ -1,6 +1,7 @@
 //! Where the records of a block of text are.
 
 use crate::error::Flaw;
+use crate::json::brackets::Brackets;
 use crate::masks::Positions;
 
 /// Filled by a scanner, and reused from block to block.
@@ -8,6 +9,7 @@ use crate::masks::Positions;
 pub(crate) struct Index {
     /// Delimited text: the end of each field, row by row. JSON: every `{}[]:,` and line break.
     pub marks: Positions,
+    pub brackets: Brackets,
     /// The sound records.
     pub records: Vec<Span>,
     /// The others.
@@ -21,6 +23,7 @@ pub(crate) struct Index {
 impl Index {
     pub fn clear(&mut self) {
         self.marks.truncate(0);
+        self.brackets.clear();
         self.records.clear();
         self.flaws.clear();
         self.consumed = 0;

@@ -86,20 +86,20 @@ pub(crate) trait Pass {
 }
 
 pub(crate) trait Lanes: Copy {
-    /// Which bytes equal `byte`.
-    fn matches(self, chunk: &[u8; 64], byte: u8) -> u64;
+    /// Which bytes are among `bytes`.
+    fn matches<const N: usize>(self, chunk: &[u8; 64], bytes: &[u8; N]) -> u64;
 
     /// Writes `base` plus the index of each set bit. What follows them in `out` is unspecified.
     #[inline(always)]
-    fn positions(self, mask: u64, base: u32, out: &mut [u32; 64]) {
-        positions_by_eights(mask, base, out);
+    fn positions<const USUAL: usize>(self, mask: u64, base: u32, out: &mut [u32; 64]) {
+        positions_in_groups::<USUAL>(mask, base, out);
     }
 }
 
-/// Writing eight at a time, needed or not, spares a mispredicted branch for each bit.
+/// Writing several at a time, needed or not, spares a mispredicted branch for each bit.
 #[inline(always)]
-fn positions_by_eights(mut mask: u64, base: u32, out: &mut [u32; 64]) {
-    for group in out.as_chunks_mut::<8>().0 {
+fn positions_in_groups<const SIZE: usize>(mut mask: u64, base: u32, out: &mut [u32; 64]) {
+    for group in out.as_chunks_mut::<SIZE>().0 {
         for slot in group {
             *slot = base + mask.trailing_zeros();
             mask &= mask.wrapping_sub(1);
@@ -115,8 +115,8 @@ struct Portable;
 
 impl Lanes for Portable {
     #[inline(always)]
-    fn matches(self, chunk: &[u8; 64], byte: u8) -> u64 {
-        chunk.iter().rev().fold(0, |mask, &each| mask << 1 | u64::from(each == byte))
+    fn matches<const N: usize>(self, chunk: &[u8; 64], bytes: &[u8; N]) -> u64 {
+        chunk.iter().rev().fold(0, |mask, each| mask << 1 | u64::from(bytes.contains(each)))
     }
 }
 
@@ -125,12 +125,17 @@ struct Vector<S>(S);
 
 impl<S: Simd> Lanes for Vector<S> {
     #[inline(always)]
-    fn matches(self, chunk: &[u8; 64], byte: u8) -> u64 {
-        u8x64::load_array_ref(self.0, chunk).simd_eq(u8x64::splat(self.0, byte)).to_bitmask()
+    fn matches<const N: usize>(self, chunk: &[u8; 64], bytes: &[u8; N]) -> u64 {
+        let chunk = u8x64::load_array_ref(self.0, chunk);
+        let mut found = chunk.simd_eq(u8x64::splat(self.0, bytes[0]));
+        for &byte in &bytes[1..] {
+            found |= chunk.simd_eq(u8x64::splat(self.0, byte));
+        }
+        found.to_bitmask()
     }
 
     #[inline(always)]
-    fn positions(self, mask: u64, base: u32, out: &mut [u32; 64]) {
+    fn positions<const USUAL: usize>(self, mask: u64, base: u32, out: &mut [u32; 64]) {
         // Only AVX-512 packs bytes by a mask in one instruction.
         #[cfg(target_arch = "x86_64")]
         if self.0.level().as_avx512().is_some() {
@@ -139,7 +144,9 @@ impl<S: Simd> Lanes for Vector<S> {
             let (low, high) = simd.widen_u8x64(indices.compress(mask8x64::from_bitmask(simd, mask)));
             let (first, second) = simd.widen_u16x32(low);
             (first + base).store_slice(&mut out[..16]);
-            (second + base).store_slice(&mut out[16..32]);
+            if mask.count_ones() > 16 {
+                (second + base).store_slice(&mut out[16..32]);
+            }
             if mask.count_ones() > 32 {
                 let (third, fourth) = simd.widen_u16x32(high);
                 (third + base).store_slice(&mut out[32..48]);
@@ -147,6 +154,6 @@ impl<S: Simd> Lanes for Vector<S> {
             }
             return;
         }
-        positions_by_eights(mask, base, out);
+        positions_in_groups::<USUAL>(mask, base, out);
     }
 }

@@ -2,22 +2,37 @@
 
 use crate::kernel::Lanes;
 
-/// Calls `$body` for each 64 bytes of `$text`, the last of them padded with zeros.
+/// Chunks of 64 bytes that go through each step together.
 ///
-/// A macro, because a closure would not be compiled with the kernel's instruction set.
-macro_rules! for_each_chunk {
-    ($text:expr, |$base:ident, $chunk:ident| $body:block) => {
-        let (whole, rest) = $text.as_chunks::<64>();
-        let mut padded = [0; 64];
-        padded[..rest.len()].copy_from_slice(rest);
-        for index in 0..=whole.len() {
-            let $base = index * 64;
-            let $chunk = whole.get(index).unwrap_or(&padded);
-            $body
-        }
-    };
+/// A short loop for each step keeps the processor's units busy, where one long loop would have them wait for each
+/// other, and lets the compiler work on several masks at once.
+pub(crate) const STRIP: usize = 32;
+
+/// A mask for each chunk of a strip.
+pub(crate) type Masks = [u64; STRIP];
+
+/// Text as strips of chunks, the last chunk padded with zeros.
+pub(crate) struct Strips<'a> {
+    whole: &'a [[u8; 64]],
+    last: [[u8; 64]; 1],
 }
-pub(crate) use for_each_chunk;
+
+impl<'a> Strips<'a> {
+    #[inline(always)]
+    pub fn of(text: &'a [u8]) -> Self {
+        let (whole, rest) = text.as_chunks();
+        let mut last = [0; 64];
+        last[..rest.len()].copy_from_slice(rest);
+        Self { whole, last: [last] }
+    }
+
+    /// Each strip, with the position of its first byte.
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &[[u8; 64]])> {
+        let whole = (0..).step_by(64 * STRIP).zip(self.whole.chunks(STRIP));
+        whole.chain([(64 * self.whole.len(), &self.last[..])])
+    }
+}
 
 /// Sets the bits from each odd set bit up to, and not including, the next one.
 ///
@@ -32,6 +47,13 @@ pub(crate) fn between_pairs(mut bits: u64) -> u64 {
         bits ^= bits << shift;
     }
     bits
+}
+
+#[inline(always)]
+pub(crate) fn between_pairs_of_each(masks: &Masks, between: &mut Masks) {
+    for (between, &mask) in between.iter_mut().zip(masks) {
+        *between = between_pairs(mask);
+    }
 }
 
 /// All ones if the last bit is set, else zero.
@@ -94,20 +116,25 @@ pub(crate) struct Positions {
 }
 
 impl Positions {
+    /// Adds the set bits of consecutive masks, the first of which is at `base`. `USUAL` is about how many each has.
     #[inline(always)]
-    pub fn extend<L: Lanes>(&mut self, lanes: L, mask: u64, base: usize) {
-        if self.slots.len() < self.len + 64 {
+    pub fn extend<const USUAL: usize>(&mut self, lanes: impl Lanes, masks: &[u64], base: usize) {
+        if self.slots.len() < self.len + 64 * STRIP {
             self.grow();
         }
-        if let Some(out) = self.slots[self.len..].first_chunk_mut() {
-            lanes.positions(mask, base as u32, out);
+        let (slots, mut len, mut base) = (&mut self.slots[..], self.len, base as u32);
+        for &mask in masks {
+            if let Some(out) = slots[len..].first_chunk_mut() {
+                lanes.positions::<USUAL>(mask, base, out);
+            }
+            (len, base) = (len + mask.count_ones() as usize, base.wrapping_add(64));
         }
-        self.len += mask.count_ones() as usize;
+        self.len = len;
     }
 
     #[cold]
     fn grow(&mut self) {
-        self.slots.resize(self.len + self.len / 4 + 1024, 0);
+        self.slots.resize(self.len + self.len / 4 + 64 * STRIP, 0);
     }
 
     pub fn truncate(&mut self, len: usize) {

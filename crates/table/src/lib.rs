@@ -21,9 +21,11 @@
 mod bind;
 mod budget;
 mod columns;
+mod compact;
 mod engine;
 mod error;
 mod functions;
+mod group;
 pub mod output;
 mod query;
 mod read;

@@ -122,7 +122,7 @@ struct Rows<'b, 'a, I> {
     context: &'b mut Context<'a>,
 }
 
-impl<I: Iterator<Item = Span>> Rows<'_, '_, I> {
+impl<I: ExactSizeIterator<Item = Span>> Rows<'_, '_, I> {
     /// Appends what `quick` makes of each value, or else what `convert` makes of its full reading.
     #[inline(always)]
     fn append<T: Default>(
@@ -145,35 +145,36 @@ impl<I: Iterator<Item = Span>> Rows<'_, '_, I> {
             Kinds::LITERAL
         };
         let is_quick = column.accepts.has_all(origin) && cells.options.date_formats.is_empty();
+        let is_plain = is_quick && cells.options.nulls.is_empty();
         let first_row = values.len();
-        values.extend(spans.enumerate().map(
-            #[inline(always)]
-            |(row, span)| {
-                let mut range = span.range();
-                if may_be_quoted
-                    && text[range.start] == b'"'
-                    && range.len() > 2
-                    && text[range.end - 1] == b'"'
-                {
-                    range = range.start + 1..range.end - 1;
+        let mut otherwise = |row: usize, span: Span| {
+            let mut range = span.range();
+            if may_be_quoted && range.len() > 2 && text[range.start] == b'"' && text[range.end - 1] == b'"' {
+                range = range.start + 1..range.end - 1;
+            }
+            if is_quick
+                && !range.is_empty()
+                && let Some(value) = quick(text, range.clone())
+                && !cells.is_null_spelling(&text[range])
+            {
+                return value;
+            }
+            let value = if span.start == span.end { Value::Null } else { context.read(column, span) };
+            convert(value).unwrap_or_else(|| {
+                if value != Value::Null {
+                    context.misfit(column, span);
                 }
-                if is_quick
-                    && !range.is_empty()
-                    && let Some(value) = quick(text, range.clone())
-                    && (cells.options.nulls.is_empty() || !cells.is_null_spelling(&text[range]))
-                {
-                    return value;
-                }
-                let value = if span.start == span.end { Value::Null } else { context.read(column, span) };
-                convert(value).unwrap_or_else(|| {
-                    if value != Value::Null {
-                        context.misfit(column, span);
-                    }
-                    null_rows.push((first_row + row) as u32);
-                    T::default()
-                })
-            },
-        ));
+                null_rows.push((first_row + row) as u32);
+                T::default()
+            })
+        };
+        // Behind a pointer, it takes no registers from the loop.
+        let otherwise: &mut dyn FnMut(usize, Span) -> T = std::hint::black_box(&mut otherwise);
+        values.resize_with(first_row + spans.len(), T::default);
+        for ((value, span), row) in values[first_row..].iter_mut().zip(spans).zip(0..) {
+            let plain = if is_plain && span.start < span.end { quick(text, span.range()) } else { None };
+            *value = plain.unwrap_or_else(|| otherwise(row, span));
+        }
     }
 }
 

@@ -30,7 +30,11 @@ pub(super) struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     pub fn of(block: &Block<'a>) -> Self {
-        let tokens = Tokens { text: block.text.as_bytes(), positions: block.index.marks.as_slice() };
+        let tokens = Tokens {
+            text: block.text.as_bytes(),
+            positions: block.index.marks.as_slice(),
+            closers: &block.index.brackets.closers,
+        };
         Self { text: block.text, tokens, dialect: block.layout().dialect(), options: block.options }
     }
 

@@ -2,7 +2,9 @@
 
 use super::Dialect;
 use crate::kernel::{Lanes, Pass};
-use crate::masks::{Escapes, Follows, Positions, between_pairs, for_each_chunk, is_break, spread_last};
+use crate::masks::{
+    Escapes, Follows, Positions, STRIP, Strips, between_pairs, between_pairs_of_each, is_break, spread_last,
+};
 
 /// Appends the end of each field to `ends`. A run of line breaks ends one field, at its first byte.
 pub(super) struct FindSeparators<'a> {
@@ -28,51 +30,76 @@ impl Pass for FindSeparators<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) -> Found {
-        let Self { text, dialect, starts_in_quotes, ends: out } = self;
-        // A local, so that its length lives in a register.
-        let mut ends = std::mem::take(out);
+        let Self { text, dialect, starts_in_quotes, ends } = self;
         let mut found = Found::default();
-        let (mut rows, mut lines) = (0, 0);
         let mut in_quotes = if starts_in_quotes { u64::MAX } else { 0 };
         let (mut after_separator, mut after_break) = (Follows(1), Follows(1));
         let (mut after_return, mut after_closer) = (Follows(0), Follows(0));
         let mut escapes = Escapes::default();
-        let quoting = if dialect.quoting { u64::MAX } else { 0 };
-        for_each_chunk!(text, |base, chunk| {
-            let (feeds, returns) = (lanes.matches(chunk, b'\n'), lanes.matches(chunk, b'\r'));
-            lines += u64::from((returns | feeds & !after_return.next(returns)).count_ones());
-            let mut breaks = feeds | returns;
-            let mut delimiters = lanes.matches(chunk, dialect.delimiter);
-            let mut quotes = lanes.matches(chunk, b'"') & quoting;
+        let [mut feeds, mut returns, mut breaks, mut delimiters, mut quotes, mut paired] = [[0; STRIP]; 6];
+        for (base, chunks) in Strips::of(text).iter() {
+            let count = chunks.len().min(STRIP);
+            for index in 0..count {
+                feeds[index] = lanes.matches(&chunks[index], b"\n");
+                returns[index] = lanes.matches(&chunks[index], b"\r");
+                delimiters[index] = lanes.matches(&chunks[index], &[dialect.delimiter]);
+                quotes[index] = lanes.matches(&chunks[index], b"\"");
+            }
+            let mut lines = 0;
+            for index in 0..count {
+                lines += (returns[index] | feeds[index] & !after_return.next(returns[index])).count_ones();
+                breaks[index] = feeds[index] | returns[index];
+            }
+            found.lines += u64::from(lines);
             if dialect.backslash_escapes {
-                let plain = !escapes.next(lanes.matches(chunk, b'\\'));
-                (breaks, delimiters, quotes) = (breaks & plain, delimiters & plain, quotes & plain);
+                for index in 0..count {
+                    let plain = !escapes.next(lanes.matches(&chunks[index], b"\\"));
+                    breaks[index] &= plain;
+                    delimiters[index] &= plain;
+                    quotes[index] &= plain;
+                }
             }
-            let separators = breaks | delimiters;
-            let field_starts = after_separator.next(separators);
-            let mut inside = between_pairs(quotes) ^ in_quotes;
-            // An opening quote starts a field, or is the second of a doubled pair.
-            if quotes & inside & !(field_starts | after_closer.peek(quotes)) != 0 {
-                let may_open = field_starts | after_closer.0;
-                let real = real_quotes((text, base), quotes, may_open, in_quotes != 0, dialect);
-                found.literal_quotes += (quotes ^ real).count_ones() as usize;
-                quotes = real;
-                inside = between_pairs(quotes) ^ in_quotes;
+
+            let any_quotes = quotes[..count].iter().fold(0, |all, quotes| all | quotes);
+            if dialect.quoting && any_quotes | in_quotes | after_closer.0 != 0 {
+                between_pairs_of_each(&quotes, &mut paired);
+                for index in 0..count {
+                    let (base, mut quotes) = (base + 64 * index, quotes[index]);
+                    let separators = breaks[index] | delimiters[index];
+                    let field_starts = after_separator.next(separators);
+                    let mut inside = paired[index] ^ in_quotes;
+                    // An opening quote starts a field, or is the second of a doubled pair.
+                    if quotes & inside & !(field_starts | after_closer.peek(quotes)) != 0 {
+                        let may_open = field_starts | after_closer.0;
+                        let real = real_quotes((text, base), quotes, may_open, in_quotes != 0, dialect);
+                        found.literal_quotes += (quotes ^ real).count_ones() as usize;
+                        quotes = real;
+                        inside = between_pairs(quotes) ^ in_quotes;
+                    }
+                    in_quotes = spread_last(inside);
+                    let unexpected = after_closer.next(quotes & !inside) & !(separators | quotes);
+                    if unexpected != 0 {
+                        note_bad_closers(text, base, unexpected, dialect.delimiter, &mut found.bad_closers);
+                    }
+                    breaks[index] &= !inside;
+                    delimiters[index] &= !inside;
+                }
+            } else {
+                after_separator.next(breaks[count - 1] | delimiters[count - 1]);
             }
-            in_quotes = spread_last(inside);
-            let unexpected = after_closer.next(quotes & !inside) & !(separators | quotes);
-            if unexpected != 0 {
-                note_bad_closers(text, base, unexpected, dialect.delimiter, &mut found.bad_closers);
+
+            let mut rows = 0;
+            for index in 0..count {
+                let row_ends = breaks[index] & !after_break.next(breaks[index]);
+                rows += row_ends.count_ones();
+                delimiters[index] |= row_ends;
             }
-            let breaks = breaks & !inside;
-            let row_ends = breaks & !after_break.next(breaks);
-            rows += row_ends.count_ones() as usize;
-            ends.extend(lanes, delimiters & !inside | row_ends, base);
-        });
+            found.rows += rows as usize;
+            ends.extend::<8>(lanes, &delimiters[..count], base);
+        }
         // The padding of the last chunk matches a NUL delimiter.
         ends.truncate(ends.as_slice().partition_point(|&end| (end as usize) < text.len()));
-        *out = ends;
-        Found { rows, lines, ..found }
+        found
     }
 }
 

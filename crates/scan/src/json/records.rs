@@ -1,9 +1,9 @@
 //! Finding each record, and checking that its quotes and brackets balance.
 
+use super::brackets::Ending;
 use super::tokens::FindTokens;
 use crate::error::Flaw;
 use crate::index::{Index, Span};
-use crate::limits::MAX_JSON_DEPTH;
 use crate::{Fault, Kernel};
 
 /// What surrounds the records, and how far into it reading has come.
@@ -28,69 +28,27 @@ impl Framing {
     }
 }
 
-/// Each token's effect on the depth (low half) and on the depth of square brackets (high half).
-const STEPS: [i64; 256] = {
-    let mut steps = [0; 256];
-    steps[b'{' as usize] = 1;
-    steps[b'}' as usize] = -1;
-    steps[b'[' as usize] = 1 + (1 << 32);
-    steps[b']' as usize] = -1 - (1 << 32);
-    steps[b'\n' as usize] = 1 << 30;
-    steps
-};
-
-/// How the object or array that opens at a token ends.
-pub(crate) enum Ending {
-    /// Closed by this token.
-    Closed(usize),
-    /// Broken, as this token shows.
-    Broken(usize),
-    /// Still open after the last token.
-    Open,
-}
-
-#[inline(always)]
-pub(crate) fn ending(text: &[u8], tokens: &[u32], opener: usize) -> Ending {
-    let mut depths = 0_i64;
-    for (offset, &at) in tokens[opener..].iter().enumerate() {
-        depths += STEPS[usize::from(text[at as usize])];
-        // One comparison catches the end, a line break and too deep a nesting.
-        if (depths as u32).wrapping_sub(1) >= MAX_JSON_DEPTH as u32 {
-            return if depths == 0 {
-                Ending::Closed(opener + offset)
-            } else {
-                Ending::Broken(opener + offset)
-            };
-        }
-    }
-    Ending::Open
-}
-
 /// Indexes the complete records of `text`, which ends with a line break if it `is_last`.
 pub(crate) fn index(text: &[u8], framing: &mut Framing, kernel: Kernel, is_last: bool, index: &mut Index) {
     let by_line = *framing == Framing::Lines;
-    let lines = kernel.run(FindTokens { text, by_line, tokens: &mut index.marks });
-    let tokens = index.marks.as_slice();
+    let lines =
+        kernel.run(FindTokens { text, by_line, tokens: &mut index.marks, brackets: &mut index.brackets });
     let json = |cause: &str| Fault::Json(cause.to_owned());
     let cut_short = "the record is cut short, or a quote or bracket is missing";
-    let (mut token, mut consumed) = (0, 0);
+    let mut consumed = 0;
     loop {
         let start = text.len() - text[consumed..].trim_ascii_start().len();
-        while tokens.get(token).is_some_and(|&at| (at as usize) < start) {
-            token += 1;
-        }
         consumed = start;
         let fault = match (text.get(start), *framing) {
             (None, Framing::Array) if is_last => json("the array is never closed; the file may be cut short"),
             (None, _) => break,
-            (Some(b'{'), _) => match ending(text, tokens, token) {
-                Ending::Closed(closer) => {
-                    consumed = tokens[closer] as usize + 1;
+            (Some(b'{'), _) => match index.brackets.pair(text, start) {
+                Ending::Closed { token, position } => {
+                    consumed = position + 1;
                     index.records.push(Span::new(start, consumed, token));
-                    token = closer + 1;
                     continue;
                 }
-                Ending::Broken(at) => match text[tokens[at] as usize] {
+                Ending::Broken(position) => match text[position] {
                     b'\n' => json(cut_short),
                     b'{' | b'[' => Fault::TooDeep,
                     _ => json("the brackets do not match"),

@@ -1,6 +1,5 @@
 //! Visiting the members of one object or array, without looking inside them.
 
-use super::records::{Ending, ending};
 use crate::index::Span;
 
 /// A block of JSON text and its tokens.
@@ -8,6 +7,7 @@ use crate::index::Span;
 pub(crate) struct Tokens<'a> {
     pub text: &'a [u8],
     pub positions: &'a [u32],
+    pub closers: &'a [u32],
 }
 
 /// The punctuation near this position is not JSON.
@@ -68,9 +68,7 @@ impl Tokens<'_> {
         if byte | 0x20 != b'{' {
             return Ok((self.trimmed(start, at, 0), before + 1));
         }
-        let Ending::Closed(closer) = ending(self.text, self.positions, before + 1) else {
-            return Err(Malformed(at));
-        };
+        let closer = self.closers[before + 1] as usize;
         let value = self.trimmed(start, self.token(closer + 1)?.0, before + 1);
         if value.start as usize != at || value.end != self.positions[closer] + 1 {
             return Err(Malformed(at));

@@ -5,7 +5,8 @@
 use std::ops::Range;
 
 const ZEROS: u64 = 0x3030_3030_3030_3030;
-const POWERS: [u64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+const EIGHT_DIGITS: u64 = 100_000_000;
+const SCALES: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
 
 /// The `length` (1 to 8) bytes before `end`, with the character `0` in front to make eight.
 #[inline(always)]
@@ -38,19 +39,43 @@ fn sign(text: &[u8], range: &Range<usize>) -> Option<(bool, usize)> {
     (!is_padded & (start < range.end)).then_some((is_negative, start))
 }
 
+/// A number of up to eight characters, without its sign and with `0` in front to make eight; whether it is
+/// negative; and its length. It takes one read, and no branch depends on the length or the sign.
+#[inline(always)]
+fn short(text: &[u8], range: &Range<usize>) -> Option<(u64, bool, usize)> {
+    let length = range.end.wrapping_sub(range.start);
+    let word = u64::from_le_bytes(*text.get(range.end.wrapping_sub(8)..range.end)?.first_chunk()?);
+    if length.wrapping_sub(1) >= 8 {
+        return None;
+    }
+    let written = word >> (64 - 8 * length);
+    let is_negative = written as u8 == b'-';
+    let (unsigned, length) = (written >> (8 * u32::from(is_negative)), length - usize::from(is_negative));
+    let is_padded = (unsigned as u8 == b'0') & ((unsigned >> 8) as u8).is_ascii_digit();
+    if is_padded | (length == 0) {
+        return None;
+    }
+    Some(((unsigned ^ ZEROS) << (64 - 8 * length) ^ ZEROS, is_negative, length))
+}
+
 /// An integer of up to 18 digits.
 #[inline(always)]
 pub(crate) fn integer(text: &[u8], range: Range<usize>) -> Option<i64> {
+    if let Some((word, is_negative, _)) = short(text, &range) {
+        let magnitude = eight_digits(word)? as i64;
+        return Some(if is_negative { -magnitude } else { magnitude });
+    }
     let (is_negative, start) = sign(text, &range)?;
     let (end, length) = (range.end, range.end - start);
     let magnitude = match length {
         ..=8 => eight_digits(word(text, end, length)?)?,
         9..=16 => {
-            eight_digits(word(text, end - 8, length - 8)?)? * POWERS[8] + eight_digits(word(text, end, 8)?)?
+            eight_digits(word(text, end - 8, length - 8)?)? * EIGHT_DIGITS
+                + eight_digits(word(text, end, 8)?)?
         }
         17..=18 => {
-            let top = eight_digits(word(text, end - 16, length - 16)?)? * POWERS[8];
-            (top + eight_digits(word(text, end - 8, 8)?)?) * POWERS[8] + eight_digits(word(text, end, 8)?)?
+            let top = eight_digits(word(text, end - 16, length - 16)?)? * EIGHT_DIGITS;
+            (top + eight_digits(word(text, end - 8, 8)?)?) * EIGHT_DIGITS + eight_digits(word(text, end, 8)?)?
         }
         _ => return None,
     } as i64;
@@ -60,12 +85,9 @@ pub(crate) fn integer(text: &[u8], range: Range<usize>) -> Option<i64> {
 /// A float with `mark` for its decimal mark, or a small integer.
 #[inline(always)]
 pub(crate) fn float(text: &[u8], range: Range<usize>, mark: u8) -> Option<f64> {
-    let (is_negative, start) = sign(text, &range)?;
-    let length = range.end - start;
-    if length > 8 {
-        return long_float(&text[range], mark);
-    }
-    let word = word(text, range.end, length)?;
+    let Some((word, is_negative, length)) = short(text, &range) else {
+        return sign(text, &range).and_then(|_| long_float(&text[range], mark));
+    };
     let differences = word ^ (u64::from(mark) * 0x0101_0101_0101_0101);
     let marks = differences.wrapping_sub(0x0101_0101_0101_0101) & !differences & 0x8080_8080_8080_8080;
     let (digits, decimals) = if marks == 0 {
@@ -80,7 +102,7 @@ pub(crate) fn float(text: &[u8], range: Range<usize>, mark: u8) -> Option<f64> {
         return None;
     }
     // Both are exact, so the quotient is correctly rounded.
-    let magnitude = eight_digits(digits)? as i64 as f64 / POWERS[decimals] as i64 as f64;
+    let magnitude = eight_digits(digits)? as i64 as f64 / SCALES[decimals % 8];
     Some(if is_negative { -magnitude } else { magnitude })
 }
 

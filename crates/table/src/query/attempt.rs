@@ -15,6 +15,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::group;
 use crate::remote::Reporter;
 use crate::session::Settings;
 use crate::source::Source;
@@ -60,7 +61,7 @@ impl Attempt<'_> {
             let run = async {
                 let plan = match remote {
                     Some(remote) => remote.distribute(plan, &context, reporter)?,
-                    None => plan,
+                    None => group::take_over(plan)?,
                 };
                 let mut stream = execute_stream(plan, context)?;
                 while let Some(batch) = stream.try_next().await? {

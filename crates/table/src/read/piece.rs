@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use chunkmill_scan::{
     self as scan, Input, Layout, Precedent, ReadOptions, Reader, Scanner, WHOLE_FILE, same_name,
 };
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use futures::{Stream, stream};
 
 use super::{Relay, Setback, TextScan};
+use crate::compact::compact;
 
 /// A file, or one of its [`split_ranges`](chunkmill_scan::split_ranges).
 #[derive(Clone, Debug)]
@@ -170,22 +171,13 @@ impl OpenFile {
         for value in self.constants.iter() {
             columns.push(value.to_array_of_size(rows)?);
         }
-        let counted = |rows| RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(scan.row_schema.clone(), columns, &counted(rows))?;
+        let counted = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(scan.row_schema.clone(), columns, &counted)?;
         let output = batch.project(&scan.output)?;
         let Some(filter) = scan.filter.as_ref().filter(|_| rows > 0) else { return Ok(output) };
         let kept =
             filter_record_batch(&output, as_boolean_array(&filter.evaluate(&batch)?.into_array(rows)?)?)?;
-        if kept.num_rows() * 4 > rows {
-            return Ok(kept);
-        }
-        // A few views would keep the text of all the rows that were dropped.
-        let compact = |column: &ArrayRef| match column.as_string_view_opt() {
-            Some(text) if text.get_buffer_memory_size() > 16 * text.len() => Arc::new(text.gc()),
-            _ => column.clone(),
-        };
-        let columns = kept.columns().iter().map(compact).collect();
-        Ok(RecordBatch::try_new_with_options(kept.schema(), columns, &counted(kept.num_rows()))?)
+        Ok(if kept.num_rows() * 4 > rows { kept } else { compact(&kept)? })
     }
 }
 
