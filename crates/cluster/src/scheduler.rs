@@ -115,7 +115,7 @@ async fn create(options: &Options) -> Result<Server> {
         // Never by the clock: a job's files go when its client has fetched them, or has gone.
         finished_job_data_clean_up_interval_seconds: 0,
         finished_job_state_clean_up_interval_seconds: REMEMBERED_SECONDS,
-        override_physical_codec: Some(Arc::new(Codec::default())),
+        override_physical_codec: Some(Arc::new(Codec::for_scheduler())),
         override_create_grpc_client_endpoint: Some(Arc::new(|_| Err("workers are never called".into()))),
         ..SchedulerConfig::default()
     };

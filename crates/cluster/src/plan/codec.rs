@@ -1,5 +1,6 @@
 //! Plans as bytes. DataFusion and Ballista encode their own steps, and this adds ours.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
@@ -61,9 +62,15 @@ pub(crate) struct Codec {
     shuffles: BallistaPhysicalExtensionCodec,
     /// If given, each function must be the one that has its name here, since only the name travels.
     functions: Option<Arc<TaskContext>>,
+    only_passes_on: bool,
 }
 
 impl Codec {
+    /// Leaves lists of files packed, since Ballista copies a stage's whole plan for each of its tasks.
+    pub fn for_scheduler() -> Self {
+        Self { only_passes_on: true, ..Self::default() }
+    }
+
     pub fn encode(&self, plan: &Plan) -> Result<Vec<u8>> {
         Ok(PhysicalPlanNode::try_from_physical_plan(plan.clone(), self)?.encode_to_vec())
     }
@@ -120,7 +127,7 @@ impl Codec {
             row_schema: Arc::new(schema),
             groups: groups.collect::<Result<_>>()?,
         };
-        parts.into_plan()
+        parts.into_plan(self.only_passes_on)
     }
 }
 
@@ -128,12 +135,8 @@ fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusion
     DataFusionError::External(Box::new(error))
 }
 
-fn check_name<F: PartialEq>(name: &str, used: &F, named: Option<&Arc<F>>) -> Result<()> {
-    if named.is_some_and(|named| **named == *used) {
-        Ok(())
-    } else {
-        exec_err!("workers do not know this {name}()")
-    }
+fn check_name(name: &str, is_known: bool) -> Result<()> {
+    if is_known { Ok(()) } else { exec_err!("workers do not know this {name}()") }
 }
 
 impl PhysicalExtensionCodec for Codec {
@@ -192,14 +195,17 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> Result<()> {
-        let name = function.name();
-        self.functions.iter().try_for_each(|all| check_name(name, function, all.scalar_functions().get(name)))
+        let (Some(all), name) = (&self.functions, function.name()) else { return Ok(()) };
+        check_name(name, all.scalar_functions().get(name).is_some_and(|named| **named == *function))
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, _: &mut Vec<u8>) -> Result<()> {
-        let name = function.name();
-        self.functions
-            .iter()
-            .try_for_each(|all| check_name(name, function, all.aggregate_functions().get(name)))
+        let (Some(all), name) = (&self.functions, function.name()) else { return Ok(()) };
+        // The planner tells some that their input is sorted, which only saves them work.
+        let kind = |function: &AggregateUDF| (&**function.inner() as &dyn Any).type_id();
+        check_name(
+            name,
+            all.aggregate_functions().get(name).is_some_and(|named| kind(named) == kind(function)),
+        )
     }
 }

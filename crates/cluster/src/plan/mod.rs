@@ -16,10 +16,12 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::work_table::WorkTableExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use remote::{Reading, RemoteExec};
@@ -92,5 +94,18 @@ fn gathers(plan: &Plan) -> bool {
 }
 
 fn needs_one_process(node: &Plan) -> bool {
-    node.is::<RecursiveQueryExec>() || node.is::<WorkTableExec>() || node.is::<AnalyzeExec>()
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    let windows = node.downcast_ref().map(WindowAggExec::window_expr).or(bounded).unwrap_or_default();
+    node.is::<RecursiveQueryExec>()
+        || node.is::<WorkTableExec>()
+        || node.is::<AnalyzeExec>()
+        || windows.iter().any(changes_on_the_wire)
+}
+
+/// DataFusion's encoding leaves these settings out without a word, and only its debug text shows them.
+fn changes_on_the_wire(window: &Arc<dyn WindowExpr>) -> bool {
+    let settings = format!("{window:?}");
+    settings.contains("filter: Some(")
+        || settings.contains("is_reversed: true")
+        || settings.contains("ignore_nulls: true") && window.as_any().is::<StandardWindowExpr>()
 }

@@ -22,6 +22,8 @@ use super::Plan;
 
 /// Long beside the cost of a task, and short beside a job: what a lost worker or a slow one costs.
 const TASK_BYTES: u64 = 64 << 20;
+/// The scheduler's work on a stage grows with the square of its tasks, so beyond this they get longer.
+const MOST_TASKS: u64 = 4096;
 
 pub(super) fn file_scan(plan: &Plan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
@@ -83,7 +85,7 @@ pub(super) fn reading(pipeline: Plan, groups: &[Vec<PartitionedFile>]) -> Result
 pub(super) fn cut(plan: Plan, slots: usize, is_fixed: bool) -> Result<Plan> {
     if let Some(scan) = file_scan(&plan).filter(|scan| is_free(scan) && !is_fixed) {
         let total: u64 = files(scan).map(bytes_to_read).sum();
-        let tasks = total.div_ceil(TASK_BYTES).next_multiple_of(slots as u64);
+        let tasks = total.div_ceil(TASK_BYTES).min(MOST_TASKS).next_multiple_of(slots as u64);
         if tasks > scan.file_groups.len() as u64 {
             let (mut groups, mut before) = (vec![Vec::new(); tasks as usize], 0);
             for file in files(scan) {

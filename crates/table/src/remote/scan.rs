@@ -26,8 +26,13 @@ pub struct TextParts {
     /// Which rows are kept.
     pub filter: Option<Arc<dyn PhysicalExpr>>,
     /// For each partition its pieces, each with the columns that its path gives it.
-    pub groups: Vec<Vec<(Vec<u8>, Vec<ScalarValue>)>>,
+    pub groups: Vec<Pieces>,
 }
+
+type Pieces = Vec<(Vec<u8>, Vec<ScalarValue>)>;
+
+/// All the pieces of a partition, standing in its list as one file.
+struct Parcel(Pieces);
 
 #[derive(Serialize, Deserialize)]
 struct Settings {
@@ -78,7 +83,10 @@ impl TextParts {
             let address = serde_json::to_vec(&Address::of(file)?).map_err(external)?;
             Ok((address, file.partition_values.clone()))
         };
-        let groups = config.file_groups.iter().map(|group| group.iter().map(file).collect());
+        let groups = config.file_groups.iter().map(|group| {
+            let parcel = group.iter().next().and_then(PartitionedFile::extension::<Parcel>);
+            parcel.map_or_else(|| group.iter().map(file).collect(), |parcel| Ok(parcel.0.clone()))
+        });
         Ok(Some(Self {
             settings: serde_json::to_vec(&settings).map_err(external)?,
             row_schema: scan.row_schema.clone(),
@@ -88,7 +96,9 @@ impl TextParts {
     }
 
     /// The scan again. No file is touched until it runs.
-    pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
+    ///
+    /// One that is `only_passed_on` cannot run, and is quick to copy however many files it has.
+    pub fn into_plan(self, only_passed_on: bool) -> Result<Arc<dyn ExecutionPlan>> {
         let settings: Settings = serde_json::from_slice(&self.settings).map_err(external)?;
         let reading = Arc::unwrap_or_clone(settings.reading);
         let scan = TextScan::new(reading, self.row_schema, self.filter, settings.output)?;
@@ -96,7 +106,10 @@ impl TextParts {
             let address: Address = serde_json::from_slice(&address).map_err(external)?;
             Ok(address.into_file().with_partition_values(constants))
         };
-        let groups = self.groups.into_iter().map(|group| group.into_iter().map(file).collect());
+        let groups = self.groups.into_iter().map(|group| match only_passed_on {
+            true => Ok(FileGroup::new(vec![PartitionedFile::new("", 0).with_extension(Parcel(group))])),
+            false => group.into_iter().map(file).collect(),
+        });
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(scan))
             .with_file_groups(groups.collect::<Result<Vec<FileGroup>>>()?)
             .with_limit(settings.limit)
