@@ -29,6 +29,8 @@ impl OutputFile {
         let path = path.as_ref();
         let opened = if names_stdout(path) {
             stdout_file().map(|file| (file, None))
+        } else if path.to_str().and_then(crate::s3::Location::of).is_some() {
+            Err(io::Error::other("only a store can go to object storage; write one with `chunkmill load`"))
         } else if Self::is_stream(path) {
             File::options().append(true).open(path).map(|file| (file, None))
         } else {

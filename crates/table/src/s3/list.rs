@@ -27,15 +27,15 @@ fn find(location: Location) -> io::Result<Vec<ObjectMeta>> {
     let (objects, prefix) = (location.objects()?, Location { key: fixed, ..location }.path()?);
     let may_be_object = fixed == location.key && !key.is_empty();
     let mut found: Vec<ObjectMeta> = wait(async move {
-        if may_be_object {
+        let below: object_store::Result<Vec<_>> = objects.list(Some(&prefix)).try_collect().await;
+        // Keys that may not list can still read what they are told of.
+        if may_be_object && !below.as_ref().is_ok_and(|below| !below.is_empty()) {
             match objects.head(&prefix).await {
-                // Some servers show a prefix as an empty object.
-                Ok(object) if object.size > 0 => return Ok(vec![object]),
-                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => return Err(error),
+                Err(object_store::Error::NotFound { .. }) => {}
+                object => return Ok(vec![object?]),
             }
         }
-        objects.list(Some(&prefix)).try_collect().await
+        below
     })?;
     let names = |pattern: &str| {
         let pattern = Pattern::new(pattern).map_err(|error| io::Error::other(error.msg))?;

@@ -16,6 +16,7 @@ use tokio::io::AsyncWrite;
 
 use super::folder::{Lock, Place, Unfinished};
 use super::lease::Lease;
+use super::manifest::MANIFEST;
 use crate::s3::{self, Location, Pending};
 
 const RENAMES_AT_ONCE: usize = 16;
@@ -47,8 +48,15 @@ impl Bucket {
     }
 
     pub fn may_be_folder(&self) -> io::Result<bool> {
-        let is_pattern = self.prefix.contains(['*', '?']);
-        Ok(!is_pattern && (self.prefix.is_empty() || self.size("")?.is_none_or(|size| size == 0)))
+        if self.prefix.contains(['*', '?']) {
+            return Ok(false);
+        }
+        let (objects, path) = self.locate("")?;
+        match s3::wait(async move { objects.list(Some(&path)).try_next().await }) {
+            // Keys that may not list can still read what they are told of.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(self.holds(MANIFEST)),
+            first => Ok(first?.is_some()),
+        }
     }
 
     fn location(&self) -> Location<'_> {
@@ -57,11 +65,6 @@ impl Bucket {
 
     pub fn locate(&self, name: &str) -> io::Result<(Arc<dyn ObjectStore>, ObjectPath)> {
         Ok((self.location().objects()?, self.object(name)?))
-    }
-
-    fn size(&self, name: &str) -> io::Result<Option<u64>> {
-        let (objects, path) = self.locate(name)?;
-        found(s3::wait(async move { Ok(objects.head(&path).await?.size) }))
     }
 }
 
@@ -79,7 +82,9 @@ impl Place for Bucket {
     }
 
     fn holds(&self, name: &str) -> bool {
-        self.size(name).is_ok_and(|size| size.is_some())
+        let head =
+            |(objects, path): (Arc<dyn ObjectStore>, _)| s3::wait(async move { objects.head(&path).await });
+        self.locate(name).and_then(head).is_ok()
     }
 
     fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {

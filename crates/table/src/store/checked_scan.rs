@@ -9,12 +9,12 @@ use object_store::ObjectStore;
 
 use super::checksum::CheckedFiles;
 
-/// A scan's options travel, and its reader does not.
-const MARK: &str = "chunkmill.checked";
+/// A scan's reader does not travel. Its options do, and this one means nothing to a reader.
+const MARK: &str = "chunkmill store";
 
 pub(super) fn checked(source: ParquetSource, objects: Arc<dyn ObjectStore>) -> ParquetSource {
     let mut options = source.table_parquet_options().clone();
-    options.key_value_metadata.insert(MARK.into(), Some("true".into()));
+    options.global.created_by = MARK.into();
     source
         .with_table_parquet_options(options)
         .with_parquet_file_reader_factory(Arc::new(CheckedFiles(objects)))
@@ -26,8 +26,7 @@ pub(crate) fn checked_again(
     context: &TaskContext,
 ) -> Result<Option<Arc<dyn FileSource>>> {
     let source = scan.file_source.downcast_ref::<ParquetSource>();
-    let Some(source) = source.filter(|it| it.table_parquet_options().key_value_metadata.contains_key(MARK))
-    else {
+    let Some(source) = source.filter(|it| it.table_parquet_options().global.created_by == MARK) else {
         return Ok(None);
     };
     Ok(Some(Arc::new(checked(source.clone(), context.runtime_env().object_store(&scan.object_store_url)?))))

@@ -28,8 +28,9 @@ pub(super) struct Transaction {
 impl Transaction {
     pub fn begin(path: &Path) -> Result<Self> {
         let (folder, made_folder) = Folder::create(path)?;
-        let is_ours = [LOCK, MANIFEST, STAGING].iter().any(|name| folder.holds(name));
-        if !is_ours && !folder.list("")?.is_empty() {
+        let names = folder.list("")?;
+        let is_ours = names.iter().any(|name| [LOCK, MANIFEST, STAGING].contains(&name.as_str()));
+        if !is_ours && !names.is_empty() {
             return Err(StoreError::Occupied { store: folder.to_string() });
         }
         let transaction = Self { lock: folder.lock(LOCK, MANIFEST)?, folder, made_folder };
