@@ -1,0 +1,84 @@
+//! Processes that die, join late or are missing.
+
+use nix::sys::signal::Signal;
+
+use super::object_server::ObjectServer;
+use super::rig::{Node, Site};
+use crate::running::{Running, wait_until};
+
+const QUERY: &str = "SELECT note, sum(units) FROM 's3://data/sales/*.csv' GROUP BY 1 ORDER BY 1";
+
+/// A job with one worker, which has written some of its rows and is waiting for the last file.
+struct MidJob {
+    site: Site,
+    objects: ObjectServer,
+    scheduler: Node,
+    worker: Node,
+    client: Running,
+}
+
+fn mid_job() -> MidJob {
+    let mut site = Site::with_sales();
+    let objects = ObjectServer::start(&mut site);
+    objects.copy_in(&site, "sales");
+    let mut scheduler = site.scheduler();
+    let worker = Node::start(site.worker_command(&scheduler).env("AWS_USER_AGENT", "held"));
+    objects.hold("held", "sales/7.csv");
+    scheduler.wait_for("has joined");
+    let client = Running::start(&mut site.command(&["sql", QUERY, "--cluster", &scheduler.address]));
+    wait_until(|| objects.is_holding() && site.shuffle_files() > 0);
+    MidJob { site, objects, scheduler, worker, client }
+}
+
+#[test]
+fn a_job_outlives_a_killed_worker_and_uses_one_that_joins() {
+    let MidJob { site, objects: _objects, mut scheduler, worker, client } = mid_job();
+    let (address, first_folder) = (worker.address.clone(), site.folder.names("tmp"));
+    drop(worker);
+    let _second = site.worker(&mut scheduler);
+    assert_eq!(client.wait().ok(), site.sql(QUERY));
+    scheduler.wait_for(&format!("worker {address} has gone"));
+    assert!(!site.folder.names("tmp").contains(&first_folder[0]));
+    wait_until(|| site.shuffle_files() == 0);
+}
+
+#[test]
+fn a_job_fails_when_its_last_worker_is_killed() {
+    let job = mid_job();
+    drop(job.worker);
+    assert_eq!(job.client.wait().ends(1, &["has no workers"]).stdout, "");
+}
+
+#[test]
+fn a_job_fails_when_its_scheduler_is_killed_and_the_worker_serves_the_next() {
+    let MidJob { site, objects, scheduler, mut worker, client } = mid_job();
+    let address = scheduler.address.clone();
+    drop(scheduler);
+    client.wait().ends(1, &[&format!("the scheduler at {address} does not answer")]);
+    site.sql_on(&address, "SELECT 1").ends(1, &["does not answer"]);
+    objects.release();
+    worker.wait_for("Waiting for it");
+    let _scheduler = Node::start(&mut site.command(&["scheduler", "--bind", &address]));
+    assert_eq!(site.sql_on(&address, QUERY).ok(), site.sql(QUERY));
+}
+
+#[test]
+fn the_files_of_a_client_that_is_interrupted_or_killed_are_removed() {
+    for (signal, code) in [(Signal::SIGINT, Some(130)), (Signal::SIGKILL, None)] {
+        let job = mid_job();
+        job.client.signal(signal);
+        assert_eq!(job.client.wait().code, code);
+        wait_until(|| job.site.shuffle_files() == 0);
+        job.objects.release();
+        job.worker.process.signal(Signal::SIGTERM);
+        job.worker.process.wait().ok();
+        assert_eq!(job.site.folder.names("tmp"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_cluster_without_workers_says_so() {
+    let site = Site::new();
+    let scheduler = site.scheduler();
+    site.sql_on(&scheduler.address, "SELECT 1").ends(1, &["has no workers", "chunkmill worker --cluster"]);
+}

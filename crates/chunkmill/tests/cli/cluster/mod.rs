@@ -1,0 +1,10 @@
+//! Clusters of real processes, and object storage, all on loopback.
+
+mod access;
+mod faults;
+mod loaders;
+mod object_server;
+mod object_storage;
+mod queries;
+mod rig;
+mod writing;
