@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use chunkmill_flow::Flow;
+use chunkmill_flow::{Flow, Pool};
 use rayon::prelude::*;
 
 /// The median of seven runs, in seconds. Every run must give `expected`.
@@ -35,16 +35,23 @@ fn map_filter_sum(label: &str, items: u64, rounds: u32) {
     let source = || (0..items).map(black_box);
     let expected = source().map(map).filter(keep).sum();
     let serial = measure(expected, || source().map(map).filter(keep).sum());
-    let flow = measure(expected, || Flow::new(source()).map(map).filter(keep).sum().expect("nothing fails"));
     let bridge = measure(expected, || source().par_bridge().map(map).filter(keep).sum());
     let indexed = measure(expected, || (0..items).into_par_iter().map(black_box).map(map).filter(keep).sum());
     println!(
-        "{label}, {items} items: flow {flow:.3} s, par_bridge {bridge:.3} s, par_iter {indexed:.3} s, one thread {serial:.3} s"
+        "{label}, {items} items: par_bridge {bridge:.3} s, par_iter {indexed:.3} s, one thread {serial:.3} s"
     );
-    println!("  {:.1}x as fast as par_bridge; {:.2}x the time of par_iter", bridge / flow, flow / indexed);
+    let report = |name: &str, flow: &dyn Fn() -> Flow<u64>| {
+        let seconds = measure(expected, || flow().map(map).filter(keep).sum().expect("nothing fails"));
+        let (lead, cost) = (bridge / seconds, seconds / indexed);
+        println!(
+            "  {name}: {seconds:.3} s, {lead:.1}x as fast as par_bridge, {cost:.2}x the time of par_iter"
+        );
+    };
+    report("Flow::from_ready", &|| Flow::from_ready(source()));
+    report("Flow::new", &|| Flow::new(source()));
 }
 
-fn slow_calls(label: &str, shape: fn(Flow<u64>) -> Flow<u64>) {
+fn slow_calls(label: &str, shape: impl Fn(Flow<u64>) -> Flow<u64>) {
     let (calls, concurrency, nap) = (1000, 100, Duration::from_millis(20));
     let ideal = nap.as_secs_f64() * calls as f64 / concurrency as f64;
     let naps = || shape(Flow::new(0..calls)).concurrency(concurrency).map(move |_| sleep(nap));
@@ -60,4 +67,6 @@ fn main() {
     map_filter_sum("1 µs an item", 1_000_000, rounds_per_microsecond());
     slow_calls("unordered", |flow| flow);
     slow_calls("ordered", Flow::ordered);
+    let pool = Pool::new(100).expect("threads can be started");
+    slow_calls("on a pool that is already running", |flow| flow.pool(&pool));
 }

@@ -59,6 +59,26 @@ impl<T> Batch<T> {
         let origin = origin.filter(|_| output.len() == count);
         Batch { items: output, position, origin, end }
     }
+
+    /// Filters in place. Unlike `Vec::retain` it does not branch on the answer, which is often unpredictable.
+    pub(crate) fn retain(mut self, keep: impl Fn(&T) -> bool) -> Self {
+        let (items, mut taken, mut kept) = (&mut self.items[..], 0, 0);
+        let outcome = catch(|| {
+            for index in 0..items.len() {
+                taken = index + 1;
+                let is_kept = keep(&items[index]);
+                items.swap(kept, index);
+                kept += usize::from(is_kept);
+            }
+            Ok(())
+        });
+        if let Err(error) = outcome {
+            self.end = End::Failed(blame(error, self.origin, taken));
+        }
+        self.origin = self.origin.filter(|_| kept == self.items.len());
+        self.items.truncate(kept);
+        self
+    }
 }
 
 /// Names the last of the `taken` items of a batch, if their place in the source is known.

@@ -4,13 +4,17 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 
 use super::{Batch, End, Lane, Pace};
 use crate::sync::{block_on, lock};
 use crate::{Error, Stopped};
+
+/// A lane that comes back for every few items takes the lock's cache line from the feed each time, which
+/// makes the feed several times slower.
+const STAND_BACK: Duration = Duration::from_micros(50);
 
 pub(crate) struct Inlet<T> {
     state: Mutex<State<T>>,
@@ -175,6 +179,9 @@ struct Taker<T> {
 
 impl<T> Taker<T> {
     fn poll_batch(&mut self, cx: &Context<'_>) -> Poll<Option<Batch<T>>> {
+        if self.inlet.fixed_capacity.is_none() && self.pace.has_caught_up() {
+            std::thread::sleep(STAND_BACK);
+        }
         let size = self.pace.next_size();
         let mut state = lock(&self.inlet.state);
         if state.halted {

@@ -12,6 +12,7 @@
 mod batch;
 mod inlet;
 mod pace;
+mod ready;
 mod reorder;
 mod run;
 mod stage;

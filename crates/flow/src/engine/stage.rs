@@ -9,6 +9,7 @@ use std::vec;
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt};
 
+use super::ready::Ready;
 use super::reorder::Reorder;
 use super::{Batch, End, Feed, Inlet, Lane, Plan};
 use crate::error::catch;
@@ -36,6 +37,11 @@ impl<T: Send + 'static> Stage<T> {
 
     pub(crate) fn dealt(inlet: &Arc<Inlet<T>>, lanes: usize, max_batch: usize) -> Self {
         Self::Lanes { lanes: inlet.deal(lanes, max_batch), sequenced: true, max_batch }
+    }
+
+    pub(crate) fn ready(items: impl Iterator<Item = T> + Send + 'static, plan: &Plan) -> Self {
+        let lanes = Ready::deal(items, plan.workers, plan.max_batch);
+        Self::Lanes { lanes, sequenced: true, max_batch: plan.max_batch }
     }
 
     /// Adds a step to each lane. `step` also gets the stage's largest batch size.

@@ -92,7 +92,11 @@ impl<T: Send + 'static> Flow<T> {
 
     /// Keeps the items for which `keep` is true.
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.filter_map(move |item| keep(&item).then_some(item))
+        let keep = Arc::new(keep);
+        self.map_lanes(move |lane, _| {
+            let keep = Arc::clone(&keep);
+            lane.map(move |batch| batch.retain(&*keep)).boxed()
+        })
     }
 
     /// Transforms each item, and keeps the `Some`s.

@@ -16,6 +16,24 @@ impl<T: Send + 'static> Flow<T> {
         Self::from_iters([items])
     }
 
+    /// Like [`new`](Self::new), for an iterator that never waits, such as a range or a collection.
+    ///
+    /// Workers take whole batches straight from it, which is many times faster when an item is nanoseconds of
+    /// work. An iterator that does wait would hold back the batch so far, and block the pool.
+    ///
+    /// ```
+    /// # use chunkmill_flow::Flow;
+    /// assert_eq!(Flow::from_ready(0..1_000_000).filter(|n| n % 2 == 0).count()?, 500_000);
+    /// # Ok::<(), chunkmill_flow::Error>(())
+    /// ```
+    pub fn from_ready<I>(items: I) -> Self
+    where
+        I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+    {
+        let items = items.into_iter();
+        Self::from_plan(Settings::default(), |plan| Ok(Stage::ready(items, plan)))
+    }
+
     /// A flow of the items of several iterators or receivers, all read at once, each on its own thread.
     /// To read many inputs a few at a time, use `channel_load`.
     pub fn from_iters<I>(sources: impl IntoIterator<Item = I>) -> Self

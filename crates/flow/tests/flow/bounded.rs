@@ -131,3 +131,12 @@ fn a_take_that_has_enough_stops_a_filter_while_the_flow_runs_on() {
     assert_eq!(items.by_ref().take(3).map(Result::unwrap).sum::<usize>(), 3);
     assert_eq!(pulled.settled(), pulled.settled());
 }
+
+#[test]
+fn a_ready_source_is_read_late_and_only_a_little_ahead() {
+    let pulled = Counter::default();
+    let mut items = Flow::from_ready(pulled.source()).workers(2).batch_size(10).map(|n| n).into_iter();
+    assert_eq!(pulled.settled(), 0);
+    items.next().unwrap().unwrap();
+    assert!(pulled.settled() <= 100);
+}

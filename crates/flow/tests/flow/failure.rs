@@ -161,3 +161,15 @@ fn a_flow_fails_when_its_pool_is_shut_down() {
     assert!(matches!(running.last(), Some(Err(Error::ShutDown))));
     assert!(matches!(Flow::new(0..5).pool(&pool).sum(), Err(Error::ShutDown)));
 }
+
+#[test]
+fn a_ready_source_or_a_filter_that_panics_yields_what_came_before() {
+    let checked = |n: u32| if n < 500 { n } else { panic!("bad") };
+    let in_source = Flow::from_ready((0..).map(checked)).filter(|n| n % 2 == 0);
+    let in_filter = Flow::from_ready(0..).filter(move |&n| checked(n) % 2 == 0);
+    for (flow, message) in [(in_source, "panicked: bad"), (in_filter, "item 500: panicked: bad")] {
+        let mut items: Vec<_> = flow.workers(3).ordered().into_iter().collect();
+        assert_eq!(items.pop().unwrap().unwrap_err().to_string(), message);
+        assert!(items.into_iter().map(Result::unwrap).eq((0..500).step_by(2)));
+    }
+}

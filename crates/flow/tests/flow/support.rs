@@ -117,11 +117,13 @@ pub struct Cut {
     pub workers: usize,
     pub batch_size: usize,
     read_ahead: usize,
+    is_ready: bool,
 }
 
 impl Cut {
     pub fn flow<T: Clone + Send + 'static>(&self, items: &[T]) -> Flow<T> {
-        self.apply(Flow::new(Vec::from(items)))
+        let items = Vec::from(items);
+        self.apply(if self.is_ready { Flow::from_ready(items) } else { Flow::new(items) })
     }
 
     pub fn apply<T: Send + 'static>(&self, flow: Flow<T>) -> Flow<T> {
@@ -144,7 +146,13 @@ pub fn for_all_cuts(check: impl Fn(&Cut, Vec<u32>, &mut fastrand::Rng)) {
             _ => Some(Pool::new(rng.usize(2..6)).unwrap()),
         };
         let batch_size = rng.choice([1, 2, 7, 64, 10_000]).unwrap();
-        let cut = Cut { pool, workers: rng.usize(1..7), batch_size, read_ahead: rng.usize(1..5) };
+        let cut = Cut {
+            pool,
+            workers: rng.usize(1..7),
+            batch_size,
+            read_ahead: rng.usize(1..5),
+            is_ready: seed % 3 == 0,
+        };
         let length = rng.choice([0, 1, 2, 30, 300, 1000]).unwrap();
         let items = (0..length).map(|_| rng.u32(..200)).collect();
         println!("seed {seed}, {length} items, {cut:?}");
