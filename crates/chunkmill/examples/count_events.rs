@@ -9,31 +9,39 @@ use chunkmill::files;
 use chunkmill::flow::{BoxError, Flow};
 use regex::Regex;
 
-fn types_by_column(pattern: &str) -> Flow<String> {
-    let rows = files::delimited(pattern).options(|options| {
-        options.delimiter = Some(b'\t');
-        options.header = Some(false);
-        options.quoting = Some(false);
-    });
-    rows.try_map(|row| Ok(row.field(1).ok_or("no second column")?.into_owned()))
+type Counts = HashMap<String, u64>;
+
+/// Counts within a run of rows, so that a type is copied and sent on once for each run, not for each row.
+fn tally(counts: &mut Counts, kind: Option<&str>) -> Result<(), BoxError> {
+    let kind = kind.ok_or("no second column")?;
+    match counts.get_mut(kind) {
+        Some(count) => *count += 1,
+        None => _ = counts.insert(kind.to_owned(), 1),
+    }
+    Ok(())
 }
 
-fn types_by_regex(pattern: &str) -> Result<Flow<String>, regex::Error> {
+fn map_by_column(pattern: &str) -> Flow<Counts> {
+    let rows = files::delimited(pattern).options(|options| {
+        (options.delimiter, options.header, options.quoting) = (Some(b'\t'), Some(false), Some(false));
+    });
+    rows.try_fold(Counts::new, |counts, row| tally(counts, row.field(1).as_deref()))
+}
+
+fn map_by_regex(pattern: &str) -> Result<Flow<Counts>, regex::Error> {
     let second_column = Regex::new(r"\t[^\t]*")?;
-    Ok(files::lines(pattern).emit(move |line, types| {
-        if !line.text().is_empty() {
-            let found = second_column.find(line.text()).ok_or("no second column")?;
-            types.push(found.as_str()[1..].to_owned());
-        }
-        Ok(())
+    Ok(files::lines(pattern).try_fold(Counts::new, move |counts, line| match line.text() {
+        "" => Ok(()),
+        line => tally(counts, second_column.find(line).map(|found| &found.as_str()[1..])),
     }))
 }
 
 pub(crate) fn run(pattern: &str, by_regex: bool, out: &mut impl Write) -> Result<(), BoxError> {
-    let types = if by_regex { types_by_regex(pattern)? } else { types_by_column(pattern) };
-    let counts: BTreeMap<String, u64> = types
-        .partition(String::clone)
-        .reduce(HashMap::new, |counts, kind| *counts.entry(kind).or_default() += 1)
+    let mapped = if by_regex { map_by_regex(pattern)? } else { map_by_column(pattern) };
+    let counts: BTreeMap<String, u64> = mapped
+        .flat_map(|counts| counts)
+        .partition(|(kind, _)| kind.clone())
+        .reduce(Counts::new, |counts, (kind, count)| *counts.entry(kind).or_default() += count)
         .flat_map(|counts| counts)
         .collect()?;
     for (kind, count) in counts {
