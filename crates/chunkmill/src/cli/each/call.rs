@@ -18,7 +18,7 @@ pub struct CallArgs {
 
     /// The URL to request for each row. Values are percent-encoded; {+column} keeps slashes
     #[arg(long, value_name = "TEMPLATE", help_heading = HTTP)]
-    url: Option<String>,
+    pub url: Option<String>,
 
     /// The request's method [default: POST with a body, else GET]
     #[arg(short = 'X', long, help_heading = HTTP)]

@@ -72,6 +72,12 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
     if args.call.journal.as_deref().is_some_and(|journal| absolute(journal) == absolute(args.output.path())) {
         return Err(Failure::usage("--journal and --output name the same file"));
     }
+    // Huge pages would round the few buffers of each job's thread up to megabytes, and take longer to clear
+    // than the first calls take. Programs would inherit the setting, so it is for requests only.
+    #[cfg(target_os = "linux")]
+    if args.call.url.is_some() {
+        _ = nix::sys::prctl::set_thp_disable(true);
+    }
     interrupt::on_interrupt(|| IS_INTERRUPTED.store(true, Relaxed));
     args.read.spelled = !table::is_query(&args.source);
     // One thread reads the files in the order of their names, and is faster than any calls.
