@@ -64,7 +64,7 @@ impl ChunkWriter {
             ranges: ranges.collect::<Result<_>>()?,
             writer: ArrowWriter::try_new(
                 Summing::new(folder.new_file(STAGING, ".staged")?),
-                schema,
+                super::schema::stored(&schema)?,
                 Some(properties(sample, purpose)?),
             )?,
             is_draft: matches!(purpose, Purpose::Draft),

@@ -1,7 +1,9 @@
 //! Chooses how each column of a chunk is encoded.
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::kernels::cmp::lt;
+use datafusion::arrow::compute::{cast, max, min};
+use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::parquet::basic::{Compression, Encoding};
@@ -17,6 +19,7 @@ const SMALL_ROW_GROUP_ROWS: usize = 32 << 10;
 const DICTIONARY_BYTES: usize = 256 << 10;
 const SAMPLE_ROWS: usize = 2048;
 
+/// `sample` must not be empty.
 pub(super) fn properties(sample: &RecordBatch, purpose: &Purpose) -> Result<WriterProperties> {
     // Page indexes would lie between the data and the footer, where no checksum covers them.
     let builder = WriterProperties::builder().set_offset_index_disabled(true).set_write_batch_size(8192);
@@ -33,29 +36,50 @@ pub(super) fn properties(sample: &RecordBatch, purpose: &Purpose) -> Result<Writ
         } else {
             SMALL_ROW_GROUP_ROWS
         }));
-    for (field, column) in sample.schema().fields().iter().zip(sample.columns()) {
+    for (position, (field, column)) in sample.schema().fields().iter().zip(sample.columns()).enumerate() {
+        let path = ColumnPath::new(vec![field.name().clone()]);
+        let sample = column.slice(0, column.len().min(SAMPLE_ROWS));
         // These are both smaller and quicker to write than plain values, since less is left to compress.
-        let encoding = match field.data_type() {
+        let (encoding, wants_dictionary) = match field.data_type() {
             DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..) => {
-                Encoding::DELTA_BINARY_PACKED
+                (Encoding::DELTA_BINARY_PACKED, lie_far_apart(&sample)? && repeats_often(&sample)?)
             }
-            DataType::Utf8 => Encoding::DELTA_LENGTH_BYTE_ARRAY,
+            text if text.is_string() => {
+                if !index.contains(&position) && is_shuffled(&sample)? {
+                    builder = builder.set_column_statistics_enabled(path.clone(), EnabledStatistics::None);
+                }
+                (Encoding::DELTA_LENGTH_BYTE_ARRAY, repeats_often(&sample)?)
+            }
             _ => continue,
         };
-        let path = ColumnPath::new(vec![field.name().clone()]);
         builder = builder
             .set_column_encoding(path.clone(), encoding)
-            .set_column_dictionary_enabled(path, repeats_often(column)?);
+            .set_column_dictionary_enabled(path, wants_dictionary);
     }
     Ok(builder.build())
 }
 
 /// Whether a dictionary is worth hashing every value for.
-fn repeats_often(column: &ArrayRef) -> Result<bool> {
-    let mut hashes = vec![0; column.len().min(SAMPLE_ROWS)];
-    create_hashes([&column.slice(0, hashes.len())], &RandomState::default(), &mut hashes)?;
-    let sampled = hashes.len();
+fn repeats_often(sample: &ArrayRef) -> Result<bool> {
+    let mut hashes = vec![0; sample.len()];
+    create_hashes([sample], &RandomState::default(), &mut hashes)?;
     hashes.sort_unstable();
     hashes.dedup();
-    Ok(hashes.len() * 2 <= sampled)
+    Ok(hashes.len() * 2 <= sample.len())
+}
+
+/// The differences of integers that lie close together take hardly more bits than places in a dictionary.
+fn lie_far_apart(sample: &ArrayRef) -> Result<bool> {
+    let numbers = cast(sample, &DataType::Int64)?;
+    let numbers = numbers.as_primitive::<Int64Type>();
+    Ok(min(numbers).zip(max(numbers)).is_some_and(|(min, max)| max.abs_diff(min) > SAMPLE_ROWS as u64))
+}
+
+/// Whether text rises and falls from row to row. Its least and greatest values are then slow to find, and much
+/// the same in every row group, so that no query could skip one by them.
+fn is_shuffled(sample: &ArrayRef) -> Result<bool> {
+    let pairs = sample.len() - 1;
+    let (earlier, later) = (sample.slice(0, pairs), sample.slice(1, pairs));
+    let (rises, falls) = (lt(&earlier, &later)?.true_count(), lt(&later, &earlier)?.true_count());
+    Ok(rises.min(falls) * 3 > pairs)
 }

@@ -26,6 +26,8 @@ use crate::watch::Watch;
 
 /// How many chunks are looked for at once.
 const LOOKUPS: usize = 8;
+/// Less than this is not worth a second thread, and on one its rows come in order.
+const SMALL_BYTES: u64 = 512 << 10;
 /// Roughly how much larger rows are in memory than in a chunk, for choosing the small side of a join.
 const EXPANSION: u64 = 3;
 
@@ -119,7 +121,9 @@ impl TableProvider for Store {
         if chunks.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(schema, projection)?)));
         }
-        let scan = self.read(session, &chunks, session.config().target_partitions()).await?;
+        let is_small = chunks.iter().map(|chunk| chunk.bytes).sum::<u64>() < SMALL_BYTES;
+        let partitions = if is_small { 1 } else { session.config().target_partitions() };
+        let scan = self.read(session, &chunks, partitions).await?;
         let scan = scan.with_projection_indices(projection.cloned())?.with_limit(limit);
         Ok(DataSourceExec::from_data_source(scan.build()))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, IntervalUnit, Schema, SchemaRef};
 
 use super::StoreError;
 use crate::output::{portable, unique_names};
@@ -10,9 +10,12 @@ use crate::type_name;
 
 /// The schema under which rows of `schema` are kept: unique names, and types that other programs read.
 pub(super) fn stored(schema: &Schema) -> Result<SchemaRef, StoreError> {
-    let is_mixed = |field: &&Field| matches!(field.data_type(), DataType::Union(..));
-    if let Some(field) = schema.flattened_fields().into_iter().find(is_mixed) {
-        let message = format!("Parquet cannot hold the mixed types of '{}'; cast it to text", field.name());
+    let is_alien = |field: &&Field| {
+        matches!(field.data_type(), DataType::Union(..) | DataType::Interval(IntervalUnit::MonthDayNano))
+    };
+    if let Some(field) = schema.flattened_fields().into_iter().find(is_alien) {
+        let message =
+            format!("stores and shards cannot hold the type of '{}'; cast it to text", field.name());
         return Err(StoreError::Invalid(message));
     }
     if schema.fields().is_empty() {

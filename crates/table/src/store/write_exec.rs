@@ -136,6 +136,18 @@ pub(super) fn file_schema(input: &Schema, numbered: bool) -> Result<SchemaRef> {
     Ok(schema::stored(&Schema::new(input.fields().iter().cloned().chain(number).collect::<Vec<_>>()))?)
 }
 
+/// The writers take views of text as they are, which saves a copy.
+fn keeping_views(file: &Schema, input: &Schema) -> SchemaRef {
+    let fields =
+        file.fields().iter().enumerate().map(|(position, field)| match input.fields().get(position) {
+            Some(given) if *given.data_type() == DataType::Utf8View => {
+                Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8View))
+            }
+            _ => field.clone(),
+        });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
 /// The writing of one partition.
 struct Writing {
     folder: Folder,
@@ -164,7 +176,7 @@ impl Writing {
         memory.try_grow(share.clamp(BUFFER_BYTES.0, BUFFER_BYTES.1))?;
         let WriteChunks { folder, job, .. } = settings;
         Ok(Self {
-            schema: file_schema(input, job.number_rows_from.is_some())?,
+            schema: keeping_views(&*file_schema(input, job.number_rows_from.is_some())?, input),
             changes: (!job.unique_by.is_empty()).then(KeyChanges::default),
             folder,
             job,
