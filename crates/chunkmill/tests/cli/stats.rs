@@ -73,6 +73,20 @@ fn many_values_are_estimated_closely_on_any_number_of_threads() {
 }
 
 #[test]
+fn a_group_is_profiled_as_its_rows_are_alone() {
+    let folder = Folder::with([("a.csv", sales(0..100_000))]);
+    let alone = profiles(&folder, &["SELECT units FROM 'a.csv' WHERE store = 's3'"]);
+    for threads in ["1", "3"] {
+        let groups =
+            profiles(&folder, &["a.csv", "--by", "store", "--select", "units", "--threads", threads]);
+        assert_eq!((groups.len(), &groups[3]["store"]), (10, &"s3".into()));
+        for field in ["count", "distinct", "max", "median", "top"] {
+            assert_eq!(groups[3][field], alone[0][field], "{field}");
+        }
+    }
+}
+
+#[test]
 fn nested_fields_are_columns_even_if_they_come_late() {
     let early = lines(20_000, |id| format!(r#"{{"who":{{"id":{id}}}}}"#));
     let folder = Folder::with([("a.jsonl", early + r#"{"who":{"id":0.5,"age":3}}"#)]);

@@ -9,12 +9,14 @@ mod keys;
 mod numbers;
 mod plan;
 mod profile;
+mod sorted_groups;
 mod values;
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::AggregateUDF;
 pub(crate) use plan::profile;
+pub(crate) use sorted_groups::SortedGroups;
 
 /// The aggregates to register in a session.
 pub(crate) fn functions() -> Vec<Arc<AggregateUDF>> {

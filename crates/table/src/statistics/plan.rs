@@ -89,7 +89,8 @@ pub(crate) fn profile(rows: LogicalPlan, by: &[String], select: &[String]) -> Re
     let mut subjects: Vec<_> = subjects.into_iter().flat_map(Subject::leaves).collect();
     subjects.retain(|subject| !select.is_empty() || keys.iter().all(|key| key.name != subject.name));
     if subjects.is_empty() {
-        return Err(Error::Usage("there is no column to profile besides those of --by".into()).into());
+        let besides = if by.is_empty() { "" } else { " besides those of --by" };
+        return Err(Error::Usage(format!("there is no column to profile{besides}")).into());
     }
 
     let (key, total) = (|at| format!("#key {at}"), |at| format!("#total {at}"));

@@ -25,7 +25,7 @@ const PAGE_ROWS: usize = 1000;
 /// Profile every column in one pass: counts, extremes, moments, quartiles and a histogram
 ///
 /// There is one row for each group and column, sorted by group. A column is described exactly while it has at most
-/// 1,500 distinct values. Memory grows with groups times columns, and spills within --memory-limit.
+/// 1,500 distinct values. With --by the rows are first sorted, which spills within --memory-limit.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  chunkmill stats 'sales/*.csv' --by store --select price,units --plot sales.svg"
