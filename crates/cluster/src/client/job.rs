@@ -25,6 +25,9 @@ use crate::plan::{Codec, Plan};
 use crate::scheduler::SILENCE;
 use crate::{Error, threads};
 
+const PARTITIONS: &str = "datafusion.execution.target_partitions";
+/// The client lowers this for wide rows.
+pub(crate) const BATCH_ROWS: &str = "datafusion.execution.batch_size";
 const RUNS: usize = 4;
 const FETCHES_AT_ONCE: usize = 4;
 /// The pause between questions is a small share of the time so far, within these bounds.
@@ -104,14 +107,13 @@ impl Client {
     }
 
     async fn submit(&self, job: &Job) -> Result<String> {
-        let partitions = job.context.session_config().target_partitions();
-        let setting = KeyValuePair {
-            key: "datafusion.execution.target_partitions".into(),
-            value: Some(partitions.to_string()),
-        };
+        let config = job.context.session_config();
+        let settings = [(PARTITIONS, config.target_partitions()), (BATCH_ROWS, config.batch_size())];
+        let settings =
+            settings.map(|(key, value)| KeyValuePair { key: key.into(), value: Some(value.to_string()) });
         let mut request = tonic::Request::new(ExecuteQueryParams {
             query: Some(execute_query_params::Query::PhysicalPlan(Codec::default().encode(&job.plan)?)),
-            settings: vec![setting],
+            settings: settings.into(),
             ..ExecuteQueryParams::default()
         });
         ballista_core::version::insert_version_header(request.metadata_mut());

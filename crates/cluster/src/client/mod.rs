@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use chunkmill_table::SessionBuilder;
-pub(crate) use job::{Job, Share};
+pub(crate) use job::{BATCH_ROWS, Job, Share};
 use local::Local;
 pub(crate) use local::Orders;
 pub(crate) use spool::Spool;

@@ -20,6 +20,7 @@ use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::work_table::WorkTableExec;
@@ -100,6 +101,13 @@ fn needs_one_process(node: &Plan) -> bool {
         || node.is::<WorkTableExec>()
         || node.is::<AnalyzeExec>()
         || windows.iter().any(changes_on_the_wire)
+        || loses_its_order(node)
+}
+
+/// Ballista forgets that shuffled rows are sorted, and takes out a merge that then seems to have no use.
+fn loses_its_order(node: &Plan) -> bool {
+    node.is::<SortPreservingMergeExec>() && node.fetch().is_none()
+        || node.is::<RepartitionExec>() && node.output_ordering().is_some()
 }
 
 /// DataFusion's encoding leaves these settings out without a word, and only its debug text shows them.

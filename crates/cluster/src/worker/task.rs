@@ -23,6 +23,7 @@ use tokio::sync::watch;
 
 use super::outlet::Outlet;
 use crate::Options;
+use crate::client::BATCH_ROWS;
 use crate::peers::Peers;
 use crate::plan::Codec;
 
@@ -102,7 +103,11 @@ impl Runner {
         stop: watch::Receiver<()>,
     ) -> Result<Vec<ShuffleWritePartition>> {
         let name = self.address.to_string();
-        let context = TaskContext::from(self.engine.state()).with_session_config(self.config.clone());
+        let wanted =
+            task.props.iter().find(|it| it.key == BATCH_ROWS).and_then(|it| it.value.as_ref()?.parse().ok());
+        let rows = wanted.unwrap_or(usize::MAX).clamp(1, self.config.batch_size());
+        let context = TaskContext::from(self.engine.state())
+            .with_session_config(self.config.clone().with_batch_size(rows));
         let context = Arc::new(context.with_runtime(self.engine.task_runtime()?));
         let writer = self.prepare(&task.plan, &context).map_err(|error| for_the_client(error, &name))?;
         let outlet = Outlet::above(writer.children()[0].clone(), stop, name.clone());

@@ -18,6 +18,8 @@ const QUERIES: &[&str] = &[
     "SELECT count(*) FROM (SELECT id FROM S LIMIT 7000)",
     "SELECT kind, sum(units) FROM S s LEFT JOIN P p USING (product) GROUP BY 1 ORDER BY 1",
     "SELECT p.product, count(s.id) FROM P p LEFT JOIN S s USING (product) GROUP BY 1 ORDER BY 1",
+    "SELECT store, count(*) FROM (SELECT * FROM S ORDER BY note, id OFFSET 40000) GROUP BY 1 ORDER BY 1",
+    "SELECT sum(id) FROM (SELECT * FROM S ORDER BY note, id LIMIT 1000 OFFSET 500) JOIN P USING (product)",
     "SELECT count(*) FROM S JOIN P USING (product)",
     "SELECT count(*), count(kind), count(id) FROM P p FULL JOIN S s ON s.product = p.product",
     "SELECT a.product, b.kind FROM P a LEFT JOIN P b ON a.product = b.product + 45 ORDER BY 1",
