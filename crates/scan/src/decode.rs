@@ -92,5 +92,6 @@ pub(crate) fn decompress(
 pub(crate) fn transcode(bytes: Stream, options: &ReadOptions) -> Result<Stream> {
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.encoding(options.text_encoding()?).bom_override(true).utf8_passthru(true).strip_bom(true);
-    Ok(Box::new(decoder.build(bytes)))
+    // Asked for under four bytes, the decoder loses the end of a last, broken character. Large reads bypass this.
+    Ok(Box::new(BufReader::with_capacity(64, decoder.build(bytes))))
 }

@@ -174,7 +174,8 @@ pub(crate) fn sniff(text: &[u8], is_whole: bool, is_enough: bool, hints: &Hints)
         None => 0,
     };
     let titles_end = first.filter(|_| top.first_row > 0).map(|row| offset + row.start);
-    let has_rows = !data.is_empty() || !is_whole;
+    // A row whose quote is never closed is not among `data`, and must be read to be reported.
+    let has_rows = !data.is_empty() || !is_whole || table.has_bad_quotes;
     let is_blank = first.is_none() && !table.has_bad_quotes;
     Some(Sniffed {
         dialect,

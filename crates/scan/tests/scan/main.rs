@@ -2,6 +2,7 @@
 
 #[cfg(feature = "arrow")]
 mod batches;
+mod fuzzed;
 mod records;
 
 use std::sync::Arc;
