@@ -1,7 +1,7 @@
 //! Sets up the HTTP client: trust, kept connections, and telling a request that never left from one that did.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use ureq::config::Config;
@@ -17,10 +17,35 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 const ADDRESS_LIFETIME: Duration = Duration::from_secs(30);
 const MAX_REMEMBERED_HOSTS: usize = 1024;
 
-pub(super) fn new(jobs: usize) -> Agent {
-    // Certificates that fail to load show up as an unknown issuer, and only if they were needed.
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
+/// Reading the system's certificates takes longer than a local request, so plain HTTP does without.
+pub(super) struct Agents {
+    jobs: usize,
+    plain: Agent,
+    secure: OnceLock<Agent>,
+}
+
+impl Agents {
+    pub(super) fn new(jobs: usize) -> Self {
+        Self { jobs, plain: agent(jobs, Vec::new()), secure: OnceLock::new() }
+    }
+
+    pub(super) fn get(&self, may_use_tls: bool) -> &Agent {
+        if !may_use_tls {
+            return &self.plain;
+        }
+        self.secure.get_or_init(|| {
+            // Certificates that fail to load show up as an unknown issuer.
+            let roots = rustls_native_certs::load_native_certs().certs;
+            agent(self.jobs, roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect())
+        })
+    }
+
+    pub(super) fn shut_down(&self) {
+        self.secure.get().into_iter().chain([&self.plain]).for_each(|agent| agent.clone().shutdown());
+    }
+}
+
+fn agent(jobs: usize, roots: Vec<Certificate<'static>>) -> Agent {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the S3 client needs it anyway")]
     let provider = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()

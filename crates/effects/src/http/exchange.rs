@@ -103,7 +103,7 @@ impl Exchange<'_> {
         proxy: Option<Proxy>,
         timeout: Duration,
     ) -> Result<Response<Body>, Error> {
-        let agent = &self.http.agent;
+        let agent = self.http.agents.get(proxy.is_some() || request.uri().scheme_str() == Some("https"));
         agent.run(agent.configure_request(request).proxy(proxy).timeout_global(Some(timeout)).build())
     }
 

@@ -9,6 +9,7 @@ mod url;
 
 use ureq::http::Method;
 
+use self::agent::Agents;
 use self::body::BodyTemplate;
 use self::exchange::Exchange;
 use self::headers::Headers;
@@ -96,7 +97,7 @@ impl Http {
         let varying =
             headers.that_use_columns().flat_map(|index| [&self.headers[index].0, &self.headers[index].1]);
         let key = Key::of(fixed.into_iter().chain(varying.map(String::as_str)).map(str::as_bytes));
-        let agent = agent::new(limits.jobs);
+        let agents = Agents::new(limits.jobs);
         let proxies = if self.use_proxy { Proxies::from_env() } else { Proxies::default() };
         Ok(BoundHttp {
             key,
@@ -106,7 +107,7 @@ impl Http {
             body,
             ok_statuses: self.ok_statuses,
             limits,
-            agent,
+            agents,
             proxies,
         })
     }
@@ -120,7 +121,7 @@ pub(crate) struct BoundHttp {
     body: Option<BodyTemplate>,
     ok_statuses: Vec<u16>,
     limits: Limits,
-    agent: ureq::Agent,
+    agents: Agents,
     proxies: Proxies,
 }
 
@@ -163,6 +164,6 @@ impl Action for BoundHttp {
     }
 
     fn abort(&self) {
-        self.agent.clone().shutdown();
+        self.agents.shut_down();
     }
 }
