@@ -39,3 +39,19 @@ struct FlowGuide;
 #[cfg(all(doctest, feature = "effects"))]
 #[doc = include_str!("../../../docs/each.md")]
 struct EachGuide;
+
+#[cfg(all(doctest, feature = "stats"))]
+#[doc = include_str!("../../../docs/stats.md")]
+struct StatsGuide;
+
+#[cfg(all(doctest, feature = "table"))]
+#[doc = include_str!("../../../docs/store.md")]
+struct StoreGuide;
+
+#[cfg(all(doctest, feature = "cluster"))]
+#[doc = include_str!("../../../docs/cluster.md")]
+struct ClusterGuide;
+
+#[cfg(all(doctest, feature = "table"))]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

@@ -47,8 +47,10 @@ impl Budget {
         self.partition_bytes() < AMPLE_BYTES
     }
 
-    pub fn batch_rows(self) -> usize {
-        if self.is_tight() { 4096 } else { 8192 }
+    /// Sorts and merges hold dozens of batches, so wide rows travel fewer at a time.
+    pub fn batch_rows(self, row_bytes: usize) -> usize {
+        let most = if self.is_tight() { 4096 } else { 8192 };
+        (self.partition_bytes() / 128 / row_bytes.max(1)).clamp(16, most)
     }
 
     /// Room for each scan to inflate gzip files whole.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
 use crate::budget::Budget;
+use crate::pool::Pool;
 use crate::spill::Scratch;
 use crate::{functions, s3, statistics, syntax};
 
@@ -27,6 +27,7 @@ pub(crate) fn state(budget: Budget, scratch: &Scratch, joins: Joins) -> Result<S
     let mut builder = SessionStateBuilder::new()
         .with_config(config(budget, joins)?)
         .with_runtime_env(runtime(budget, scratch)?)
+        .with_physical_optimizer_rule(Arc::new(statistics::SortedGroups))
         .with_default_features();
     builder.aggregate_functions().get_or_insert_default().extend(statistics::functions());
     let mut state = syntax::install(functions::install(builder)).build();
@@ -39,7 +40,7 @@ fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     // DataFusion plans no merge join for a single partition.
     let partitions = if joins == Joins::Merged { budget.threads.max(2) } else { budget.threads };
     let mut config =
-        SessionConfig::new().with_target_partitions(partitions).with_batch_size(budget.batch_rows());
+        SessionConfig::new().with_target_partitions(partitions).with_batch_size(budget.batch_rows(0));
     let options = config.options_mut();
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.collect_spans = true;
@@ -60,9 +61,9 @@ fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
 pub(crate) fn runtime(budget: Budget, scratch: &Scratch) -> Result<Arc<RuntimeEnv>> {
     let disk = DiskManagerBuilder::default()
         .with_temp_file_factory(Arc::new(scratch.clone()))
-        .with_max_spill_merge_fan_in(if budget.is_tight() { 8 } else { 64 });
+        .with_max_spill_merge_fan_in(if budget.is_tight() { 16 } else { 64 });
     RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(FairSpillPool::new(budget.pool_bytes)))
+        .with_memory_pool(Arc::new(Pool::new(budget.pool_bytes)))
         .with_disk_manager_builder(disk)
         .with_object_store_registry(Arc::new(s3::Buckets::default()))
         .with_metadata_cache_limit(budget.pool_bytes / 16)

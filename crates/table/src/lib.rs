@@ -27,6 +27,7 @@ mod error;
 mod functions;
 mod group;
 pub mod output;
+mod pool;
 mod query;
 mod read;
 #[doc(hidden)]

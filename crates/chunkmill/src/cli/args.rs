@@ -138,7 +138,12 @@ pub struct ResourceArgs {
 }
 
 impl ResourceArgs {
+    pub fn tune_allocator(&self) {
+        super::allocator::tune_for_queries(self.memory_limit.map(|limit| limit.as_u64()));
+    }
+
     pub fn builder(&self) -> SessionBuilder {
+        self.tune_allocator();
         let mut builder = Session::builder();
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);

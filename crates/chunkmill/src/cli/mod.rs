@@ -1,5 +1,6 @@
 //! The commands, a file each, and what they share.
 
+mod allocator;
 mod args;
 mod cluster;
 mod completions;

@@ -28,6 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
+    args.resources.tune_allocator();
     let options = args.resources.for_cluster(cluster::options().bind(args.bind));
     let worker = Arc::new(Worker::start(&args.cluster, &options)?);
     let running = Arc::downgrade(&worker);

@@ -45,6 +45,15 @@ fn rejects_are_written_once_despite_restarts_and_self_joins() {
 }
 
 #[test]
+fn columns_are_found_behind_any_number_of_bad_rows() {
+    let folder =
+        Folder::with([("t.jsonl", format!("{}{{\"v\":3}}\n", "{\"v\":\"cut short}\n".repeat(20_000)))]);
+    let ran =
+        folder.run(&["sql", "SELECT v FROM 't.jsonl'", "--rejects", "bad.csv"]).ends(0, &["20000 bad rows"]);
+    assert_eq!(ran.stdout, "v\n3\n");
+}
+
+#[test]
 fn a_value_that_misses_a_given_type_is_a_bad_row() {
     let folder = Folder::with([("t.csv", "v\n1\nmany\n3\n")]);
     let run = |flags: &[&str]| {

@@ -51,7 +51,8 @@ impl Folder {
     /// The names in a subfolder, hidden ones too, sorted.
     pub fn names(&self, subfolder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(subfolder)).unwrap();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }

@@ -18,3 +18,4 @@ mod load;
 mod load_faults;
 mod shards;
 mod stats;
+mod memory;

@@ -220,9 +220,13 @@ impl Builder {
                 };
                 rows.append(values, quick, Value::boolean);
             }
-            Values::Integer(values) => {
-                rows.append(values, digits::integer, |value| value.integer()?.try_into().ok())
-            }
+            #[expect(clippy::redundant_closure, reason = "a function passed by name is not inlined")]
+            Values::Integer(values) => rows.append(
+                values,
+                #[inline(always)]
+                |text, range| digits::integer(text, range),
+                |value| value.integer()?.try_into().ok(),
+            ),
             Values::BigInteger(values) => {
                 rows.append(
                     values,
@@ -241,11 +245,17 @@ impl Builder {
                 } else {
                     b','
                 };
-                rows.append(values, |text, range| digits::float(text, range, mark), Value::float);
+                rows.append(
+                    values,
+                    #[inline(always)]
+                    |text, range| digits::float(text, range, mark),
+                    Value::float,
+                );
             }
             Values::Date(values) => {
                 rows.append(
                     values,
+                    #[inline(always)]
                     |text, range| temporal::iso_date(text[range].try_into().ok()?),
                     Value::days,
                 );

@@ -60,7 +60,7 @@ impl Attempt<'_> {
         let task = SpawnedTask::spawn(async move {
             let run = async {
                 let plan = match remote {
-                    Some(remote) => remote.distribute(plan, &context, reporter)?,
+                    Some(remote) => group::take_over(remote.distribute(plan, &context, reporter)?)?,
                     None => group::take_over(plan)?,
                 };
                 let mut stream = execute_stream(plan, context)?;

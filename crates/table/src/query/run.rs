@@ -131,10 +131,21 @@ impl<'a> Run<'a> {
             self.needs = self.needs_of(Needs::of(&plan)?);
             if !self.complete_stars()? {
                 doubts::refuse_unclear_dates(self)?;
+                self.size_batches()?;
                 self.register(watch, rejects)?;
                 return self.plan_statement();
             }
         }
+    }
+
+    fn size_batches(&mut self) -> Result<()> {
+        let widths = self
+            .sources
+            .iter()
+            .zip(&self.needs)
+            .filter_map(|(source, needs)| Some(source.text()?.row_bytes(needs)));
+        let rows = self.settings.budget.batch_rows(widths.max().unwrap_or(0));
+        self.state.config_mut().options_mut().set("datafusion.execution.batch_size", &rows.to_string())
     }
 
     fn register(&mut self, watch: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<()> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chunkmill_scan::{self as scan, Format, Input, Layout, ReadOptions, Shape, same_name};
 
+use super::Circumstances;
 use super::files::Files;
 use super::look::{Look, Looking};
 use crate::Result;
@@ -32,6 +33,7 @@ pub(crate) struct Guess {
     unfilled: Shape,
     rows: u64,
     row_bytes: u64,
+    text_bytes: u64,
     surveyed_bytes: u64,
     /// How many files, in order of likelihood, have had their header read.
     headers_read: usize,
@@ -42,7 +44,8 @@ pub(crate) struct Guess {
 
 impl Guess {
     /// Samples the first file that has rows, and a few spread over the rest.
-    pub fn new(files: &Files, options: &ReadOptions, threads: usize, watch: Watch) -> Result<Self> {
+    pub fn new(files: &Files, options: &ReadOptions, at: &Circumstances) -> Result<Self> {
+        let (threads, passes_faults) = (at.settings.budget.threads, at.settings.on_reject.is_some());
         let mut options = options.clone();
         options.block_bytes = options.block_bytes.min(OTHER_FILE_BYTES as usize);
         let mut guess = Self {
@@ -54,11 +57,12 @@ impl Guess {
             unfilled: Shape::default(),
             rows: 0,
             row_bytes: 0,
+            text_bytes: 0,
             surveyed_bytes: FIRST_FILE_BYTES,
             headers_read: 0,
             options: Arc::new(options),
             threads,
-            watch,
+            watch: at.watch.clone(),
         };
         let (inputs, mut sampled) = (files.by_likelihood().collect::<Vec<_>>(), Vec::new());
         let mut finished = 0;
@@ -91,7 +95,10 @@ impl Guess {
             guess.survey(files, u64::MAX, None)?;
         }
         // A query needs some column to plan with, and it may take a while to find a sound record.
-        while guess.shape.names().next().is_none() && guess.fault.is_none() && guess.grow(files, 0, None)? {}
+        while guess.shape.names().next().is_none()
+            && (guess.fault.is_none() || passes_faults)
+            && guess.grow(files, 0, None)?
+        {}
         if guess.shape.names().next().is_none() {
             guess.shape = std::mem::take(&mut guess.unfilled);
         }
@@ -110,6 +117,7 @@ impl Guess {
         }
         self.shape.merge(look.shape);
         (self.rows, self.row_bytes) = (self.rows + look.rows, self.row_bytes + look.row_bytes);
+        self.text_bytes += look.text_bytes;
         self.fault = self.fault.take().or(look.fault);
     }
 
@@ -120,6 +128,11 @@ impl Guess {
     /// About how many rows a stored byte holds.
     pub fn rows_per_byte(&self) -> f64 {
         self.rows as f64 / self.row_bytes.max(1) as f64
+    }
+
+    /// The length of an average record.
+    pub fn record_bytes(&self) -> usize {
+        (self.text_bytes / self.rows.max(1)) as usize
     }
 
     /// Whether the sample met a format in which any record may bring a new column.

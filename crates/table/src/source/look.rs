@@ -30,6 +30,7 @@ pub(super) struct Look {
     pub rows: u64,
     /// About how many stored bytes those rows take.
     pub row_bytes: u64,
+    pub text_bytes: u64,
     /// Whether nothing more can be learnt from the file.
     pub is_finished: bool,
     /// The first thing found wrong. It is for the scan to report, which may never come this far.
@@ -94,7 +95,7 @@ impl Looking<'_> {
             look.shape.observe(&block, self.named);
             look.rows += block.len() as u64;
             text_bytes += (0..block.len()).map(|row| block.record(row).len() as u64 + 1).sum::<u64>();
-            look.row_bytes = text_bytes.div_ceil(ratio);
+            (look.text_bytes, look.row_bytes) = (text_bytes, text_bytes.div_ceil(ratio));
             let has_paused = block.is_idle() && look.rows > 0;
             if let Some(reject) = reader.take_rejects().into_iter().next() {
                 look.fault.get_or_insert(scan::Error::Broken { place: reject.place, fault: reject.fault });
@@ -103,7 +104,7 @@ impl Looking<'_> {
             progress.fetch_add(stored - std::mem::replace(&mut counted, stored), Relaxed);
             // Decoders read ahead, so a small sample is measured by its text.
             let is_enough = match input.size() {
-                Some(_) => stored >= bytes && text_bytes >= bytes || look.rows == 0 && look.fault.is_some(),
+                Some(_) => stored >= bytes && (text_bytes >= bytes || look.fault.is_some()),
                 None => stored.max(text_bytes) >= PIPE_BYTES || has_paused,
             };
             if is_enough || self.watch.check().is_err() {

@@ -28,7 +28,7 @@ pub(crate) struct TextSource {
 
 impl TextSource {
     pub(super) fn new(files: Files, options: ReadOptions, at: &Circumstances) -> Result<Self> {
-        let guess = Guess::new(&files, &options, at.settings.budget.threads, at.watch.clone())?;
+        let guess = Guess::new(&files, &options, at)?;
         if let Some(fault) = guess.fault.clone().filter(|_| guess.shape.names().next().is_none())
             && (at.settings.on_reject.is_none() || !matches!(fault, scan::Error::Broken { .. }))
         {
@@ -103,6 +103,15 @@ impl TextSource {
             watch: at.watch.clone(),
             rejects: at.rejects.cloned(),
         })
+    }
+
+    /// About how much memory the needed part of a row takes.
+    pub fn row_bytes(&self, needs: &Needs) -> usize {
+        const VIEW_BYTES: usize = 16;
+        let columns = self.guess.shape.names().count().max(1);
+        let needed = self.guess.shape.names().filter(|name| needs.selection.get(name).is_some()).count();
+        let raw = needs.selection.get(RAW).map_or(0, |_| self.guess.record_bytes());
+        raw + needed * (self.guess.record_bytes() / columns).max(VIEW_BYTES)
     }
 
     pub fn can_rewind(&self) -> bool {

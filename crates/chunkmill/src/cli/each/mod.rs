@@ -74,9 +74,8 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
     }
     // Huge pages would round the few buffers of each job's thread up to megabytes, and take longer to clear
     // than the first calls take. Programs would inherit the setting, so it is for requests only.
-    #[cfg(target_os = "linux")]
     if args.call.url.is_some() {
-        _ = nix::sys::prctl::set_thp_disable(true);
+        super::allocator::allow_huge_pages(false);
     }
     interrupt::on_interrupt(|| IS_INTERRUPTED.store(true, Relaxed));
     args.read.spelled = !table::is_query(&args.source);

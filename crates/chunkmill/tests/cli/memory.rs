@@ -1,0 +1,60 @@
+//! Under the smallest memory limit, state spills and the answers stay the same.
+
+use crate::harness::{Folder, lines};
+
+const ROWS: usize = 120_000;
+
+/// Keys so long that a few of them outgrow the limit. Each occurs twice.
+fn folder() -> Folder {
+    let padding = "k".repeat(300);
+    let rows = lines(ROWS, |row| format!("{},{padding}{}", row, row * 7919 % (ROWS / 2)));
+    Folder::with([("t.csv", format!("id,key\n{rows}")), ("spill/kept", String::new())])
+}
+
+fn run(folder: &Folder, query: &str) -> crate::harness::Ran {
+    folder.run(&["sql", query, "--memory-limit", "100MB", "--tmp-dir", "spill"])
+}
+
+#[test]
+fn groups_sorts_and_joins_spill() {
+    let folder = folder();
+    let groups = "SELECT count(*) AS n, sum(s) AS s, max(c) AS c FROM (SELECT sum(id) s, count(*) c FROM 't.csv' GROUP BY key)";
+    assert_eq!(run(&folder, groups).ok(), format!("n,s,c\n{},{},2\n", ROWS / 2, ROWS * (ROWS - 1) / 2));
+    let plan = run(&folder, &format!("EXPLAIN ANALYZE {groups}")).ok();
+    assert!(plan.contains("spill_count=32"), "{plan}");
+
+    let disorder = "SELECT count(*) AS n FROM (SELECT key < lag(key) OVER (ORDER BY key, id) AS bad FROM 't.csv') WHERE NOT bad";
+    assert_eq!(run(&folder, disorder).ok(), format!("n\n{}\n", ROWS - 1));
+    let pairs = "SELECT count(*) AS n FROM 't.csv' a FULL JOIN 't.csv' b ON a.key = b.key";
+    assert_eq!(run(&folder, pairs).ok(), format!("n\n{}\n", 2 * ROWS));
+    assert_eq!(folder.names("spill"), ["kept"]);
+}
+
+#[test]
+fn what_cannot_spill_names_the_step_and_the_flag() {
+    run(&folder(), "SELECT string_agg(key, ',') FROM 't.csv'").ends(1, &["aggregate", "--memory-limit"]);
+}
+
+#[test]
+fn keys_of_every_kind_group_as_they_sort() {
+    let key = |row: usize| match row % 5 {
+        0 => String::new(),
+        1 => format!("s{}", row % 9000),
+        _ => format!("a key too long for a view {}", row % 30_000),
+    };
+    let folder =
+        Folder::with([("t.csv", format!("id,key\n{}", lines(ROWS, |row| format!("{row},{}", key(row)))))]);
+    for key in ["key", "nullif(id % 50000, 7) - 100", "key, id % 3"] {
+        let totals = |groups: String| {
+            folder
+                .run(&["sql", &format!("SELECT count(*), sum(s * s) FROM ({groups})"), "--threads", "3"])
+                .ok()
+        };
+        let hashed = format!("SELECT sum(id) FILTER (WHERE id % 2 = 0) AS s FROM 't.csv' GROUP BY {key}");
+        let sorted = format!(
+            "SELECT sum(id) FILTER (WHERE id % 2 = 0) OVER (PARTITION BY {key}) AS s FROM 't.csv' \
+             QUALIFY row_number() OVER (PARTITION BY {key}) = 1"
+        );
+        assert_eq!(totals(hashed), totals(sorted), "{key}");
+    }
+}
