@@ -231,7 +231,9 @@ impl Settings {
 
     pub fn stdin(&self) -> Result<Input> {
         if self.remote.is_some() {
-            return Err(Error::Usage("workers cannot read standard input; with --cluster, name a file".into()));
+            return Err(Error::Usage(
+                "workers cannot read standard input; with --cluster, name a file".into(),
+            ));
         }
         if std::io::stdin().is_terminal() {
             return Err(Error::Usage("'-' reads standard input; pipe data in, or name a file".into()));

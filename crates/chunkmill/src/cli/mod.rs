@@ -28,7 +28,9 @@ pub use failure::Failure;
 /// The fastest way through raw files, inside a memory limit.
 #[derive(Parser)]
 #[command(name = "chunkmill", version, max_term_width = 110)]
-#[command(after_help = "Example:\n  chunkmill sql \"SELECT store, sum(units) FROM 'sales/*.csv' GROUP BY store\"")]
+#[command(
+    after_help = "Example:\n  chunkmill sql \"SELECT store, sum(units) FROM 'sales/*.csv' GROUP BY store\""
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,

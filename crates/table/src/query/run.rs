@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use chunkmill_scan::{Selection, same_name};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Result, TableReference};
+use datafusion::common::{Result, TableReference, internal_datafusion_err};
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Projection};
 use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast::Statement;
+use datafusion::sql::sqlparser::ast::{Ident, Statement};
 
 use super::attempt::Stage;
 use super::compose::Additions;
@@ -168,9 +169,33 @@ impl<'a> Run<'a> {
     fn plan_statement(&self) -> Result<LogicalPlan> {
         let mut statement = self.statement.clone();
         bind::hide_from_stars(&mut statement, &self.sources);
-        let planning = self.state.statement_to_plan(parser::Statement::Statement(statement.into()));
+        let planning = async {
+            match self.whole_table(&statement) {
+                // DataFusion plans a select list in time that grows with the square of its length.
+                Some(name) => {
+                    let table = self.state.schema_for_ref(TableReference::bare(name))?.table(name).await?;
+                    let table = table.ok_or_else(|| internal_datafusion_err!("{name} is not registered"))?;
+                    let scan = LogicalPlanBuilder::scan(
+                        TableReference::bare(name),
+                        provider_as_source(table),
+                        None,
+                    )?
+                    .build()?;
+                    let columns = scan.schema().clone();
+                    Ok(LogicalPlan::Projection(Projection::new_from_schema(Arc::new(scan), columns)))
+                }
+                None => self.state.statement_to_plan(parser::Statement::Statement(statement.into())).await,
+            }
+        };
         let plan = self.settings.runtime.block_on(planning)?;
         self.additions.last_step.iter().try_fold(plan, |plan, step| step(plan))
+    }
+
+    /// The source, if the statement is no more than `SELECT * FROM` it.
+    fn whole_table(&self, statement: &Statement) -> Option<&str> {
+        let [source] = &self.sources[..] else { return None };
+        let whole = format!("SELECT * FROM {}", Ident::with_quote('"', &source.table));
+        (statement.to_string() == whole).then_some(&source.table)
     }
 
     /// A star wants columns that are yet to be seen only if all that it stands for now is used.

@@ -207,14 +207,11 @@ impl ParquetTable {
             Ok(footer.file.clone().with_partition_values(self.constants.of_file(position)?))
         };
         let groups = footers.zip(files).map(file).collect::<Result<FileGroup>>()?.split_files(partitions);
-        let scan = FileScanConfigBuilder::new(
-            storage,
-            Arc::new(ParquetSource::new(schema)),
-        )
-        .with_file_groups(groups)
-        .with_statistics(statistics)
-        .with_projection_indices(projection.cloned())?
-        .with_limit(limit);
+        let scan = FileScanConfigBuilder::new(storage, Arc::new(ParquetSource::new(schema)))
+            .with_file_groups(groups)
+            .with_statistics(statistics)
+            .with_projection_indices(projection.cloned())?
+            .with_limit(limit);
         let scan: Arc<dyn ExecutionPlan> = DataSourceExec::from_data_source(scan.build());
         let (read, wanted) = (scan.schema(), project_schema(&self.schema(), projection)?);
         if read == wanted {
