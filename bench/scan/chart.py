@@ -16,8 +16,8 @@ class Bars(NamedTuple):
 def draw(rows: list[Bars]) -> str:
     width, height = LABEL_WIDTH + BAR_WIDTH + NOTE_WIDTH, MARGIN + ROW_HEIGHT * len(rows)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
-        'font-family="sans-serif" font-size="12">',
+        (f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
+        'font-family="sans-serif" font-size="12">'),
         f'<rect width="{width}" height="{height}" fill="white"/>',
         f'<text x="{LABEL_WIDTH}" y="18" font-weight="bold">chunkmill and the fastest peer of each job; shorter is faster</text>',
     ]
