@@ -65,7 +65,16 @@ class Bench(NamedTuple):
 
 
 def python(code: str) -> str:
-    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    """The last line that `code` prints, since DuckDB may draw a progress bar first."""
+    done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+    return done.stdout.splitlines()[-1]
+
+
+def peer(bench: Bench, name: str) -> float:
+    setup, work = PEERS[name]
+    names = f"files, out = {bench.files!r}, {str(bench.scratch / name)!r}"
+    clock = "time.perf_counter()"
+    return float(python(f"import time; {setup}; {names}; t = {clock}; {work}; print(); print({clock} - t)"))
 
 
 def megabytes(path: Path) -> float:
@@ -73,25 +82,27 @@ def megabytes(path: Path) -> float:
 
 
 def speed(bench: Bench) -> Iterator[Figure]:
-    peers = []
-    for name, (setup, work) in PEERS.items():
-        out = bench.scratch / name
-        names = f"files, out = {bench.files!r}, {str(out)!r}"
-        code = f"import time; {setup}; {names}; t = time.perf_counter(); {work}; print(time.perf_counter() - t)"
-        peers.append(min(float(python(code).split()[-1]) for _ in range(RUNS)))
-        yield Figure(f"{name} to Parquet", f"{peers[-1]:.2f} s, {megabytes(out):.0f} MB")
+    loads = {"load": (), "load --chunks 100": ("--chunks", "100")}
+    # Taking turns spreads any disturbance over all of them.
+    rounds = [
+        {name: peer(bench, name) for name in PEERS} | {name: bench.load("bin", *loads[name]).seconds for name in loads}
+        for _ in range(RUNS)
+    ]
+    best = {name: min(times[name] for times in rounds) for name in rounds[0]}
+    for name in PEERS:
+        yield Figure(f"{name} to Parquet", f"{best[name]:.2f} s, {megabytes(bench.scratch / name):.0f} MB")
     store = bench.scratch / "bin"
-    for flags in [(), ("--chunks", "100")]:
-        seconds = min(bench.load("bin", *flags).seconds for _ in range(RUNS))
-        measured = f"{seconds:.2f} s, {megabytes(store):.0f} MB, {min(peers) / seconds:.2f}x"
-        yield Figure(" ".join(("load", *flags)), measured, "1.5x the faster peer", min(peers) / seconds >= 1.5)
+    for name in loads:
+        lead = min(best[other] for other in PEERS) / best[name]
+        yield Figure(name, f"{best[name]:.2f} s, {lead:.2f}x", "1.5x the faster peer", lead >= 1.5)
+    yield Figure("size of the store", f"{megabytes(store):.0f} MB")
 
     totals = "SELECT count(*), sum(units), count(DISTINCT customer) FROM '{}'"
     stored, raw = (
-        python(f"import duckdb; print(duckdb.sql({totals.format(files)!r}).fetchall())")
+        python(f"import duckdb; print(chr(10), duckdb.sql({totals.format(files)!r}).fetchall())")
         for files in [f"{store}/*.parquet", bench.files]
     )
-    yield Figure("DuckDB reads the store", stored.split("\n")[-2], "as it reads the CSV", stored == raw)
+    yield Figure("DuckDB reads the store", stored, "as it reads the CSV", stored == raw)
     seconds = min(bench.run("info", store).seconds for _ in range(RUNS))
     yield Figure("info", f"{seconds * 1000:.0f} ms", "under 50 ms", seconds < 0.05)
     yield Figure("info --verify", f"{bench.run('info', store, '--verify').seconds * 1000:.0f} ms")
