@@ -3,7 +3,7 @@
 
 Usage: bench/cluster.py BINARY CSV_FOLDER [stats-csv] [many-keys-csv] [costs] [faults]
 
-The files in CSV_FOLDER need the columns `store`, `customer`, `units` and `price`, and each is read ten times over.
+CSV_FOLDER holds files like the `orders` of scan/data.py, and each is read ten times over.
 It needs Linux and two idle cores. Exits 1 if a target is missed.
 """
 
@@ -20,6 +20,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from figures import Figure, report
+
 RUNS = {"stats-csv": 3, "many-keys-csv": 1}
 COPIES = 10
 QUERIES = {
@@ -27,13 +29,6 @@ QUERIES = {
     "FROM 'big/*.csv' GROUP BY store",
     "many-keys-csv": "SELECT customer, sum(units) AS u FROM 'big/*.csv' GROUP BY customer ORDER BY u DESC, customer LIMIT 10",
 }
-
-
-class Figure(NamedTuple):
-    name: str
-    measured: str
-    target: str = ""
-    met: bool = True
 
 
 class Node(NamedTuple):
@@ -173,21 +168,15 @@ PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
 
 
 def main() -> None:
-    if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(PARTS):
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
-    is_met = True
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(os.path.abspath(sys.argv[1]), Path(scratch))
         (bench.scratch / "big").mkdir()
         for file in Path(sys.argv[2]).resolve().glob("*.csv"):
             for copy in range(COPIES):
                 (bench.scratch / f"big/{copy}-{file.name}").symlink_to(file)
-        for part in sys.argv[3:] or PARTS:
-            for figure in PARTS[part](bench):
-                verdict = f"  (target {figure.target}{'' if figure.met else ': MISSED'})" if figure.target else ""
-                print(f"{figure.name:<58}{figure.measured}{verdict}", flush=True)
-                is_met &= figure.met
-    sys.exit(not is_met)
+        report(PARTS, sys.argv[3:], bench)
 
 
 if __name__ == "__main__":

@@ -17,18 +17,13 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import cast
+
+from figures import Figure, cost_of, report
 
 RUNS = 5
-
-
-class Figure(NamedTuple):
-    name: str
-    measured: str
-    target: str
-    met: bool
 
 
 class Server:
@@ -94,17 +89,6 @@ def each(binary: str, server: Server, *flags: str) -> list[str]:
     return [binary, "each", "ids.csv", "--url", server.url, "--journal", "calls.db", "-o", "out.jsonl", *flags]
 
 
-def run(command: list[str]) -> tuple[float, float]:
-    """Returns seconds and peak resident MiB."""
-    started = time.monotonic()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        sys.exit(f"exit code {child.returncode}: {' '.join(command)}")
-    return time.monotonic() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def every_row_once(rows: int) -> bool:
     seen = bytearray(rows)
     with open("out.jsonl") as file:
@@ -118,7 +102,7 @@ def pace(binary: str) -> Iterator[Figure]:
     for _ in range(RUNS):
         write_ids(2000)
         server = Server(2000, delay=0.05)
-        times.append(run(each(binary, server, "--jobs", "100"))[0])
+        times.append(cost_of(each(binary, server, "--jobs", "100")).seconds)
         most_open = max(most_open, server.most_open)
     seconds = statistics.median(times)
     yield Figure("2,000 calls of 50 ms, --jobs 100", f"{seconds:.3f} s", "1.15 s", seconds <= 1.15)
@@ -126,7 +110,7 @@ def pace(binary: str) -> Iterator[Figure]:
     for rate in 100, 1000:
         write_ids(5 * rate)
         server = Server(5 * rate, delay=0.01, timed=True)
-        seconds, _ = run(each(binary, server, "--jobs", "100", "--rate", f"{rate}/s"))
+        seconds, _ = cost_of(each(binary, server, "--jobs", "100", "--rate", f"{rate}/s"))
         most = server.most_in_a_second()
         measured = f"{most} ({5 * rate / seconds:.0f} on average)"
         yield Figure(f"most requests in any second, --rate {rate}/s", measured, str(rate), most <= rate)
@@ -143,7 +127,7 @@ def commands(binary: str) -> Iterator[Figure]:
     times: dict[str, list[float]] = {name: [] for name, command in contenders.items() if shutil.which(command[0])}
     for _ in range(RUNS):
         for name, taken in times.items():
-            taken.append(run(contenders[name])[0])
+            taken.append(cost_of(contenders[name]).seconds)
     ours = statistics.median(times["chunkmill"])
     for name, lead in ("xargs", 1), ("parallel", 4):
         theirs = statistics.median(times.get(name, [0.0]))
@@ -156,9 +140,9 @@ def million(binary: str) -> Iterator[Figure]:
     write_ids(rows)
     server = Server(rows)
     for name in "a million calls", "the same again, all from the journal":
-        seconds, peak = run(each(binary, server, "--jobs", "100"))
+        seconds, peak = cost_of(each(binary, server, "--jobs", "100"))
         right = server.calls.count(1) == rows and every_row_once(rows)
-        yield Figure(name, f"{peak:.0f} MiB, {seconds:.1f} s", "150 MiB", peak < 150 and right)
+        yield Figure(name, f"{peak:.0f} MB, {seconds:.1f} s", "150 MB", peak < 150 and right)
 
 
 def kills(binary: str) -> Iterator[Figure]:
@@ -171,29 +155,20 @@ def kills(binary: str) -> Iterator[Figure]:
             while server.total < quarter * rows // 4 and child.poll() is None:
                 time.sleep(0.005)
             child.kill()
-    run(command)
+    cost_of(command)
     once, repeated = every_row_once(rows), server.total - rows
     yield Figure("100,000 rows, killed three times: each once in the output", str(once), "True", once)
     yield Figure("calls repeated by the three kills", str(repeated), str(3 * jobs), 0 <= repeated <= 3 * jobs)
 
 
 def main() -> None:
-    parts: dict[str, Callable[[str], Iterator[Figure]]] = {
-        part.__name__: part for part in (pace, commands, million, kills)
-    }
-    if len(sys.argv) < 2 or not parts.keys() >= set(sys.argv[2:]):
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
     binary = os.path.abspath(sys.argv[1])
     os.environ["NO_PROXY"] = "127.0.0.1"
-    missed = False
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for name in sys.argv[2:] or parts:
-            for figure in parts[name](binary):
-                verdict = "" if figure.met else "  MISSED"
-                print(f"{figure.name:<58} {figure.measured:<32} target {figure.target}{verdict}", flush=True)
-                missed |= not figure.met
-    sys.exit(missed)
+        report({part.__name__: part for part in (pace, commands, million, kills)}, sys.argv[2:], binary)
 
 
 if __name__ == "__main__":

@@ -3,20 +3,20 @@
 
 Usage: bench/store.py BINARY CSV_FOLDER [speed] [index] [memory]
 
-The files in CSV_FOLDER need the columns `customer`, `store` and `units`. Run it with a Python that has duckdb and polars.
+CSV_FOLDER holds files like the `orders` of scan/data.py. Run it with a Python that has duckdb and polars.
 Exits 1 if a target is missed.
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from figures import Cost, Figure, cost_of, report
 
 RUNS = 3
 LIMIT_MB = 256
@@ -31,30 +31,13 @@ PEERS = {
 }
 
 
-class Figure(NamedTuple):
-    name: str
-    measured: str
-    target: str = ""
-    met: bool = True
-
-
-class Cost(NamedTuple):
-    seconds: float
-    peak_mb: float
-
-
 class Bench(NamedTuple):
     binary: str
     files: str
     scratch: Path
 
     def run(self, *args: str | Path) -> Cost:
-        start = time.perf_counter()
-        child = subprocess.Popen([self.binary, *args], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status != 0:
-            sys.exit(f"chunkmill {args} failed")
-        return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+        return cost_of([self.binary, *args])
 
     def load(self, store: str, *flags: str) -> Cost:
         return self.run("load", self.files, "--output", self.scratch / store, "--overwrite", *flags)
@@ -139,19 +122,13 @@ def memory(bench: Bench) -> Iterator[Figure]:
         yield Figure(name, measured, f"under {LIMIT_MB} MB, 5x the time", met)
 
 
-def main() -> int:
-    parts: dict[str, Callable[[Bench], Iterator[Figure]]] = {"speed": speed, "index": index, "memory": memory}
-    if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(parts):
+def main() -> None:
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
-    all_met = True
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(sys.argv[1], f"{Path(sys.argv[2]).resolve()}/*.csv", Path(scratch))
-        for part in sys.argv[3:] or parts:
-            for figure in parts[part](bench):
-                print(f"{figure.name:36} {figure.measured:56} {figure.target}{'' if figure.met else '  MISSED'}", flush=True)
-                all_met &= figure.met
-    return 0 if all_met else 1
+        report({part.__name__: part for part in (speed, index, memory)}, sys.argv[3:], bench)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -15,9 +15,9 @@ CREATE MACRO words(i, salt, most) AS array_to_string(
 CREATE MACRO moment(i) AS TIMESTAMP '2024-01-01' + to_seconds(pick(i, 'at', 31000000));
 """
 ORDERS = """
-SELECT pick(i, 'id', 1e12::BIGINT) AS id, 'shop' || pick(i, 'shop', 100) AS shop, 'b' || pick(i, 'buyer', 4000000) AS buyer,
-    pick(i, 'item', 12000) AS item, moment(i)::DATE AS day, 1 + pick(i, 'units', 20) AS units,
-    pick(i, 'price', 10000) / 100 AS price,
+SELECT pick(i, 'id', 1e12::BIGINT) AS order_id, 'store' || pick(i, 'store', 100) AS store,
+    'c' || pick(i, 'customer', 4000000) AS customer, pick(i, 'product', 12000) AS product, moment(i)::DATE AS day,
+    1 + pick(i, 'units', 20) AS units, pick(i, 'price', 10000) / 100 AS price,
     CASE WHEN pick(i, 'long', 10) = 0 THEN words(i, 'a', 3) || ', ' || words(i, 'b', 3) ELSE words(i, 'c', 1) END AS memo
 """
 REVIEWS = """
@@ -29,7 +29,7 @@ SELECT moment(i) AS seen, ['GET', 'POST', 'PUT', 'DELETE', 'PROPFIND-EXTENDED'][
     '/' || replace(words(i, 'path', 12), ' ', '/') AS path, 'client' || pick(i, 'client', 300000) AS client,
 """ + ", ".join(f"pick(i, {k}, {10 ** (k % 5)}) AS n{k}, 'none' AS t{k}" for k in range(23))
 EVENTS = """
-SELECT pick(i, 'id', 1e12::BIGINT) AS id, ['push', 'open', 'close', 'star', 'fork'][skewed(i, 'kind', 5)] AS kind,
+SELECT pick(i, 'id', 1e12::BIGINT) AS id, ['push', 'open', 'close', 'star', 'fork'][skewed(i, 'type', 5)] AS type,
     {'id': skewed(i, 'who', 200000), 'name': 'u' || skewed(i, 'who', 200000), 'home': 'https://example.org/u/' || i} AS sender,
     {'branch': 'refs/heads/main', 'changes': [
         {'sum': md5(concat(i, k)), 'text': words(i + k, 'text', 40) || chr(10) || '"done"', 'is_new': true}
@@ -61,7 +61,7 @@ def main(folder: Path) -> None:
         return paths
 
     concatenate(write("orders/{:03}.csv", 800, 10_000, ORDERS), folder / "orders.csv", has_headers=True)
-    write("items.csv", 1, 10_000, "SELECT i AS item, 'aisle' || pick(i, 'aisle', 50) AS aisle")
+    write("products.csv", 1, 10_000, "SELECT i AS product, 'aisle' || pick(i, 'aisle', 50) AS aisle")
     write("reviews/{:02}.csv", 8, 250_000, REVIEWS)
     write("requests/{:02}.tsv", 16, 130_000, REQUESTS)
     events = write("events/{:02}.jsonl", 16, 60_000, EVENTS)

@@ -16,19 +16,22 @@ class Job(NamedTuple):
 
 
 ORDERS, EVENTS = "'orders/*.csv'", "'events/*.jsonl'"
-ROWS_BY_ID = "count(*), sum(id), sum(length(kind))"
+ROWS_BY_ID = "count(*), sum(id), sum(length(type))"
 JOBS = {
     "GROUP BY, 3.5M groups": Job(
-        f"SELECT buyer, sum(units) AS u FROM {ORDERS} GROUP BY buyer", "count(*), sum(u::BIGINT * hash(buyer) % 997)"
+        f"SELECT customer, sum(units) AS u FROM {ORDERS} GROUP BY customer", "count(*), sum(u::BIGINT * hash(customer) % 997)"
     ),
-    "ORDER BY, all columns": Job(f"SELECT * FROM {ORDERS} ORDER BY id", "count(*), sum(id * units)", is_sorted=True),
+    "ORDER BY, all columns": Job(
+        f"SELECT * FROM {ORDERS} ORDER BY order_id", "count(*), sum(order_id * units)", is_sorted=True
+    ),
     "self-join": Job(
-        f"SELECT a.id, a.units, b.item FROM {ORDERS} a JOIN {ORDERS} b ON a.id = b.id", "count(*), sum(id + units * item)"
+        f"SELECT a.order_id, a.units, b.product FROM {ORDERS} a JOIN {ORDERS} b ON a.order_id = b.order_id",
+        "count(*), sum(order_id + units * product)",
     ),
-    "count(DISTINCT)": Job(f"SELECT count(DISTINCT id) AS n FROM {ORDERS}", "sum(n)"),
-    "DISTINCT ON, nested rows": Job(f"SELECT DISTINCT ON (id) * FROM {EVENTS} ORDER BY id, kind", ROWS_BY_ID),
+    "count(DISTINCT)": Job(f"SELECT count(DISTINCT order_id) AS n FROM {ORDERS}", "sum(n)"),
+    "DISTINCT ON, nested rows": Job(f"SELECT DISTINCT ON (id) * FROM {EVENTS} ORDER BY id, type", ROWS_BY_ID),
     "QUALIFY, nested rows": Job(
-        f"SELECT * FROM {EVENTS} QUALIFY row_number() OVER (PARTITION BY id ORDER BY kind) = 1", ROWS_BY_ID
+        f"SELECT * FROM {EVENTS} QUALIFY row_number() OVER (PARTITION BY id ORDER BY type) = 1", ROWS_BY_ID
     ),
 }
 
@@ -37,7 +40,7 @@ def run(bench: Bench, job: Job, flags: list[str], expected: str) -> Run:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "out.parquet"
         ran = measure([bench.binary, "sql", job.sql, "-o", output, *flags], bench.data)
-        descents = f"SELECT count(*) FROM (SELECT id < lag(id) OVER () AS is_lower FROM '{output}') WHERE is_lower"
+        descents = f"SELECT count(*) FROM (FROM '{output}' QUALIFY order_id < lag(order_id) OVER ())"
         if ask_duckdb(bench, f"SELECT {job.totals} FROM '{output}'") != expected or (
             job.is_sorted and ask_duckdb(bench, descents).strip() != "[(0,)]"
         ):
