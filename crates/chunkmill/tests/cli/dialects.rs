@@ -148,6 +148,7 @@ fn flags_and_options_override_the_sniffer() {
         "{\"t\":\"ash\",\"age\":\"old\",\"filename\":\"words.csv\"}\n"
     );
     assert_eq!(folder.sql("SELECT length(raw) AS n FROM read_lines('log.dat')"), "n\n16\n");
+    folder.run(&["sql", "SELECT name FROM 'years.csv'"]).ends(1, &["--has-header"]);
     folder.run(&["sql", "SELECT * FROM 'latin.csv'"]).ends(1, &["latin.csv, line 2", "--encoding"]);
     folder
         .run(&["sql", "SELECT * FROM read_csv('words.csv', heder => true)"])

@@ -66,6 +66,17 @@ fn a_quoted_literal_reads_a_column_as_text_unless_it_is_also_a_number() {
 }
 
 #[test]
+fn keys_that_are_text_in_one_file_join_as_text() {
+    let folder = Folder::with([("a.csv", "k,v\n1,2\n2,3\n"), ("b.csv", "k,w\n1,5\nX,6\n02,7\n")]);
+    for condition in ["ON a.k = b.k", "USING (k)"] {
+        assert_eq!(
+            folder.sql(&format!("SELECT v, w FROM 'a.csv' a JOIN 'b.csv' b {condition}")),
+            "v,w\n2,5\n"
+        );
+    }
+}
+
+#[test]
 fn nested_json_is_structs_and_lists_and_the_rest_is_json_text() {
     let folder = Folder::with([
         (

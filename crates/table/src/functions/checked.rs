@@ -14,6 +14,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use super::arithmetic::{ADD, MULTIPLY, NEAREST_WHOLE, NEGATE, SHIFT_LEFT, SHIFT_RIGHT, SUBTRACT};
 use super::guards::protect;
+use super::opaque::hide;
 use super::scalar::value_type;
 use super::text::AS_TEXT;
 
@@ -28,7 +29,9 @@ impl AnalyzerRule for Checked {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         // From the top down, because finding the type of a function's result is far slower than an operator's.
         let check_all = |expr: Expr, schema: &DFSchema| {
-            protect(expr, schema)?.transform_data(|expr| expr.transform_down(|expr| check(expr, schema)))
+            protect(expr, schema)?
+                .transform_data(|expr| expr.transform_down(|expr| check(expr, schema)))?
+                .transform_data(hide)
         };
         Ok(plan.transform_up_with_subqueries(|plan| rewrite_expressions(plan, check_all))?.data)
     }

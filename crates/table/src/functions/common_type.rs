@@ -1,7 +1,8 @@
 //! Chooses the type in which mixed operands meet, where DataFusion's choice would lose something.
 //!
 //! It would round doubles that meet a decimal, as every integer sum is, to 15 places; take timestamps that meet text
-//! to nanoseconds, which end in 2262; and take a number that meets a date for days since 1970.
+//! to nanoseconds, which end in 2262; take a number that meets a date for days since 1970; and take
+//! the code `007` for the key 7.
 
 use std::sync::Arc;
 
@@ -29,6 +30,13 @@ impl AnalyzerRule for CommonType {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let plan = plan.transform_up_with_subqueries(|plan| match plan {
             LogicalPlan::Union(union) => unite_in_doubles(union).map(Transformed::yes),
+            LogicalPlan::Join(mut join) => {
+                let both = join.left.schema().join(join.right.schema());
+                for (left, right) in &mut join.on {
+                    both.iter().for_each(|schema| _ = equate_as_codes(left, right, schema));
+                }
+                rewrite_expressions(LogicalPlan::Join(join), choose_types)
+            }
             other => rewrite_expressions(other, choose_types),
         });
         Ok(plan?.data)
@@ -41,6 +49,11 @@ pub(crate) fn choose_types(expr: Expr, schema: &DFSchema) -> Result<Transformed<
 
 fn choose(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
+    if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, right }) = &mut expr
+        && equate_as_codes(left, right, schema)
+    {
+        return Ok(Transformed::yes(expr));
+    }
     let operands: Vec<&mut Expr> = match &mut expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Minus | Operator::Modulo), right })
             if type_of(left) == DataType::UInt64 =>
@@ -109,6 +122,19 @@ fn choose(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         convert(operand, common.clone());
     }
     Ok(Transformed::yes(expr))
+}
+
+/// One file's keys may all be digits while another's are not. They then meet as text, as they would in one column.
+fn equate_as_codes(left: &mut Expr, right: &mut Expr, schema: &DFSchema) -> bool {
+    let type_of = |expr: &Expr| expr.get_type(schema).ok().filter(|_| expr.any_column_refs());
+    let is_whole = |given: &DataType| given.is_integer() || *given == WHOLE_NUMBER;
+    let number = match (type_of(left), type_of(right)) {
+        (Some(first), Some(second)) if is_whole(&first) && second.is_string() => left,
+        (Some(first), Some(second)) if first.is_string() && is_whole(&second) => right,
+        _ => return false,
+    };
+    convert(number, DataType::Utf8View);
+    true
 }
 
 /// Lets `LIKE` see the text of a number, date or timestamp.

@@ -16,6 +16,7 @@ mod guards;
 mod hash;
 mod intervals;
 mod json;
+mod opaque;
 mod operators;
 mod patterns;
 mod scalar;
@@ -67,7 +68,7 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 
 /// Our functions of one row.
 pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    static OTHERS: &[&scalar::Scalar] = &[&HASH, &SORT_KEY];
+    static OTHERS: &[&scalar::Scalar] = &[&HASH, &opaque::OPAQUE, &SORT_KEY];
     let families = [
         arithmetic::FUNCTIONS,
         calendar::FUNCTIONS,

@@ -10,7 +10,7 @@ use crate::bind::spelling;
 use crate::engine::Joins;
 use crate::error::cause;
 use crate::read::Setback;
-use crate::source::{Circumstances, Source, UnreadFooter};
+use crate::source::{Circumstances, Source, TextSource, UnreadFooter};
 use crate::{Error, Result, syntax};
 
 /// The first searches are quick. Before a longer one, the user hears what it is for.
@@ -119,6 +119,15 @@ impl Run<'_> {
         }
         if self.read_all_footers()? {
             return Ok(());
+        }
+        let is_headless = |text: &&TextSource| {
+            text.guess.header.is_empty() && text.guess.layouts.iter().any(|layout| layout.dialect().is_some())
+        };
+        if let Some(text) = self.sources.iter().filter_map(Source::text).find(is_headless) {
+            let file = text.guess.layouts[0].input().name();
+            self.watch.note(format!(
+                "{file} is read as c1, c2, ...; if its first row names the columns, pass --has-header"
+            ));
         }
         // The name may be in a part of a file that could not be read.
         let fault = self.sources.iter().filter_map(|source| source.text()?.guess.fault.clone()).next();
