@@ -299,7 +299,8 @@ fn buffers_stay_near_their_limit() {
         let mut writer = Writer::new(io::sink(), rows.schema(), &options).unwrap();
         let write = |_| writer.write(rows).map(|()| writer.buffered_bytes()).unwrap();
         let peak = (0..30).map(write).max().unwrap();
-        assert!((1..2 << 20).contains(&peak), "{format}: {peak}");
+        // Of about 9 MB in all. Parquet may hold two row groups and their dictionaries at once.
+        assert!((1..3 << 20).contains(&peak), "{format}: {peak}");
     }
 }
 
