@@ -20,8 +20,9 @@ use super::{Column, Type};
 use crate::Fault;
 use crate::index::Span;
 use crate::json::walk::Malformed;
+use crate::values::digits::{Number, ShortNumbers};
 use crate::values::temporal::{self, DAY_SECONDS};
-use crate::values::{Kinds, Value, digits};
+use crate::values::{Kinds, Value};
 
 /// A block being converted, and what did not fit so far.
 pub(super) struct Context<'a> {
@@ -98,6 +99,7 @@ pub(super) struct Builder {
     data_type: DataType,
     values: Values,
     rows: usize,
+    last_batch_rows: usize,
     null_rows: Vec<u32>,
 }
 
@@ -122,8 +124,30 @@ struct Rows<'b, 'a, I> {
     context: &'b mut Context<'a>,
 }
 
-impl<I: ExactSizeIterator<Item = Span>> Rows<'_, '_, I> {
-    /// Appends what `quick` makes of each value, or else what `convert` makes of its full reading.
+impl<I: ExactSizeIterator<Item = Span> + Clone> Rows<'_, '_, I> {
+    fn is_moment(&self) -> bool {
+        matches!(self.column.kind, Type::Date | Type::Timestamp { .. })
+    }
+
+    /// Whether the quick reader may be asked.
+    fn is_quick(&self) -> bool {
+        let cells = self.context.cells;
+        // The other quick readers would take a bare JSON literal, which a guess may not expect.
+        let origin = if cells.dialect.is_some() {
+            Kinds::NONE
+        } else if self.is_moment() {
+            Kinds::STRING
+        } else {
+            Kinds::LITERAL
+        };
+        self.column.accepts.has_all(origin) && cells.options.date_formats.is_empty()
+    }
+
+    /// Whether its answer is final.
+    fn is_plain(&self) -> bool {
+        self.is_quick() && self.context.cells.options.nulls.is_empty()
+    }
+
     #[inline(always)]
     fn append<T: Default>(
         self,
@@ -131,22 +155,43 @@ impl<I: ExactSizeIterator<Item = Span>> Rows<'_, '_, I> {
         quick: impl Fn(&[u8], Range<usize>) -> Option<T>,
         convert: impl Fn(Value) -> Option<T>,
     ) {
+        values.resize_with(values.len() + self.spans.len(), T::default);
+        self.fill(values, |_| true, quick, convert);
+    }
+
+    /// Reads the short numbers all at once, and then the others.
+    #[inline(always)]
+    fn append_numbers<T: Number>(self, values: &mut Vec<T>, mark: u8, convert: impl Fn(Value) -> Option<T>) {
+        let (cells, rows) = (self.context.cells, values.len() + self.spans.len());
+        let ranges = self.spans.clone().map(Span::range);
+        if self.is_plain() && cells.kernel.run(ShortNumbers { text: cells.tokens.text, ranges, mark, values })
+        {
+            return;
+        }
+        values.resize(rows, T::DECLINED);
+        self.fill(
+            values,
+            |value| value.is_declined(),
+            #[inline(always)]
+            |text, range| T::read(text, range, mark),
+            convert,
+        );
+    }
+
+    /// Sets those of the last `values` that are open to what `quick` makes of their text, or else to what `convert`
+    /// makes of its full reading.
+    #[inline(always)]
+    fn fill<T: Default>(
+        self,
+        values: &mut [T],
+        is_open: impl Fn(&T) -> bool,
+        quick: impl Fn(&[u8], Range<usize>) -> Option<T>,
+        convert: impl Fn(Value) -> Option<T>,
+    ) {
+        let (cells, is_quick, is_plain) = (self.context.cells, self.is_quick(), self.is_plain());
+        let may_be_quoted = cells.dialect.map_or(self.is_moment(), |dialect| dialect.quoting);
         let Self { spans, column, null_rows, context } = self;
-        let cells = context.cells;
-        let text = cells.tokens.text;
-        let is_moment = matches!(column.kind, Type::Date | Type::Timestamp { .. });
-        let may_be_quoted = cells.dialect.map_or(is_moment, |dialect| dialect.quoting);
-        // The other quick readers would take a bare JSON literal, which a guess may not expect.
-        let origin = if cells.dialect.is_some() {
-            Kinds::NONE
-        } else if is_moment {
-            Kinds::STRING
-        } else {
-            Kinds::LITERAL
-        };
-        let is_quick = column.accepts.has_all(origin) && cells.options.date_formats.is_empty();
-        let is_plain = is_quick && cells.options.nulls.is_empty();
-        let first_row = values.len();
+        let (text, first_row) = (cells.tokens.text, values.len() - spans.len());
         let mut otherwise = |row: usize, span: Span| {
             let mut range = span.range();
             if may_be_quoted && range.len() > 2 && text[range.start] == b'"' && text[range.end - 1] == b'"' {
@@ -170,10 +215,11 @@ impl<I: ExactSizeIterator<Item = Span>> Rows<'_, '_, I> {
         };
         // Behind a pointer, it takes no registers from the loop.
         let otherwise: &mut dyn FnMut(usize, Span) -> T = std::hint::black_box(&mut otherwise);
-        values.resize_with(first_row + spans.len(), T::default);
         for ((value, span), row) in values[first_row..].iter_mut().zip(spans).zip(0..) {
-            let plain = if is_plain && span.start < span.end { quick(text, span.range()) } else { None };
-            *value = plain.unwrap_or_else(|| otherwise(row, span));
+            if is_open(value) {
+                let plain = if is_plain && span.start < span.end { quick(text, span.range()) } else { None };
+                *value = plain.unwrap_or_else(|| otherwise(row, span));
+            }
         }
     }
 }
@@ -197,11 +243,12 @@ impl Builder {
             data_type: column.kind.data_type(),
             values,
             rows: 0,
+            last_batch_rows: 0,
             null_rows: Vec::new(),
         }
     }
 
-    pub fn append(&mut self, spans: impl ExactSizeIterator<Item = Span>, context: &mut Context) {
+    pub fn append(&mut self, spans: impl ExactSizeIterator<Item = Span> + Clone, context: &mut Context) {
         let Self { column, null_rows, .. } = self;
         let first_row = self.rows;
         self.rows += spans.len();
@@ -220,17 +267,13 @@ impl Builder {
                 };
                 rows.append(values, quick, Value::boolean);
             }
-            #[expect(clippy::redundant_closure, reason = "a function passed by name is not inlined")]
-            Values::Integer(values) => rows.append(
-                values,
-                #[inline(always)]
-                |text, range| digits::integer(text, range),
-                |value| value.integer()?.try_into().ok(),
-            ),
+            Values::Integer(values) => {
+                rows.append_numbers(values, b'.', |value| value.integer()?.try_into().ok())
+            }
             Values::BigInteger(values) => {
                 rows.append(
                     values,
-                    |text, range| digits::integer(text, range).map(i128::from),
+                    |text, range| i64::read(text, range, b'.').map(i128::from),
                     Value::integer,
                 );
             }
@@ -245,12 +288,7 @@ impl Builder {
                 } else {
                     b','
                 };
-                rows.append(
-                    values,
-                    #[inline(always)]
-                    |text, range| digits::float(text, range, mark),
-                    Value::float,
-                );
+                rows.append_numbers(values, mark, Value::float);
             }
             Values::Date(values) => {
                 rows.append(
@@ -293,6 +331,8 @@ impl Builder {
     /// The rows so far. The builder starts again, with room for as many.
     pub fn finish(&mut self) -> ArrayRef {
         let rows = std::mem::take(&mut self.rows);
+        // The last batch of a file is short, so the one before it counts too.
+        let room = rows.max(std::mem::replace(&mut self.last_batch_rows, rows)) * 17 / 16;
         let nulls = (!self.null_rows.is_empty()).then(|| {
             let mut valid = BooleanBufferBuilder::new(rows);
             valid.append_n(rows, true);
@@ -302,20 +342,22 @@ impl Builder {
         let data_type = self.data_type.clone();
         match (&mut self.values, &self.data_type) {
             (Values::Boolean(values), _) => Arc::new(BooleanArray::new(values.drain(..).collect(), nulls)),
-            (Values::Integer(values), _) => Arc::new(Int64Array::new(take(values).into(), nulls)),
+            (Values::Integer(values), _) => Arc::new(Int64Array::new(take(values, room).into(), nulls)),
             (Values::BigInteger(values), _) => {
-                Arc::new(Decimal128Array::new(take(values).into(), nulls).with_data_type(data_type))
+                Arc::new(Decimal128Array::new(take(values, room).into(), nulls).with_data_type(data_type))
             }
-            (Values::Float(values), _) => Arc::new(Float64Array::new(take(values).into(), nulls)),
-            (Values::Date(values), _) => Arc::new(Date32Array::new(take(values).into(), nulls)),
+            (Values::Float(values), _) => Arc::new(Float64Array::new(take(values, room).into(), nulls)),
+            (Values::Date(values), _) => Arc::new(Date32Array::new(take(values, room).into(), nulls)),
             (Values::Timestamp(values), DataType::Timestamp(arrow_schema::TimeUnit::Nanosecond, _)) => {
-                Arc::new(TimestampNanosecondArray::new(take(values).into(), nulls).with_data_type(data_type))
+                Arc::new(
+                    TimestampNanosecondArray::new(take(values, room).into(), nulls).with_data_type(data_type),
+                )
             }
-            (Values::Timestamp(values), _) => {
-                Arc::new(TimestampMicrosecondArray::new(take(values).into(), nulls).with_data_type(data_type))
-            }
+            (Values::Timestamp(values), _) => Arc::new(
+                TimestampMicrosecondArray::new(take(values, room).into(), nulls).with_data_type(data_type),
+            ),
             (Values::Text(texts), _) => {
-                Arc::new(std::mem::replace(texts, StringViewBuilder::with_capacity(rows)).finish())
+                Arc::new(std::mem::replace(texts, StringViewBuilder::with_capacity(room)).finish())
             }
             (Values::Struct(members), DataType::Struct(fields)) => {
                 let arrays = members.builders.iter_mut().map(Self::finish).collect();
@@ -330,9 +372,8 @@ impl Builder {
     }
 }
 
-fn take<T>(values: &mut Vec<T>) -> Vec<T> {
-    let room = Vec::with_capacity(values.len() + values.len() / 16);
-    std::mem::replace(values, room)
+fn take<T>(values: &mut Vec<T>, room: usize) -> Vec<T> {
+    std::mem::replace(values, Vec::with_capacity(room))
 }
 
 /// The spans that open with `bracket`. The others are null, and become empty.
@@ -351,7 +392,7 @@ fn nested(rows: Rows<impl Iterator<Item = Span>>, bracket: u8, first_row: usize)
     spans.enumerate().map(keep).collect()
 }
 
-#[inline(always)]
+#[inline(never)]
 fn append_texts(
     texts: &mut StringViewBuilder,
     spans: impl Iterator<Item = Span>,
@@ -363,36 +404,47 @@ fn append_texts(
     let is_settled = column.accepts.has_all(
         Kinds::NUMBER | Kinds::DAY_FIRST | Kinds::MONTH_FIRST | Kinds::POINT_GROUPED | Kinds::COMMA_GROUPED,
     );
-    let is_plain = is_settled && cells.options.nulls.is_empty();
-    let is_json = column.kind == Type::Json;
-    let takes_strings = is_settled && !is_json && column.accepts.has(Kinds::STRING);
+    let plain = cells.dialect.filter(|_| is_settled && cells.options.nulls.is_empty());
     let mut scratch = String::new();
     for span in spans {
-        let written = &cells.text[span.range()];
-        if is_plain
-            && !written.is_empty()
-            && cells.dialect.is_some_and(|dialect| dialect.is_verbatim(written))
-        {
-            texts.append_value(written);
-            continue;
-        }
-        match cells.cell(span, &mut scratch) {
-            Cell::Null => texts.append_null(),
-            Cell::Field(text) if is_settled => texts.append_value(text),
-            Cell::String(text) if takes_strings => texts.append_value(text),
-            cell => {
-                let is_nested = matches!(cell, Cell::Object | Cell::Array);
-                if is_nested && serde_json::from_str::<serde::de::IgnoredAny>(written).is_err() {
-                    context.malformed(span.start as usize);
-                } else if !matches!(cell, Cell::String(_)) || !is_json {
-                    context.read(column, span);
-                }
-                texts.append_value(match cell {
-                    Cell::Field(text) => text,
-                    Cell::String(text) if !is_json => text,
-                    _ => written,
-                });
+        match &cells.text[span.range()] {
+            written if !written.is_empty() && plain.is_some_and(|dialect| dialect.is_verbatim(written)) => {
+                texts.append_value(written)
             }
+            _ => append_text(texts, span, column, is_settled, context, &mut scratch),
+        }
+    }
+}
+
+#[inline(never)]
+fn append_text(
+    texts: &mut StringViewBuilder,
+    span: Span,
+    column: &Column,
+    is_settled: bool,
+    context: &mut Context,
+    scratch: &mut String,
+) {
+    let (cells, is_json) = (context.cells, matches!(column.kind, Type::Json));
+    match cells.cell(span, scratch) {
+        Cell::Null => texts.append_null(),
+        Cell::Field(text) if is_settled => texts.append_value(text),
+        Cell::String(text) if is_settled && !is_json && column.accepts.has(Kinds::STRING) => {
+            texts.append_value(text)
+        }
+        cell => {
+            let written = &cells.text[span.range()];
+            let is_nested = matches!(cell, Cell::Object | Cell::Array);
+            if is_nested && serde_json::from_str::<serde::de::IgnoredAny>(written).is_err() {
+                context.malformed(span.start as usize);
+            } else if !matches!(cell, Cell::String(_)) || !is_json {
+                context.read(column, span);
+            }
+            texts.append_value(match cell {
+                Cell::Field(text) => text,
+                Cell::String(text) if !is_json => text,
+                _ => written,
+            });
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::json::string::unquote;
 use crate::json::walk::Tokens;
 use crate::masks::is_break;
 use crate::values::{Kinds, Spelling, Value};
-use crate::{Block, Dialect, ReadOptions};
+use crate::{Block, Dialect, Kernel, ReadOptions};
 
 pub(super) enum Cell<'a> {
     Null,
@@ -26,6 +26,7 @@ pub(super) struct Cells<'a> {
     /// `None` for JSON.
     pub dialect: Option<Dialect>,
     pub options: &'a ReadOptions,
+    pub kernel: Kernel,
 }
 
 impl<'a> Cells<'a> {
@@ -35,7 +36,14 @@ impl<'a> Cells<'a> {
             positions: block.index.marks.as_slice(),
             closers: &block.index.brackets.closers,
         };
-        Self { text: block.text, tokens, dialect: block.layout().dialect(), options: block.options }
+        let layout = block.layout();
+        Self {
+            text: block.text,
+            tokens,
+            dialect: layout.dialect(),
+            options: block.options,
+            kernel: layout.kernel,
+        }
     }
 
     #[inline]

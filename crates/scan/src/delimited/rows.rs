@@ -51,20 +51,21 @@ fn regular_rows(text: &[u8], dialect: Dialect, found: &Found, index: &mut Index)
         return None;
     }
     let ends = index.marks.as_slice().get(..found.rows * dialect.width)?;
-    index.records.reserve(found.rows);
-    let mut next = 0;
-    for (row, fields) in ends.chunks_exact(dialect.width).enumerate() {
-        let (start, end) = (skip_breaks(text, next), fields[dialect.width - 1] as usize);
-        if !is_break(text[end])
-            || is_blank(text.get(start..end)?, dialect.delimiter)
-            || dialect.columns < dialect.width && has_spare_values(text, fields, dialect)
-        {
-            return None;
+    let rows = ends.chunks_exact(dialect.width);
+    let (mut next, mut is_regular) = (0, true);
+    index.records.extend(rows.clone().enumerate().map(|(row, fields)| {
+        let end = fields[dialect.width - 1] as usize;
+        let mut start = std::mem::replace(&mut next, end + 1);
+        // Most rows start at once, with a value.
+        if text[start] <= b' ' || text[start] == dialect.delimiter {
+            start = skip_breaks(text, start);
+            is_regular &= text.get(start..end).is_some_and(|row| !is_blank(row, dialect.delimiter));
         }
-        index.records.push(Span::new(start, end, row * dialect.width));
-        next = end + 1;
-    }
-    Some(next)
+        is_regular &= is_break(text[end]);
+        Span::new(start, end, row * dialect.width)
+    }));
+    let has_spares = || rows.clone().any(|fields| has_spare_values(text, fields, dialect));
+    (is_regular && !(dialect.columns < dialect.width && has_spares())).then_some(next)
 }
 
 fn has_spare_values(text: &[u8], fields: &[u32], dialect: Dialect) -> bool {

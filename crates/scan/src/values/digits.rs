@@ -4,29 +4,36 @@
 
 use std::ops::Range;
 
-const ZEROS: u64 = 0x3030_3030_3030_3030;
-const EIGHT_DIGITS: u64 = 100_000_000;
-const SCALES: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+use crate::kernel::{Lanes, Pass};
 
-/// The `length` (1 to 8) bytes before `end`, with the character `0` in front to make eight.
+const ONES: u64 = 0x0101_0101_0101_0101;
+const TOPS: u64 = 0x80 * ONES;
+const ZEROS: u64 = b'0' as u64 * ONES;
+const EIGHT_DIGITS: i64 = 100_000_000;
+/// Short numbers that are gathered, and then read side by side.
+const RUN: usize = 128;
+
+/// A byte above 9 has, or gains, its top bit.
 #[inline(always)]
-fn word(text: &[u8], end: usize, length: usize) -> Option<u64> {
-    let word = u64::from_le_bytes(*text.get(..end)?.last_chunk()?);
-    let kept = u64::MAX << (64 - 8 * length);
-    Some(word & kept | ZEROS & !kept)
+fn are_digits(digits: u64) -> bool {
+    (digits | digits.wrapping_add(0x76 * ONES)) & TOPS == 0
 }
 
 /// Joins neighbours three times over: eight digits, four pairs, two fours, one number.
 #[inline(always)]
-fn eight_digits(word: u64) -> Option<u64> {
-    let digits = word ^ ZEROS;
-    // A byte above 9 has, or gains, its top bit.
-    if (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
-        return None;
-    }
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some((fours * 10_000 + (fours >> 32)) & 0xffff_ffff)
+fn join(digits: u64) -> i32 {
+    let step = |parts: u64, scale: u64, bits: u32| parts.wrapping_mul(scale).wrapping_add(parts >> bits);
+    let pairs = step(digits, 10, 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = step(pairs, 100, 16) & 0x0000_ffff_0000_ffff;
+    step(fours, 10_000, 32) as i32
+}
+
+/// The `length` (1 to 8) digits before `end`.
+#[inline(always)]
+fn eight_digits(text: &[u8], end: usize, length: usize) -> Option<i64> {
+    let digits =
+        (u64::from_le_bytes(*text.get(..end)?.last_chunk()?) ^ ZEROS) & u64::MAX << (64 - 8 * length);
+    are_digits(digits).then(|| join(digits).into())
 }
 
 /// Whether a minus sign leads, and where the digits start. Zero-padded codes are declined.
@@ -39,78 +46,166 @@ fn sign(text: &[u8], range: &Range<usize>) -> Option<(bool, usize)> {
     (!is_padded & (start < range.end)).then_some((is_negative, start))
 }
 
-/// A number of up to eight characters, without its sign and with `0` in front to make eight; whether it is
-/// negative; and its length. It takes one read, and no branch depends on the length or the sign.
+/// The eight bytes that end with `range`, and its length, which is 0 if there are not eight.
 #[inline(always)]
-fn short(text: &[u8], range: &Range<usize>) -> Option<(u64, bool, usize)> {
-    let length = range.end.wrapping_sub(range.start);
-    let word = u64::from_le_bytes(*text.get(range.end.wrapping_sub(8)..range.end)?.first_chunk()?);
-    if length.wrapping_sub(1) >= 8 {
-        return None;
+fn tail(text: &[u8], range: &Range<usize>) -> (u64, u64) {
+    match text.get(range.end.wrapping_sub(8)..range.end).and_then(|bytes| bytes.first_chunk()) {
+        Some(bytes) => (u64::from_le_bytes(*bytes), range.end.wrapping_sub(range.start) as u64),
+        None => (0, 0),
     }
-    let written = word >> (64 - 8 * length);
-    let is_negative = written as u8 == b'-';
-    let (unsigned, length) = (written >> (8 * u32::from(is_negative)), length - usize::from(is_negative));
-    let is_padded = (unsigned as u8 == b'0') & ((unsigned >> 8) as u8).is_ascii_digit();
-    if is_padded | (length == 0) {
-        return None;
-    }
-    Some(((unsigned ^ ZEROS) << (64 - 8 * length) ^ ZEROS, is_negative, length))
 }
 
-/// An integer of up to 18 digits.
-#[inline(always)]
-pub(crate) fn integer(text: &[u8], range: Range<usize>) -> Option<i64> {
-    if let Some((word, is_negative, _)) = short(text, &range) {
-        let magnitude = eight_digits(word)? as i64;
-        return Some(if is_negative { -magnitude } else { magnitude });
-    }
-    let (is_negative, start) = sign(text, &range)?;
-    let (end, length) = (range.end, range.end - start);
-    let magnitude = match length {
-        ..=8 => eight_digits(word(text, end, length)?)?,
-        9..=16 => {
-            eight_digits(word(text, end - 8, length - 8)?)? * EIGHT_DIGITS
-                + eight_digits(word(text, end, 8)?)?
-        }
-        17..=18 => {
-            let top = eight_digits(word(text, end - 16, length - 16)?)? * EIGHT_DIGITS;
-            (top + eight_digits(word(text, end - 8, 8)?)?) * EIGHT_DIGITS + eight_digits(word(text, end, 8)?)?
-        }
-        _ => return None,
-    } as i64;
-    Some(if is_negative { -magnitude } else { magnitude })
+/// A number of up to eight characters. Nothing that reads one branches, so a loop over many is vectorised.
+struct Short {
+    /// Each character after the sign less `0`, with zeros in front to make eight.
+    digits: u64,
+    length: u64,
+    is_negative: bool,
+    is_plain: bool,
 }
 
-/// A float with `mark` for its decimal mark, or a small integer.
-#[inline(always)]
-pub(crate) fn float(text: &[u8], range: Range<usize>, mark: u8) -> Option<f64> {
-    let Some((word, is_negative, length)) = short(text, &range) else {
-        return sign(text, &range).and_then(|_| long_float(&text[range], mark));
-    };
-    let differences = word ^ (u64::from(mark) * 0x0101_0101_0101_0101);
-    let marks = differences.wrapping_sub(0x0101_0101_0101_0101) & !differences & 0x8080_8080_8080_8080;
-    let (digits, decimals) = if marks == 0 {
-        (word, 0)
-    } else {
+impl Short {
+    #[inline(always)]
+    fn new(word: u64, length: u64) -> Self {
+        let padding = |length: u64| 64_u64.wrapping_sub(length << 3) % 64;
+        let written = word >> padding(length);
+        let is_negative = written & 0xff == u64::from(b'-');
+        let unsigned = if is_negative { written >> 8 } else { written };
+        let is_short = length.wrapping_sub(1) < 8;
+        let length = length.wrapping_sub(u64::from(is_negative));
+        let is_padded = unsigned & 0xf0ff == ZEROS & 0xffff;
+        let is_plain = is_short & (length != 0) & !is_padded;
+        Self { digits: (unsigned ^ ZEROS) << padding(length), length, is_negative, is_plain }
+    }
+}
+
+/// A type with a quick reader. `mark` is the decimal mark.
+pub(crate) trait Number: Copy + Default {
+    /// Stands for a value that was declined. No short number has it.
+    const DECLINED: Self;
+
+    fn is_declined(self) -> bool;
+
+    /// The last `length` bytes of `word`.
+    fn short(word: u64, length: u64, mark: u8) -> Self;
+
+    fn long(text: &[u8], range: Range<usize>, mark: u8) -> Option<Self>;
+
+    #[inline(always)]
+    fn read(text: &[u8], range: Range<usize>, mark: u8) -> Option<Self> {
+        match tail(text, &range) {
+            (word, length @ 1..=8) => Some(Self::short(word, length, mark)).filter(|it| !it.is_declined()),
+            _ => Self::long(text, range, mark),
+        }
+    }
+}
+
+impl Number for i64 {
+    const DECLINED: Self = Self::MIN;
+
+    #[inline(always)]
+    fn is_declined(self) -> bool {
+        self == Self::DECLINED
+    }
+
+    #[inline(always)]
+    fn short(word: u64, length: u64, _: u8) -> Self {
+        let Short { digits, is_negative, is_plain, .. } = Short::new(word, length);
+        let magnitude = Self::from(join(digits));
+        let value = if is_negative { -magnitude } else { magnitude };
+        if is_plain & are_digits(digits) { value } else { Self::DECLINED }
+    }
+
+    /// Up to 18 digits.
+    #[inline(always)]
+    fn long(text: &[u8], range: Range<usize>, _: u8) -> Option<Self> {
+        let (is_negative, start) = sign(text, &range)?;
+        let (end, length) = (range.end, range.end - start);
+        let part = |skipped: usize, length: usize| eight_digits(text, end - skipped, length);
+        let magnitude = match length {
+            ..=8 => part(0, length)?,
+            9..=16 => part(8, length - 8)? * EIGHT_DIGITS + part(0, 8)?,
+            17..=18 => (part(16, length - 16)? * EIGHT_DIGITS + part(8, 8)?) * EIGHT_DIGITS + part(0, 8)?,
+            _ => return None,
+        };
+        Some(if is_negative { -magnitude } else { magnitude })
+    }
+}
+
+impl Number for f64 {
+    const DECLINED: Self = Self::NAN;
+
+    #[inline(always)]
+    fn is_declined(self) -> bool {
+        self.is_nan()
+    }
+
+    #[inline(always)]
+    fn short(word: u64, length: u64, mark: u8) -> Self {
+        let Short { digits, length, is_negative, is_plain } = Short::new(word, length);
+        let differences = digits ^ (u64::from(mark ^ b'0') * ONES);
+        let marks = differences.wrapping_sub(ONES) & !differences & TOPS;
+        let first = marks & marks.wrapping_neg();
         // The digits before the mark move up one place, over it.
-        let position = marks.trailing_zeros() as usize / 8;
-        let before = (1_u64 << (8 * position)) - 1;
-        ((word & before) << 8 | word & !(before << 8 | 0xff) | u64::from(b'0'), 7 - position)
-    };
-    if (length == 1) & (marks != 0) {
-        return None;
+        let before = (first >> 7).wrapping_sub(1);
+        let digits =
+            if first == 0 { digits } else { (digits & before) << 8 | digits & !(before << 8 | 0xff) };
+        // Each factor is one bit of the number of decimals.
+        let factor = |places: u64, factor: Self| if first & places == 0 { 1.0 } else { factor };
+        let scale = factor(0x00ff_00ff_00ff_00ff, 1e1)
+            * factor(0x0000_ffff_0000_ffff, 1e2)
+            * factor(0xffff_ffff, 1e4);
+        // Both are exact, so the quotient is correctly rounded.
+        let magnitude = Self::from(join(digits)) / scale;
+        let value = if is_negative { -magnitude } else { magnitude };
+        let is_lone_mark = (length == 1) & (first != 0);
+        if is_plain & are_digits(digits) & !is_lone_mark { value } else { Self::DECLINED }
     }
-    // Both are exact, so the quotient is correctly rounded.
-    let magnitude = eight_digits(digits)? as i64 as f64 / SCALES[decimals % 8];
-    Some(if is_negative { -magnitude } else { magnitude })
+
+    fn long(text: &[u8], range: Range<usize>, mark: u8) -> Option<Self> {
+        sign(text, &range)?;
+        let written = &text[range];
+        if mark != b'.' || !matches!(written[0], b'-' | b'0'..=b'9') {
+            return None;
+        }
+        let value: Self = fast_float2::parse(written).ok()?;
+        // Larger values may be integers that a float would round, and zero may be an underflow.
+        (value != 0.0 && value.abs() < 9e15).then_some(value)
+    }
 }
 
-fn long_float(written: &[u8], mark: u8) -> Option<f64> {
-    if mark != b'.' || !matches!(written[0], b'-' | b'0'..=b'9') {
-        return None;
+/// Appends a value for each of `ranges`, and says whether none was declined. It stops at a run that is mostly long.
+pub(crate) struct ShortNumbers<'a, I, T> {
+    pub text: &'a [u8],
+    pub ranges: I,
+    pub mark: u8,
+    pub values: &'a mut Vec<T>,
+}
+
+impl<I: ExactSizeIterator<Item = Range<usize>>, T: Number> Pass for ShortNumbers<'_, I, T> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self, _: L) -> bool {
+        let Self { text, mut ranges, mark, values } = self;
+        let (mut words, mut lengths, mut numbers) = ([0; RUN], [0; RUN], [T::DECLINED; RUN]);
+        let mut has_declined = false;
+        while ranges.len() > 0 {
+            let count = ranges.len().min(RUN);
+            for ((word, length), range) in words.iter_mut().zip(&mut lengths).zip(&mut ranges) {
+                (*word, *length) = tail(text, &range);
+            }
+            let mut long = 0;
+            for index in 0..count {
+                numbers[index] = T::short(words[index], lengths[index], mark);
+                has_declined |= numbers[index].is_declined();
+                long += usize::from(lengths[index] > 8);
+            }
+            values.extend_from_slice(&numbers[..count]);
+            if long > RUN / 2 {
+                break;
+            }
+        }
+        !has_declined
     }
-    let value: f64 = fast_float2::parse(written).ok()?;
-    // Larger values may be integers that a float would round, and zero may be an underflow.
-    (value != 0.0 && value.abs() < 9e15).then_some(value)
 }

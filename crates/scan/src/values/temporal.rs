@@ -68,17 +68,26 @@ fn moment(kinds: Kinds, seconds: i64, nanos: u32) -> (Kinds, Value) {
 /// `YYYY-MM-DD`, as days since 1970.
 #[inline(always)]
 pub(crate) fn iso_date(text: &[u8; 10]) -> Option<i32> {
-    let digits = [0, 1, 2, 3, 5, 6, 8, 9].map(|at| u32::from(text[at].wrapping_sub(b'0')));
-    if (text[4] != b'-') | (text[7] != b'-') | digits.iter().fold(false, |bad, &digit| bad | (digit > 9)) {
+    let digit = |at: usize| u32::from(text[at].wrapping_sub(b'0'));
+    let has_digits = [0, 1, 2, 3, 5, 6, 8, 9].into_iter().all(|at| digit(at) <= 9);
+    if text[4] != b'-' || text[7] != b'-' || !has_digits {
         return None;
     }
-    let pair = |at: usize| digits[at] * 10 + digits[at + 1];
-    days(pair(0) * 100 + pair(2), pair(4), pair(6))
+    let pair = |at: usize| digit(at) * 10 + digit(at + 1);
+    days(pair(0) * 100 + pair(2), pair(5), pair(8))
 }
 
+/// Days since 1970, for a year of up to four digits. `chrono` would take half of the time of reading a date.
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days())
+    const MONTH_STARTS: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+    const DAYS_BEFORE_1970: i32 = 719_528;
+    let (start, end) = (MONTH_STARTS.get(month.checked_sub(1)? as usize)?, MONTH_STARTS.get(month as usize)?);
+    let is_leap = year.is_multiple_of(4) & (!year.is_multiple_of(100) | year.is_multiple_of(400));
+    let (start, end) = (start + u32::from(is_leap & (month > 2)), end + u32::from(is_leap & (month > 1)));
+    let earlier_leaps = year.div_ceil(4) - year.div_ceil(100) + year.div_ceil(400);
+    let day = day.checked_sub(1).filter(|day| start + day < end)?;
+    Some((365 * year + earlier_leaps + start + day) as i32 - DAYS_BEFORE_1970)
 }
 
 struct Cursor<'a>(&'a [u8]);

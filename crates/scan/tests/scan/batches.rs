@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::types::{Date32Type, Float64Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use chunkmill_scan::{Error, Kernel, Projection, ReadOptions, Reader, Scanner, Shape, WHOLE_FILE};
@@ -49,6 +49,7 @@ fn value(array: &dyn Array, row: usize) -> Value {
         DataType::Boolean => json!(array.as_boolean().value(row)),
         DataType::Int64 => json!(array.as_primitive::<Int64Type>().value(row)),
         DataType::Float64 => json!(array.as_primitive::<Float64Type>().value(row)),
+        DataType::Date32 => json!(array.as_primitive::<Date32Type>().value(row)),
         DataType::Utf8View => json!(array.as_string_view().value(row)),
         DataType::List(_) => {
             let items = array.as_list::<i32>().value(row);
@@ -114,11 +115,55 @@ fn numbers_of_every_length_are_read_as_the_standard_library_reads_them() {
 }
 
 #[test]
+fn every_kernel_reads_short_numbers_among_long_quoted_and_absent_ones() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let (mut file, mut expected) = (String::from("k,i,f\n"), Vec::new());
+    for _ in 0..4000 {
+        let mut signed = |most_digits: u32| {
+            let end = 10_u64.pow(random.u32(1..=most_digits));
+            format!("{}{}", ["", "-"][random.usize(..2)], random.u64(..end))
+        };
+        let (integer, whole) = (signed(9), signed(4));
+        let fraction: String = (0..random.usize(..7)).map(|_| random.digit(10)).collect();
+        let float = if fraction.is_empty() { whole } else { format!("{whole}.{fraction}") };
+        let row = json!({"k": "a", "i": integer.parse::<i64>().unwrap(), "f": float.parse::<f64>().unwrap()});
+        let (line, row) = match random.u32(..200) {
+            0 => ("a,,NA\n".to_owned(), json!({"k": "a"})),
+            1 => (format!("a,\"{integer}\",\"{float}\"\n"), row),
+            _ => (format!("a,{integer},{float}\n"), row),
+        };
+        file += &line;
+        expected.push(row);
+    }
+    for kernel in Kernel::available() {
+        assert_eq!(scan("t.csv", &file, &options(kernel, 5000)), expected, "{kernel:?}");
+    }
+}
+
+#[test]
 fn a_late_value_that_a_quick_reader_might_swallow_widens_the_column() {
     for late in ["007", "-01", "1.2.3", "-", ".", "1e999", "12:30", "0x10", "1 2", "00.5", "9007199254740993"]
     {
         let file = format!("k,v\n{}b,{late}\nc,2\n", "aaaaaaaa,1.5\n".repeat(20));
         let rows = scan("t.csv", &file, &options(Kernel::Portable, 16));
         assert_eq!((&rows[0]["v"], &rows[20]["v"]), (&json!("1.5"), &json!(late)));
+    }
+}
+
+#[test]
+fn dates_are_counted_and_refused_as_chrono_does() {
+    for year in [1, 4, 100, 1600, 1900, 1969, 1970, 2000, 2023, 2024, 9999] {
+        let (mut file, mut expected) = (String::from("d\n"), Vec::new());
+        for (month, day) in (0..=13).flat_map(|month| (0..=32).map(move |day| (month, day))) {
+            let written = format!("{year:04}-{month:02}-{day:02}");
+            if let Some(date) = chrono::NaiveDate::from_ymd_opt(year, month, day) {
+                file += &format!("{written}\n");
+                expected.push(json!({"d": date.to_epoch_days()}));
+            } else if (1..=12).contains(&month) || day == 31 {
+                let rows = scan("t.csv", &format!("d\n2024-01-01\n{written}\n"), &ReadOptions::default());
+                assert_eq!(rows[1]["d"], json!(written));
+            }
+        }
+        assert_eq!(scan("t.csv", &file, &ReadOptions::default()), expected);
     }
 }
