@@ -127,6 +127,9 @@ impl<K: Copy + Default> Table<K> {
         for ((values, groups), first) in
             values.chunks(STRIDE).zip(groups.chunks_mut(STRIDE)).zip((0..).step_by(STRIDE))
         {
+            if self.slots.is_cached() && nulls.is_none() && self.find_all(values, first, column, groups) {
+                continue;
+            }
             let hashes = &mut hashes[..values.len()];
             for ((hash, &value), row) in hashes.iter_mut().zip(values).zip(first..) {
                 *hash = if is_null(row) { 0 } else { column.hash(&self.hasher, row, value) };
@@ -149,6 +152,16 @@ impl<K: Copy + Default> Table<K> {
                 }
             }
         }
+    }
+
+    /// Says whether no key is new, which soon holds where there are few. This loop is far tighter than one that adds.
+    #[inline(never)]
+    fn find_all(&self, values: &[K], first: usize, column: &impl Column<K>, groups: &mut [usize]) -> bool {
+        groups.iter_mut().zip(values).zip(first..).all(|((group, &value), row)| {
+            let hash = column.hash(&self.hasher, row, value);
+            let found = self.slots.find(hash, |group| column.equals(row, value, self.keys[group]));
+            found.map(|found| *group = found).is_ok()
+        })
     }
 
     fn bytes(&self) -> usize {

@@ -48,26 +48,36 @@ impl Slots {
         );
     }
 
-    /// The group that `is_match` accepts, or else `new`, which is then added.
+    /// The group that `is_match` accepts, or else the position of a free slot for it.
     #[inline(always)]
-    pub fn find_or_add(&mut self, hash: u64, new: usize, is_match: impl Fn(usize) -> bool) -> usize {
+    pub fn find(&self, hash: u64, is_match: impl Fn(usize) -> bool) -> Result<usize, usize> {
         let mut position = (hash >> self.shift) as usize;
         loop {
             let slot = self.slots[position];
             if slot == 0 {
-                self.slots[position] = hash & !NUMBER_BITS | (new as u64 + 1);
-                self.filled += 1;
-                if self.filled * if self.is_cached() { 32 } else { 8 } > self.slots.len() * 5 {
-                    self.double();
-                }
-                return new;
+                return Err(position);
             }
             let group = (slot & NUMBER_BITS) as usize - 1;
             if (slot ^ hash) <= NUMBER_BITS && is_match(group) {
-                return group;
+                return Ok(group);
             }
             position = (position + 1) & (self.slots.len() - 1);
         }
+    }
+
+    /// The group that `is_match` accepts, or else `new`, which is then added.
+    #[inline(always)]
+    pub fn find_or_add(&mut self, hash: u64, new: usize, is_match: impl Fn(usize) -> bool) -> usize {
+        let position = match self.find(hash, is_match) {
+            Ok(group) => return group,
+            Err(position) => position,
+        };
+        self.slots[position] = hash & !NUMBER_BITS | (new as u64 + 1);
+        self.filled += 1;
+        if self.filled * if self.is_cached() { 32 } else { 8 } > self.slots.len() * 5 {
+            self.double();
+        }
+        new
     }
 
     #[cold]
