@@ -1,24 +1,33 @@
 //! The memory pool: fair shares, with an overdraft for those who have nothing left to spill.
 
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use datafusion::common::Result;
+use datafusion::common::{Result, resources_err};
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 
 /// Operators that can spill fill a fair pool between them. Without an overdraft, a merge that has to start in order
 /// to free that memory, or a sort that asks for its first batch, would then fail.
+///
+/// Each sort's merge has a share of its own. A merge in memory counts again the rows that its sort has paid for, so it
+/// must not be refused. A merge of spill files takes all that it is given, so it must not starve the other sorts.
 #[derive(Debug)]
 pub(crate) struct Pool {
     fair: FairSpillPool,
-    overdrawn_bytes: usize,
+    bytes: usize,
+    merges: AtomicUsize,
 }
 
 impl Pool {
     pub fn new(bytes: usize) -> Self {
-        Self { fair: FairSpillPool::new(bytes), overdrawn_bytes: bytes.saturating_add(bytes / 4) }
+        Self { fair: FairSpillPool::new(bytes), bytes, merges: AtomicUsize::new(0) }
     }
+}
+
+fn is_merge(consumer: &MemoryConsumer) -> bool {
+    consumer.name().starts_with("ExternalSorterMerge")
 }
 
 impl MemoryPool for Pool {
@@ -27,10 +36,12 @@ impl MemoryPool for Pool {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
+        self.merges.fetch_add(is_merge(consumer).into(), Relaxed);
         self.fair.register(consumer);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
+        self.merges.fetch_sub(is_merge(consumer).into(), Relaxed);
         self.fair.unregister(consumer);
     }
 
@@ -43,9 +54,17 @@ impl MemoryPool for Pool {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        if is_merge(reservation.consumer()) {
+            if reservation.size().saturating_add(bytes) <= self.bytes / self.merges.load(Relaxed).max(1) {
+                self.fair.grow(reservation, bytes);
+                return Ok(());
+            } else if reservation.size() > 0 {
+                return resources_err!("{} has used its share of memory", reservation.consumer().name());
+            }
+        }
         self.fair.try_grow(reservation, bytes).or_else(|refusal| {
             let has_no_way_out = !reservation.consumer().can_spill() || reservation.size() == 0;
-            if !has_no_way_out || self.reserved().saturating_add(bytes) > self.overdrawn_bytes {
+            if !has_no_way_out || self.reserved().saturating_add(bytes) > self.bytes.saturating_add(self.bytes / 4) {
                 return Err(refusal);
             }
             self.fair.grow(reservation, bytes);
