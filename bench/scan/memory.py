@@ -29,6 +29,10 @@ JOBS = {
         "count(*), sum(order_id + units * product)",
     ),
     "count(DISTINCT)": Job(f"SELECT count(DISTINCT order_id) AS n FROM {ORDERS}", "sum(n)"),
+    "windows, nested rows": Job(
+        f"SELECT *, lag(sender.home) OVER (ORDER BY id) AS before, count(*) OVER (PARTITION BY id % 1000) AS n FROM {EVENTS}",
+        "count(*), sum(n), count(before)",
+    ),
     "DISTINCT ON, nested rows": Job(f"SELECT DISTINCT ON (id) * FROM {EVENTS} ORDER BY id, type", ROWS_BY_ID),
     "QUALIFY, nested rows": Job(
         f"SELECT * FROM {EVENTS} QUALIFY row_number() OVER (PARTITION BY id ORDER BY type) = 1", ROWS_BY_ID

@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 
 use crate::budget::Budget;
+use crate::group::GroupExec;
 use crate::pool::Pool;
 use crate::spill::Scratch;
+use crate::window::{FlatText, WholePartitionsExec};
 use crate::{functions, s3, statistics, syntax};
 
 /// How tables are joined.
@@ -28,12 +32,23 @@ pub(crate) fn state(budget: Budget, scratch: &Scratch, joins: Joins) -> Result<S
         .with_config(config(budget, joins)?)
         .with_runtime_env(runtime(budget, scratch)?)
         .with_physical_optimizer_rule(Arc::new(statistics::SortedGroups))
+        .with_query_planner(Arc::new(FlatText))
         .with_default_features();
     builder.aggregate_functions().get_or_insert_default().extend(statistics::functions());
     let mut state = syntax::install(functions::install(builder)).build();
     // This is the moment that `now()` gives.
     state.mark_start_execution();
     Ok(state)
+}
+
+/// Puts our operators in the place of DataFusion's, in a plan that is optimised and about to run.
+pub(crate) fn take_over(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    plan.transform_up(|node| {
+        let group = node.downcast_ref().and_then(GroupExec::replacing).map(|group| Arc::new(group) as _);
+        let window = || node.downcast_ref().cloned().map(|window| Arc::new(WholePartitionsExec(window)) as _);
+        Ok(group.or_else(window).map_or(Transformed::no(node), Transformed::yes))
+    })
+    .data()
 }
 
 fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {

@@ -42,6 +42,7 @@ mod syntax;
 mod table;
 mod walk;
 mod watch;
+mod window;
 mod wording;
 
 pub use datafusion::{self, arrow};

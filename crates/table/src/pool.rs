@@ -64,7 +64,9 @@ impl MemoryPool for Pool {
         }
         self.fair.try_grow(reservation, bytes).or_else(|refusal| {
             let has_no_way_out = !reservation.consumer().can_spill() || reservation.size() == 0;
-            if !has_no_way_out || self.reserved().saturating_add(bytes) > self.bytes.saturating_add(self.bytes / 4) {
+            if !has_no_way_out
+                || self.reserved().saturating_add(bytes) > self.bytes.saturating_add(self.bytes / 4)
+            {
                 return Err(refusal);
             }
             self.fair.grow(reservation, bytes);

@@ -31,7 +31,21 @@ fn groups_sorts_and_joins_spill() {
 }
 
 #[test]
+fn windows_hold_one_partition_at_a_time() {
+    let folder = folder();
+    for size in [1, 7, 1000] {
+        let query = format!(
+            "SELECT count(key) AS n FROM (SELECT key, id // {size} AS part, count(*) OVER w AS c, min(id) OVER w AS first \
+             FROM 't.csv' WINDOW w AS (PARTITION BY id // {size})) WHERE first = part * {size} AND c = {size}"
+        );
+        assert_eq!(run(&folder, &query).ok(), format!("n\n{}\n", ROWS / size * size));
+    }
+}
+
+#[test]
 fn what_cannot_spill_names_the_step_and_the_flag() {
+    run(&folder(), "SELECT max(key) FROM (FROM 't.csv' QUALIFY id < avg(id) OVER ())")
+        .ends(1, &["window", "--memory-limit"]);
     run(&folder(), "SELECT string_agg(key, ',') FROM 't.csv'").ends(1, &["aggregate", "--memory-limit"]);
 }
 

@@ -14,7 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
@@ -23,27 +23,23 @@ use datafusion::physical_plan::{
     PlanProperties, ReplaceChildrenOptions,
 };
 
-/// Takes over the aggregates of an optimised plan, except those that DataFusion can stream or stop early.
-pub(crate) fn take_over(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    let taken = plan.transform_up(|node| match node.downcast_ref::<AggregateExec>() {
-        Some(aggregate)
-            if aggregate.group_expr().is_single()
-                && !aggregate.group_expr().is_empty()
-                && aggregate.limit_options().is_none()
-                && *aggregate.input_order_mode() == InputOrderMode::Linear =>
-        {
-            let group = GroupExec { aggregate: aggregate.clone(), metrics: ExecutionPlanMetricsSet::new() };
-            Ok(Transformed::yes(Arc::new(group) as _))
-        }
-        _ => Ok(Transformed::no(node)),
-    });
-    Ok(taken?.data)
-}
+use crate::engine::take_over;
 
 #[derive(Debug)]
-struct GroupExec {
+pub(crate) struct GroupExec {
     aggregate: AggregateExec,
     metrics: ExecutionPlanMetricsSet,
+}
+
+impl GroupExec {
+    /// `None` for an aggregate that DataFusion can stream or stop early.
+    pub fn replacing(aggregate: &AggregateExec) -> Option<Self> {
+        let is_hashed = aggregate.group_expr().is_single()
+            && !aggregate.group_expr().is_empty()
+            && aggregate.limit_options().is_none()
+            && *aggregate.input_order_mode() == InputOrderMode::Linear;
+        is_hashed.then(|| Self { aggregate: aggregate.clone(), metrics: ExecutionPlanMetricsSet::new() })
+    }
 }
 
 impl DisplayAs for GroupExec {

@@ -15,7 +15,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::group;
+use crate::engine;
 use crate::remote::Reporter;
 use crate::session::Settings;
 use crate::source::Source;
@@ -60,8 +60,8 @@ impl Attempt<'_> {
         let task = SpawnedTask::spawn(async move {
             let run = async {
                 let plan = match remote {
-                    Some(remote) => group::take_over(remote.distribute(plan, &context, reporter)?)?,
-                    None => group::take_over(plan)?,
+                    Some(remote) => engine::take_over(remote.distribute(plan, &context, reporter)?)?,
+                    None => engine::take_over(plan)?,
                 };
                 let mut stream = execute_stream(plan, context)?;
                 while let Some(batch) = stream.try_next().await? {

@@ -16,8 +16,8 @@ use crate::budget::Budget;
 use crate::engine::{self, Joins};
 use crate::read::{Reading, TextScan};
 use crate::spill::Scratch;
+use crate::store;
 use crate::watch::Watch;
-use crate::{group, store};
 
 /// Runs a task on each of its threads, within one memory limit.
 pub struct Engine {
@@ -87,7 +87,7 @@ impl Engine {
             let scan = FileScanConfigBuilder::from(scan.clone()).with_source(source).build();
             Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
         };
-        group::take_over(plan.transform_up(adopt).data()?)
+        engine::take_over(plan.transform_up(adopt).data()?)
     }
 
     fn fit(&self, mut scan: TextScan) -> TextScan {

@@ -54,3 +54,24 @@ fn dropping_the_batches_ends_an_endless_query() {
     drop(session);
     assert!(ended.recv().is_err());
 }
+
+#[test]
+fn a_moving_window_lets_go_of_the_text_that_it_has_passed() {
+    let rows: String = (0..100_000).map(|row| format!("key {row:0100}\n")).collect();
+    let file = file(format!("key\n{rows}"));
+    let path = file.path().display();
+    let query = format!("SELECT key, lag(key) OVER () AS before, lead(key) OVER () AS after FROM '{path}'");
+    let mut row = 0_usize;
+    for batch in Session::new().unwrap().sql(&query).unwrap().batches() {
+        let batch = batch.unwrap();
+        for column in batch.columns() {
+            let text: usize = column.as_string_view().data_buffers().iter().map(|buffer| buffer.len()).sum();
+            assert!(text < rows.len() / 3, "{text} bytes at row {row}");
+        }
+        for before in batch.column(1).as_string_view() {
+            assert_eq!(before, row.checked_sub(1).map(|row| format!("key {row:0100}")).as_deref());
+            row += 1;
+        }
+    }
+    assert_eq!(row, 100_000);
+}
