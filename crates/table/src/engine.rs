@@ -11,10 +11,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 
 use crate::budget::Budget;
+use crate::flat_text::FlatText;
 use crate::group::GroupExec;
 use crate::pool::Pool;
 use crate::spill::Scratch;
-use crate::window::{FlatText, WholePartitionsExec};
+use crate::window::WholePartitionsExec;
 use crate::{functions, s3, statistics, syntax};
 
 /// How tables are joined.

@@ -24,6 +24,7 @@ mod columns;
 mod compact;
 mod engine;
 mod error;
+mod flat_text;
 mod functions;
 mod group;
 pub mod output;

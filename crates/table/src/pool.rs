@@ -54,16 +54,21 @@ impl MemoryPool for Pool {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        if is_merge(reservation.consumer()) {
-            if reservation.size().saturating_add(bytes) <= self.bytes / self.merges.load(Relaxed).max(1) {
+        let consumer = reservation.consumer();
+        if consumer.name().starts_with("ExternalSorter") {
+            let share = self.bytes / self.merges.load(Relaxed).max(1);
+            // A sort gathers no more than its merge can count again, with the keys encoded.
+            let share = if is_merge(consumer) { share } else { share / 4 * 3 };
+            let is_within = reservation.size().saturating_add(bytes) <= share;
+            if is_within && is_merge(consumer) {
                 self.fair.grow(reservation, bytes);
                 return Ok(());
-            } else if reservation.size() > 0 {
-                return resources_err!("{} has used its share of memory", reservation.consumer().name());
+            } else if !is_within && reservation.size() > 0 {
+                return resources_err!("{} has used its share of memory", consumer.name());
             }
         }
         self.fair.try_grow(reservation, bytes).or_else(|refusal| {
-            let has_no_way_out = !reservation.consumer().can_spill() || reservation.size() == 0;
+            let has_no_way_out = !consumer.can_spill() || reservation.size() == 0;
             if !has_no_way_out
                 || self.reserved().saturating_add(bytes) > self.bytes.saturating_add(self.bytes / 4)
             {

@@ -43,6 +43,33 @@ fn windows_hold_one_partition_at_a_time() {
 }
 
 #[test]
+fn the_first_rows_of_a_sort_take_only_their_own_room() {
+    let query =
+        "SELECT id FROM (FROM 't.csv' ORDER BY id * 7919 % 120000, key LIMIT 3000) WHERE length(key) > 300";
+    let ids = run(&folder(), query).ok();
+    let mut places: Vec<usize> =
+        ids.lines().skip(1).map(|id| id.parse::<usize>().unwrap() * 7919 % ROWS).collect();
+    places.sort_unstable();
+    assert_eq!(places, Vec::from_iter(0..3000));
+}
+
+#[test]
+fn distinct_texts_are_counted_in_few_groups_and_in_many() {
+    let folder = folder();
+    // Row `id` and row `id + 60000` have the same key.
+    for (group, groups) in [("id % 100", 100), ("id % 60000", 60_000)] {
+        let query = format!(
+            "SELECT count(*) AS g, sum(n) AS n, sum(every) AS every, sum(odd) AS odd, sum(even) AS even FROM (\
+             SELECT count(*) n, count(DISTINCT key) every, count(DISTINCT key) FILTER (WHERE id % 2 = 1) odd, \
+             count(DISTINCT CASE WHEN id % 2 = 0 THEN key END) even FROM 't.csv' GROUP BY {group})"
+        );
+        let expected = format!("g,n,every,odd,even\n{groups},120000,60000,30000,30000\n");
+        assert_eq!(run(&folder, &query).ok(), expected);
+        assert_eq!(folder.run(&["sql", &query, "--threads", "3", "--memory-limit", "300MB"]).ok(), expected);
+    }
+}
+
+#[test]
 fn what_cannot_spill_names_the_step_and_the_flag() {
     run(&folder(), "SELECT max(key) FROM (FROM 't.csv' QUALIFY id < avg(id) OVER ())")
         .ends(1, &["window", "--memory-limit"]);

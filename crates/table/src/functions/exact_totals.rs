@@ -54,7 +54,7 @@ fn overflow() -> DataFusionError {
 }
 
 /// The rows that are neither null nor filtered out, or `None` for all.
-pub(super) fn counted_rows(values: &dyn Array, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+pub(crate) fn counted_rows(values: &dyn Array, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
     let chosen =
         filter.and_then(|filter| NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls()));
     NullBuffer::union(values.logical_nulls().as_ref(), chosen.as_ref()).filter(|rows| rows.null_count() > 0)

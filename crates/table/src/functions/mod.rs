@@ -25,6 +25,8 @@ mod sum;
 mod tally;
 mod text;
 
+pub(crate) use exact_totals::counted_rows;
+
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;

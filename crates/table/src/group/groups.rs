@@ -12,6 +12,7 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, aggregate_expressions};
 
+use super::distinct::DistinctTexts;
 use super::keys::Keys;
 
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
@@ -48,11 +49,21 @@ impl Grouping {
 
 impl Aggregate {
     fn accumulator(&self) -> Result<Box<dyn GroupsAccumulator>> {
+        if let Some(distinct) = DistinctTexts::replacing(&self.function) {
+            return Ok(Box::new(distinct));
+        }
         if self.function.groups_accumulator_supported() {
             return self.function.create_groups_accumulator();
         }
         let function = self.function.clone();
         Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())))
+    }
+
+    /// `array_agg` keeps the arrays that it is given, and leaves the text of their views out of its size.
+    fn uncounted_bytes(&self, given: &[ArrayRef]) -> usize {
+        let keeps_them =
+            self.function.fun().name() == "array_agg" && self.function.groups_accumulator_supported();
+        given.iter().filter(|_| keeps_them).map(|array| array.get_buffer_memory_size()).sum()
     }
 
     fn inputs(&self, rows: &RecordBatch) -> Result<(Vec<ArrayRef>, Option<BooleanArray>)> {
@@ -71,13 +82,20 @@ pub(super) struct Groups {
     grouping: Arc<Grouping>,
     keys: Keys,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
+    uncounted_bytes: usize,
     numbers: Vec<usize>,
 }
 
 impl Groups {
     pub fn new(grouping: Arc<Grouping>) -> Result<Self> {
         let accumulators = grouping.aggregates.iter().map(Aggregate::accumulator).collect::<Result<_>>()?;
-        Ok(Self { keys: Keys::new(&grouping.key_schema)?, accumulators, numbers: Vec::new(), grouping })
+        Ok(Self {
+            keys: Keys::new(&grouping.key_schema)?,
+            accumulators,
+            uncounted_bytes: 0,
+            numbers: Vec::new(),
+            grouping,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -85,13 +103,16 @@ impl Groups {
     }
 
     pub fn bytes(&self) -> usize {
-        self.keys.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
+        self.keys.bytes()
+            + self.uncounted_bytes
+            + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
     }
 
     pub fn add_rows(&mut self, rows: &RecordBatch) -> Result<()> {
         self.keys.number(&evaluate(&self.grouping.keys, rows)?, &mut self.numbers)?;
         for (aggregate, accumulator) in self.grouping.aggregates.iter().zip(&mut self.accumulators) {
             let (arguments, filter) = aggregate.inputs(rows)?;
+            self.uncounted_bytes += aggregate.uncounted_bytes(&arguments);
             accumulator.update_batch(&arguments, &self.numbers, filter.as_ref(), self.keys.len())?;
         }
         Ok(())
@@ -103,6 +124,7 @@ impl Groups {
         for (aggregate, accumulator) in self.grouping.aggregates.iter().zip(&mut self.accumulators) {
             let own;
             (own, rest) = rest.split_at(aggregate.state_columns);
+            self.uncounted_bytes += aggregate.uncounted_bytes(own);
             accumulator.merge_batch(own, &self.numbers, self.keys.len())?;
         }
         Ok(())

@@ -30,12 +30,16 @@ pub(super) enum Keys {
 impl Keys {
     pub fn new(schema: &SchemaRef) -> Result<Self> {
         Ok(match schema.fields().iter().map(|field| field.data_type()).collect::<Vec<_>>()[..] {
-            [DataType::Utf8View] => Self::Text(Table::default(), LongTexts::default()),
+            [DataType::Utf8View] => Self::text(),
             [kind @ (DataType::Int64 | DataType::UInt64 | DataType::Timestamp(..))] => {
                 Self::Words(Table::default(), kind.clone())
             }
             _ => Self::Other(new_group_values(schema.clone(), &GroupOrdering::None)?),
         })
+    }
+
+    pub fn text() -> Self {
+        Self::Text(Table::default(), LongTexts::default())
     }
 
     /// Replaces `groups` by the number of each row's key.

@@ -4,6 +4,7 @@
 //! can itself run out of memory. Here `keys` fetches the slots of many rows at once, and `spill` deals the groups to
 //! files by their hash, each of which is then grouped alone.
 
+mod distinct;
 mod groups;
 mod keys;
 mod slots;

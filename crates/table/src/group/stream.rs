@@ -21,6 +21,8 @@ use crate::compact::compact;
 
 /// A first stage gives up grouping once it has this many groups, if they are most of its rows.
 const TRIAL_GROUPS: usize = 80_000;
+/// Groups may take this much although the pool is full, as a join can leave it, or they would spill for ever.
+const LEAST_BYTES: usize = 2 << 20;
 
 pub(super) fn start(
     plan: &AggregateExec,
@@ -117,7 +119,8 @@ impl Grouper {
             self.groups.add_states(batch)?
         }
         self.rows_grouped += batch.num_rows();
-        let is_full = self.reservation.try_resize(self.groups.bytes()).is_err();
+        let bytes = self.groups.bytes();
+        let is_full = self.reservation.try_resize(bytes).is_err() && bytes > LEAST_BYTES;
         if self.is_last_stage {
             return if is_full { self.spill() } else { Ok(()) };
         }
