@@ -63,6 +63,8 @@ fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     if budget.is_tight() {
         options.execution.sort_spill_reservation_bytes = 2 << 20;
     }
+    // An exchange that spills waits for ever on one open file while its rows are in another. So each batch ends its file.
+    options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
 
     let optimizer = &mut options.optimizer;
     // This rule can lose a computed column. Our scans prune nested fields without it.

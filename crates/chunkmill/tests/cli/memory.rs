@@ -27,6 +27,10 @@ fn groups_sorts_and_joins_spill() {
     assert_eq!(run(&folder, disorder).ok(), format!("n\n{}\n", ROWS - 1));
     let pairs = "SELECT count(*) AS n FROM 't.csv' a FULL JOIN 't.csv' b ON a.key = b.key";
     assert_eq!(run(&folder, pairs).ok(), format!("n\n{}\n", 2 * ROWS));
+    // With two threads, rows also spill on their way from one to the other.
+    let shared =
+        folder.run(&["sql", pairs, "--memory-limit", "160MB", "--threads", "2", "--tmp-dir", "spill"]);
+    assert_eq!(shared.ok(), format!("n\n{}\n", 2 * ROWS));
     assert_eq!(folder.names("spill"), ["kept"]);
 }
 
