@@ -66,10 +66,9 @@ def clickhouse(job: Job, output: str) -> Work:
 
 
 def datafusion(job: Job, output: str) -> Work:
-    from datafusion import SessionConfig, SessionContext
+    from datafusion import CsvReadOptions, SessionConfig, SessionContext
 
-    config = SessionConfig().set("datafusion.execution.parquet.compression", "snappy")
-    context = SessionContext(config.set("datafusion.catalog.newlines_in_values", str("{reviews}" in job.sql).lower()))
+    context = SessionContext(SessionConfig().set("datafusion.execution.parquet.compression", "snappy"))
 
     def work() -> Sequence[Sequence[Any]]:
         for name, glob in SOURCES.items():
@@ -80,7 +79,11 @@ def datafusion(job: Job, output: str) -> Work:
                 compression = "gzip" if glob.endswith(".gz") else None
                 context.register_json(name, path, file_extension=extension, file_compression_type=compression)
             else:
-                context.register_csv(name, path, file_extension=extension, delimiter="\t" if ".tsv" in glob else ",")
+                delimiter = "\t" if ".tsv" in glob else ","
+                # Its guess of the types fails where a longer sample cuts a quoted line break.
+                quoted: dict[str, Any] = {"newlines_in_values": True, "schema_infer_max_records": 100}
+                options = CsvReadOptions(file_extension=extension, delimiter=delimiter, **quoted if name == "reviews" else {})
+                context.register_csv(name, path, options=options)
         sql = job.sql.format(**{name: name for name in SOURCES})
         rows = context.sql(f"COPY ({sql}) TO '{output}'" if job.output else sql).to_pylist()
         return [list(row.values()) for row in rows]

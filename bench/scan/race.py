@@ -49,6 +49,8 @@ def agree(job: Job, ours: list[list[Any]], theirs: list[list[Any]]) -> bool:
 
 def race(bench: Bench, name: str, rounds: int) -> chart.Bars:
     engines = [US, *PEERS]
+    # Brings the files into the page cache, so that the first engine does not pay for the disk.
+    run(bench, US, name)
     results = [{engine: run(bench, engine, name) for engine in engines} for _ in range(rounds)]
     for peer in PEERS:
         if not all(agree(JOBS[name], each[US].rows, each[peer].rows) for each in results):
