@@ -29,6 +29,11 @@ JOBS = {
         "count(*), sum(order_id + units * product)",
     ),
     "count(DISTINCT)": Job(f"SELECT count(DISTINCT order_id) AS n FROM {ORDERS}", "sum(n)"),
+    "count(DISTINCT) of long text, 1,000 groups": Job(
+        "SELECT id % 1000 AS k, count(*) AS n, count(DISTINCT change.text) AS texts "
+        f"FROM (SELECT id, unnest(detail.changes) AS change FROM {EVENTS}) GROUP BY k",
+        "sum(k * n), sum(k * texts)",
+    ),
     "windows, nested rows": Job(
         f"SELECT *, lag(sender.home) OVER (ORDER BY id) AS before, count(*) OVER (PARTITION BY id % 1000) AS n FROM {EVENTS}",
         "count(*), sum(n), count(before)",

@@ -74,6 +74,23 @@ fn distinct_texts_are_counted_in_few_groups_and_in_many() {
 }
 
 #[test]
+fn heavy_groups_pass_between_threads_a_few_at_a_time() {
+    let folder = folder();
+    let query = "SELECT sum(len(keys)) AS n, sum(m) AS m FROM (\
+                 SELECT array_agg(key) keys, median(id)::BIGINT m FROM 't.csv' GROUP BY id % 200)";
+    let run = |query: &str| folder.run(&["sql", query, "--memory-limit", "160MB", "--threads", "2"]).ok();
+    // Group `g` has 600 ids, whose middle is `g + 59900`.
+    assert_eq!(run(query), format!("n,m\n{ROWS},{}\n", (0..200).map(|group| group + 59_900).sum::<usize>()));
+
+    // The groups hold 36 MB between them, which must not travel as one batch for each thread.
+    let plan = run(&format!("EXPLAIN ANALYZE {query}"));
+    let exchange =
+        plan.lines().find(|line| line.contains("RepartitionExec: partitioning=Hash")).expect(&plan);
+    let batches = exchange.split("output_batches=").nth(1).unwrap().split(',').next().unwrap();
+    assert!(batches.parse::<usize>().unwrap() >= 20, "{exchange}");
+}
+
+#[test]
 fn what_cannot_spill_names_the_step_and_the_flag() {
     run(&folder(), "SELECT max(key) FROM (FROM 't.csv' QUALIFY id < avg(id) OVER ())")
         .ends(1, &["window", "--memory-limit"]);

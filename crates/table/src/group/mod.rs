@@ -10,6 +10,7 @@ mod keys;
 mod slots;
 mod spill;
 mod stream;
+mod transit;
 
 use std::fmt;
 use std::sync::Arc;
@@ -78,7 +79,7 @@ impl ExecutionPlan for GroupExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        stream::start(&self.aggregate, partition, &context, &self.metrics)
+        stream::start(&self.aggregate, partition, &transit::query_context(context), &self.metrics)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

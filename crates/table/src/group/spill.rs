@@ -14,6 +14,7 @@ use datafusion::execution::{SendableRecordBatchStream, SpillFile, SpillWriter};
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::SpillMetrics;
 
+use super::transit;
 use crate::compact::compact;
 
 const FAN_OUT_BITS: u32 = 5;
@@ -60,8 +61,9 @@ impl Piles {
     }
 
     /// Deals `states`, of which the first `keys` columns are the keys.
-    pub fn add(&mut self, states: Vec<ArrayRef>, keys: usize, batch_rows: usize) -> Result<()> {
+    pub fn add(&mut self, states: Vec<ArrayRef>, keys: usize, most_rows: usize) -> Result<()> {
         let states = RecordBatch::try_new(self.schema.clone(), states)?;
+        let batch_rows = transit::batch_rows(&states, most_rows);
         let mut hashes = vec![0; states.num_rows()];
         create_hashes(&states.columns()[..keys], &RandomState::with_seed(SEED), &mut hashes)?;
         let mut rows = vec![Vec::new(); self.open.len()];

@@ -17,6 +17,7 @@ use futures::TryStreamExt;
 
 use super::groups::{Grouping, Groups};
 use super::spill::{Pile, Piles};
+use super::transit;
 use crate::compact::compact;
 
 /// A first stage gives up grouping once it has this many groups, if they are most of its rows.
@@ -33,7 +34,7 @@ pub(super) fn start(
     let grouping = Arc::new(Grouping::of(plan)?);
     let consumer = MemoryConsumer::new(format!("Aggregate[{partition}]")).with_can_spill(true);
     let grouper = Grouper {
-        input: Some(plan.input().execute(partition, context.clone())?),
+        input: Some(transit::start_input(plan, partition, context)?),
         takes_rows: plan.mode().input_mode() == AggregateInputMode::Raw,
         is_last_stage: plan.mode().output_mode() == AggregateOutputMode::Final,
         key_columns: grouping.key_schema.fields().len(),
@@ -170,7 +171,7 @@ impl Grouper {
     /// Copies, since a slice would keep all the groups alive, and be counted as all of them by the next operator.
     fn next_output(&mut self) -> Result<Option<RecordBatch>> {
         let Some((all, done)) = self.output.take() else { return Ok(None) };
-        let end = all.num_rows().min(done + self.batch_rows);
+        let end = all.num_rows().min(done + transit::batch_rows(&all, self.batch_rows));
         let batch = match done == 0 && end == all.num_rows() {
             true => all.clone(),
             false => {

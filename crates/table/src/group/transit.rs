@@ -1,0 +1,49 @@
+//! Keeping groups small on their way between stages and through files, where no budget covers them.
+//!
+//! Batches are usually sized in rows, but one group's state can hold megabytes of its values.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+
+use super::GroupExec;
+
+const BATCH_BYTES: usize = 1 << 20;
+
+/// How many of `groups` go in one batch.
+pub(super) fn batch_rows(groups: &RecordBatch, most: usize) -> usize {
+    let row_bytes = groups.get_array_memory_size() / groups.num_rows().max(1);
+    (BATCH_BYTES / row_bytes.max(1)).clamp(1, most)
+}
+
+/// The query's own context, carried past an exchange that runs in another.
+struct QueryContext(Arc<TaskContext>);
+
+pub(super) fn query_context(given: Arc<TaskContext>) -> Arc<TaskContext> {
+    let carried = given.session_config().get_extension::<QueryContext>();
+    carried.map_or(given, |carried| carried.0.clone())
+}
+
+/// The exchange between two stages gathers rows until it has a batch of them, whatever they weigh. Where states hold
+/// lists, it is told that one row is a batch, and so passes on each batch as it comes.
+pub(super) fn start_input(
+    plan: &AggregateExec,
+    partition: usize,
+    context: &Arc<TaskContext>,
+) -> Result<SendableRecordBatchStream> {
+    let input = plan.input();
+    let follows_stage = input
+        .downcast_ref::<RepartitionExec>()
+        .is_some_and(|exchange| !exchange.preserve_order() && exchange.input().is::<GroupExec>());
+    if !follows_stage || !input.schema().fields().iter().any(|field| field.data_type().is_nested()) {
+        return input.execute(partition, context.clone());
+    }
+    let config = context.session_config().clone().with_batch_size(1);
+    let config = config.with_extension(Arc::new(QueryContext(context.clone())));
+    let for_exchange = TaskContext::default().with_session_config(config).with_runtime(context.runtime_env());
+    input.execute(partition, Arc::new(for_exchange))
+}
