@@ -4,10 +4,15 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_chunkmill");
+/// The binary under test. `CHUNKMILL_BINARY` names another, such as a release build.
+pub fn binary() -> &'static str {
+    static OTHER: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("CHUNKMILL_BINARY").ok());
+    OTHER.as_deref().unwrap_or(env!("CARGO_BIN_EXE_chunkmill"))
+}
 
 pub struct Folder(TempDir);
 
@@ -59,7 +64,7 @@ impl Folder {
 
     /// `chunkmill ARGS` in this folder, not yet started, with its output piped.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         command.args(args).current_dir(self.root());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -7,7 +7,7 @@ use std::process::Command;
 use chunkmill::table::store::{Store, StoreError};
 use nix::sys::signal::Signal;
 
-use crate::harness::{BINARY, Folder};
+use crate::harness::{Folder, binary};
 use crate::load::{load, sales};
 use crate::running::{Running, finish};
 
@@ -96,7 +96,8 @@ fn a_disk_that_takes_no_more_leaves_the_old_store() {
     let before = folder.names("bin");
     for flag in ["--append", "--overwrite", "--overwrite --index id"] {
         let script = format!("trap '' XFSZ; ulimit -f 8; exec \"$0\" load new.csv -o bin {flag}");
-        finish(Command::new("sh").args(["-c", &script, BINARY]).current_dir(folder.root())).ends(1, &["bin"]);
+        finish(Command::new("sh").args(["-c", &script, binary()]).current_dir(folder.root()))
+            .ends(1, &["bin"]);
         assert_eq!(folder.names("bin"), before);
     }
     assert_eq!(folder.sql("SELECT * FROM 'bin'"), sales(0..10));

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::harness::{BINARY, Folder, Ran};
+use crate::harness::{Folder, Ran, binary};
 
 #[derive(Debug, PartialEq)]
 struct Example {
@@ -62,7 +62,7 @@ fn first_fault(project: &Path, page: &Path) -> Option<String> {
             .success()
     );
     let path =
-        format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        format!("{}:{}", Path::new(binary()).parent().unwrap().display(), std::env::var("PATH").unwrap());
     examples(&fs::read_to_string(page).unwrap()).into_iter().find_map(|Example { line, command, output }| {
         let mut shell = Command::new("sh");
         shell.args(["-c", &command]).current_dir(folder.root()).stdin(Stdio::null());

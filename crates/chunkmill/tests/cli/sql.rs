@@ -68,7 +68,7 @@ fn many_files_need_few_descriptors() {
     (0..1500).for_each(|file| folder.write(&format!("d/{file}.csv"), format!("v\n{file}\n")));
     let script = "ulimit -n 64 && \"$0\" sql \"SELECT sum(v) AS s FROM 'd'\" --threads 2";
     let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", script, crate::harness::BINARY]).current_dir(folder.root());
+    shell.args(["-c", script, crate::harness::binary()]).current_dir(folder.root());
     assert_eq!(Ran::from(shell.output().unwrap()).ok(), "s\n1124250\n");
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::server::{Server, reply};
 use super::{column, each, ids};
-use crate::harness::BINARY;
+use crate::harness::binary;
 use crate::running::{Running, finish, wait_until};
 
 /// Answers `GET /N` with `{"n": N}`, but only while fewer requests have come than the limit allows.
@@ -88,7 +88,7 @@ fn a_run_under_nohup_outlives_its_terminal() {
     let folder = ids(2);
     let script = "touch started; until [ -e go ]; do sleep 0.2; done";
     let mut nohup = Command::new("nohup");
-    nohup.args([BINARY, "each", "ids.csv", "-j", "1", "--", "sh", "-c", script]).current_dir(folder.root());
+    nohup.args([binary(), "each", "ids.csv", "-j", "1", "--", "sh", "-c", script]).current_dir(folder.root());
     let run = Running::start(nohup.stdout(Stdio::piped()).stderr(Stdio::piped()));
     wait_until(|| folder.path("started").exists());
     run.signal(Signal::SIGHUP);
