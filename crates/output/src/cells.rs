@@ -10,11 +10,11 @@ use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type, Int64Type,
-    TimeUnit, UInt64Type,
+    IntervalMonthDayNanoType, IntervalUnit, TimeUnit, UInt64Type,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use super::{Result, json, scalars};
+use super::{Result, interval_text, json, scalars};
 
 const JSON_EXTENSION: &str = "arrow.json";
 
@@ -251,6 +251,10 @@ impl Values {
                     utc: zone.is_some(),
                     array: array.slice(0, array.len()),
                 }
+            }
+            Interval(IntervalUnit::MonthDayNano) => {
+                let intervals = array.as_primitive::<IntervalMonthDayNanoType>().iter();
+                Self::TextView(intervals.map(|interval| interval.map(interval_text)).collect())
             }
             Utf8 => Self::Text(array.as_string().clone()),
             LargeUtf8 => Self::LargeText(array.as_string().clone()),

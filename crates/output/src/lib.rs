@@ -8,6 +8,7 @@ mod delimited;
 mod error;
 mod file;
 mod format;
+mod interval;
 mod json;
 mod json_lines;
 mod options;
@@ -27,6 +28,7 @@ pub use cells::{Cells, json_field};
 pub use error::OutputError;
 pub use file::OutputFile;
 pub use format::{Compression, Format};
+pub use interval::interval_text;
 pub use options::OutputOptions;
 #[doc(hidden)]
 pub use parquet::portable;

@@ -37,6 +37,8 @@ mod layout;
 pub mod limits;
 mod list;
 mod masks;
+#[cfg(feature = "arrow")]
+mod moment;
 mod names;
 mod options;
 mod pipe;
@@ -54,6 +56,8 @@ pub use input::{Input, RangeRead};
 pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
 pub use list::{list, list_paths};
+#[cfg(feature = "arrow")]
+pub use moment::read_moment;
 pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
 pub use reader::Reader;

@@ -1,0 +1,36 @@
+//! What values and functions mean in chunkmill's SQL: types, casts, comparison, and one catalogue of functions.
+//!
+//! The binder builds typed [`Expr`]s with [`call`], [`cast`], [`compare`] and [`aggregate`], which settle every
+//! operand's type. [`Expr::lower`] then gives DataFusion expressions that need no coercion or simplifying.
+
+mod aggregates;
+mod arrays;
+mod calendar;
+mod casts;
+mod catalogue;
+mod coercion;
+mod comparison;
+mod error;
+mod expr;
+mod input;
+mod json;
+mod kernel;
+mod keys;
+mod lower;
+mod scalars;
+mod signature;
+pub mod types;
+mod windows;
+
+pub use aggregates::*;
+pub use casts::{cast, convert, try_cast};
+pub use catalogue::{Arguments, Class, Function, call, catalogue, lookup};
+pub use coercion::{common_type, condition, unify};
+pub use comparison::{comparable, compare, in_list};
+pub use error::{Error, ErrorKind, Result};
+pub use expr::{ColumnId, Expr, Kind, SortKey};
+pub use kernel::{Kernel, scalar_udfs};
+pub use keys::{key, sort_key};
+pub use scalars::{field, lambda_parameters, like, single};
+pub use signature::Signature;
+pub use windows::*;

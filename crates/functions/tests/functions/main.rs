@@ -1,0 +1,1 @@
+//! The functions, through the crate's public interface.
