@@ -4,12 +4,16 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use serde::{Deserialize, Serialize};
+
 use crate::pipe::Pipe;
-use crate::{Error, Result};
+use crate::version::{changed_while_read, versions};
+use crate::{Error, FileVersion, Result};
 
 /// Bytes that can be read from any offset.
 pub trait RangeRead: Send + Sync {
@@ -34,36 +38,59 @@ pub trait RangeRead: Send + Sync {
 pub struct Input {
     name: Arc<str>,
     origin: Origin,
+    resume: Resume,
+}
+
+/// The start of a record, from which a file is read on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Resume {
+    /// How much of the text that [`open`](crate::open) gives comes before it.
+    pub bytes: u64,
+    /// How many lines end in that text.
+    pub lines: u64,
 }
 
 #[derive(Clone)]
 enum Origin {
-    File { path: Arc<Path>, size: u64 },
+    File { path: Arc<Path>, size: u64, version: Option<FileVersion> },
     Ranged(Arc<dyn RangeRead>),
     Pipe(Arc<Pipe>),
 }
 
 impl Input {
-    /// A local file, or a named pipe.
+    fn new(name: impl Into<Arc<str>>, origin: Origin) -> Self {
+        Self { name: name.into(), origin, resume: Resume::default() }
+    }
+
+    /// A local file as it is now, or a named pipe.
     pub fn path(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
+        let version = versions(std::slice::from_ref(&path))?[0];
+        Self::listed(path, version)
+    }
+
+    pub(crate) fn listed(path: PathBuf, version: Option<FileVersion>) -> Result<Self> {
         let name = path.to_string_lossy().into_owned();
-        let metadata = path.metadata().map_err(|error| Error::io(&name, error))?;
-        if metadata.is_file() {
-            return Ok(Self::file(name, path, metadata.len()));
+        if let Some(version) = version {
+            return Ok(Self::pinned(name, path, version));
         }
         let pipe = File::open(&path).map_err(|error| Error::io(&name, error))?;
         Ok(Self::pipe(name, pipe))
     }
 
-    /// The first `size` bytes of a local file. Later growth is not read, and shrinking is an error.
+    /// One version of a local file. Later growth is not read, and any other change is an error.
+    pub fn pinned(name: impl Into<Arc<str>>, path: impl Into<PathBuf>, version: FileVersion) -> Self {
+        Self::new(name, Origin::File { path: path.into().into(), size: version.size, version: Some(version) })
+    }
+
+    /// The first `size` bytes of a local file that nothing rewrites.
     pub fn file(name: impl Into<Arc<str>>, path: impl Into<PathBuf>, size: u64) -> Self {
-        Self { name: name.into(), origin: Origin::File { path: path.into().into(), size } }
+        Self::new(name, Origin::File { path: path.into().into(), size, version: None })
     }
 
     /// Bytes kept elsewhere.
     pub fn ranged(name: impl Into<Arc<str>>, bytes: Arc<dyn RangeRead>) -> Self {
-        Self { name: name.into(), origin: Origin::Ranged(bytes) }
+        Self::new(name, Origin::Ranged(bytes))
     }
 
     /// A stream, which can be read again only while no more than its first 8 MiB have gone by.
@@ -71,7 +98,18 @@ impl Input {
     /// A stream that reports [`io::ErrorKind::WouldBlock`] after waiting a while has the records
     /// that arrived so far handed on.
     pub fn pipe(name: impl Into<Arc<str>>, stream: impl Read + Send + 'static) -> Self {
-        Self { name: name.into(), origin: Origin::Pipe(Arc::new(Pipe::new(Box::new(stream)))) }
+        Self::new(name, Origin::Pipe(Arc::new(Pipe::new(Box::new(stream)))))
+    }
+
+    /// The same text file without the records before `resume`. Its dialect and header still come from its start.
+    #[must_use]
+    pub fn resumed(self, resume: Resume) -> Self {
+        Self { resume, ..self }
+    }
+
+    /// Where its records start, if it was [`resumed`](Self::resumed).
+    pub fn resume(&self) -> Resume {
+        self.resume
     }
 
     /// The name that messages use.
@@ -104,6 +142,19 @@ impl Input {
         }
     }
 
+    /// The version of a local file that is [`pinned`](Self::pinned).
+    pub fn file_version(&self) -> Option<FileVersion> {
+        match &self.origin {
+            Origin::File { version, .. } => *version,
+            _ => None,
+        }
+    }
+
+    /// The bytes within `range`, as they are stored.
+    pub fn bytes(&self, range: Range<u64>) -> Result<impl Read + Send + use<>> {
+        self.stored(range, None)
+    }
+
     /// Whether reading can start over.
     pub fn can_rewind(&self) -> bool {
         !matches!(&self.origin, Origin::Pipe(pipe) if !pipe.can_rewind())
@@ -112,9 +163,9 @@ impl Input {
     /// Reads the stored bytes within `range`, adding their number to `progress`.
     pub(crate) fn stored(&self, range: Range<u64>, progress: Option<Arc<AtomicU64>>) -> Result<Stored> {
         let bytes: Arc<dyn RangeRead> = match &self.origin {
-            Origin::File { path, size } => {
+            Origin::File { path, size, version } => {
                 let file = File::open(path).map_err(|error| Error::io(&self.name, error))?;
-                Arc::new(OpenFile { file, size: *size })
+                Arc::new(OpenFile { file, size: *size, version: *version })
             }
             Origin::Ranged(bytes) => bytes.cursor(range.clone()).unwrap_or_else(|| bytes.clone()),
             Origin::Pipe(pipe) => pipe.clone(),
@@ -142,6 +193,7 @@ impl RangeRead for Vec<u8> {
 struct OpenFile {
     file: File,
     size: u64,
+    version: Option<FileVersion>,
 }
 
 impl RangeRead for OpenFile {
@@ -150,12 +202,12 @@ impl RangeRead for OpenFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::read_at(&self.file, buffer, offset)?;
-        #[cfg(windows)]
-        let count = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset)?;
+        let count = self.file.read_at(buffer, offset)?;
+        if let Some(version) = &self.version {
+            version.check(&self.file)?;
+        }
         if count == 0 && !buffer.is_empty() && offset < self.size {
-            return Err(io::Error::other("the file became shorter while it was read"));
+            return Err(changed_while_read());
         }
         Ok(count)
     }

@@ -85,6 +85,7 @@ impl Layout {
             let is_enough = head.len() >= AMPLE_HEAD_BYTES.min(options.max_record_bytes)
                 || is_idle && count_lines(&head) > u64::from(head.first() != Some(&b'{'));
             if layout.settle(&head, format, is_whole, is_enough, options, precedent)? {
+                layout.preamble = layout.preamble.max((input.resume().bytes, input.resume().lines));
                 return Ok(layout);
             }
             if head.len() > options.max_record_bytes {

@@ -43,6 +43,7 @@ mod pipe;
 mod reader;
 mod split;
 mod values;
+mod version;
 
 pub use block::Block;
 #[cfg(feature = "arrow")]
@@ -50,7 +51,7 @@ pub use columns::{Column, Doubt, Projection, Scanner, Selection, Shape, Surprise
 pub use decode::{Compression, Stream, open};
 pub use delimited::Dialect;
 pub use error::{Error, Fault, Place, Reject, Result};
-pub use input::{Input, RangeRead};
+pub use input::{Input, RangeRead, Resume};
 pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
 pub use list::{list, list_paths};
@@ -58,3 +59,4 @@ pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
 pub use reader::Reader;
 pub use split::{WHOLE_FILE, split_ranges};
+pub use version::{FileVersion, changed_while_read};

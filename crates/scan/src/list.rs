@@ -13,7 +13,7 @@ use crate::{Error, Input, Result};
 /// An existing path is taken as it is. Otherwise `*`, `?`, `[a-z]` and `**` make a pattern. Folders
 /// are read recursively, passing over names that start with `.` or `_`. Finding nothing is an error.
 pub fn list(source: &str) -> Result<Vec<Input>> {
-    list_paths(source)?.into_iter().map(Input::path).collect()
+    crate::version::snapshot(source, || list_paths(source))
 }
 
 /// The paths of the files that [`list`] gives. Named pipes are not opened.

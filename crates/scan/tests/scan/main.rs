@@ -4,6 +4,7 @@
 mod batches;
 mod fuzzed;
 mod records;
+mod versions;
 
 use std::sync::Arc;
 
