@@ -26,6 +26,19 @@ pub enum Error {
     /// A cut between two splits fell inside a quoted field. Reading the file whole succeeds.
     #[error("{file}: quoted line breaks keep this file from being read in parallel; pass --threads 1")]
     Unsplittable { file: String },
+    /// The file is of a known format that cannot be read, or not in this way.
+    #[error("{file} is {found}; {advice}")]
+    Format { file: String, found: &'static str, advice: &'static str },
+    /// The workbook lacks the `wanted` sheet, or none was chosen among several.
+    #[error("{file} has {}: {}", lacking(.wanted.as_deref()), .sheets.join(", "))]
+    Sheet { file: String, wanted: Option<String>, sheets: Vec<String> },
+    /// Reading the file takes more than [`ReadOptions::decoder_bytes`](crate::ReadOptions).
+    #[error("{file}: {what} takes {} MB of memory, which is more than the limit leaves for it", .bytes.div_ceil(1_000_000))]
+    Memory { file: String, what: &'static str, bytes: u64 },
+    #[error(
+        "{log} is the log of {table}, whose folder keeps files that no longer count; list the ones that do"
+    )]
+    TableLog { log: String, table: &'static str },
     /// The data does not fit the guessed columns. Reading again with wider ones succeeds.
     #[cfg(feature = "arrow")]
     #[error("{0}")]
@@ -35,7 +48,28 @@ pub enum Error {
 impl Error {
     /// A failure to read `file`.
     pub fn io(file: &str, cause: io::Error) -> Self {
-        Self::Io { file: file.to_owned(), cause: Arc::new(cause) }
+        match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(&Shortage { what, bytes }) => Self::Memory { file: file.to_owned(), what, bytes },
+            None => Self::Io { file: file.to_owned(), cause: Arc::new(cause) },
+        }
+    }
+}
+
+fn lacking(sheet: Option<&str>) -> String {
+    sheet.map_or("several sheets with data".to_owned(), |sheet| format!("no sheet '{sheet}', but these"))
+}
+
+/// [`Error::Memory`] on its way out of a stream.
+#[derive(Debug, thiserror::Error)]
+#[error("{what} takes {bytes} bytes of memory")]
+pub(crate) struct Shortage {
+    pub what: &'static str,
+    pub bytes: u64,
+}
+
+impl From<Shortage> for io::Error {
+    fn from(shortage: Shortage) -> Self {
+        Self::new(io::ErrorKind::OutOfMemory, shortage)
     }
 }
 

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::Input;
 
+const HAS_EXTRA_FIELD: u8 = 4;
+
 /// Room for one gzip file and its text, reused from file to file.
 #[derive(Debug, Default, Clone)]
 pub(crate) struct Inflater(Arc<Mutex<Room>>);
@@ -35,7 +37,9 @@ impl Inflater {
         input.stored(0..u64::MAX, None).ok()?.read_exact(stored).ok()?;
         // libdeflate stops after the first member and does not say where. That member is the whole
         // file if its trailer is the file's last eight bytes, and those occur nowhere earlier.
-        let is_whole = memchr::memmem::find(stored, &trailer) == Some(size - 8)
+        // One member of BGZF, which has an extra field, is a file that was cut short.
+        let is_whole = stored[3] & HAS_EXTRA_FIELD == 0
+            && memchr::memmem::find(stored, &trailer) == Some(size - 8)
             && libdeflater::Decompressor::new().gzip_decompress(stored, text).ok()? == length
             && libdeflater::crc32(text) == checksum;
         if !is_whole {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 
 use crate::pipe::Pipe;
+use crate::unpack::PartKind;
 use crate::version::{changed_while_read, versions};
-use crate::{Error, FileVersion, Result};
+use crate::{Error, FileVersion, Part, Result};
 
 /// Bytes that can be read from any offset.
 pub trait RangeRead: Send + Sync {
@@ -55,6 +56,7 @@ enum Origin {
     File { path: Arc<Path>, size: u64, version: Option<FileVersion> },
     Ranged(Arc<dyn RangeRead>),
     Pipe(Arc<Pipe>),
+    Part(Arc<(Input, Part)>),
 }
 
 impl Input {
@@ -112,6 +114,27 @@ impl Input {
         self.resume
     }
 
+    /// A part of `whole`, as [`part`](Self::part) gave it.
+    pub fn within(name: impl Into<Arc<str>>, whole: Self, part: Part) -> Self {
+        Self::new(name, Origin::Part(Arc::new((whole, part))))
+    }
+
+    /// The archive or workbook that this lies within, and where.
+    pub fn part(&self) -> Option<(&Self, &Part)> {
+        match &self.origin {
+            Origin::Part(within) => Some((&within.0, &within.1)),
+            _ => None,
+        }
+    }
+
+    /// The name of the sheet, if this is one.
+    pub fn sheet(&self) -> Option<&str> {
+        match self.part()? {
+            (_, Part(PartKind::Sheet(sheet))) => Some(&sheet.name),
+            _ => None,
+        }
+    }
+
     /// The name that messages use.
     pub fn name(&self) -> &str {
         &self.name
@@ -131,6 +154,10 @@ impl Input {
             Origin::File { size, .. } => Some(*size),
             Origin::Ranged(bytes) => Some(bytes.size()),
             Origin::Pipe(_) => None,
+            Origin::Part(within) => match &**within {
+                (_, Part(PartKind::Member(member))) => Some(member.range.end - member.range.start),
+                (workbook, _) => workbook.size(),
+            },
         }
     }
 
@@ -150,8 +177,8 @@ impl Input {
         }
     }
 
-    /// The bytes within `range`, as they are stored.
-    pub fn bytes(&self, range: Range<u64>) -> Result<impl Read + Send + use<>> {
+    /// The bytes within `range`, as they are stored. Within a member of an archive, they cannot be sought.
+    pub fn bytes(&self, range: Range<u64>) -> Result<impl Read + Seek + Send + use<>> {
         self.stored(range, None)
     }
 
@@ -169,6 +196,13 @@ impl Input {
             }
             Origin::Ranged(bytes) => bytes.cursor(range.clone()).unwrap_or_else(|| bytes.clone()),
             Origin::Pipe(pipe) => pipe.clone(),
+            Origin::Part(within) => {
+                let (whole, Part(PartKind::Member(member))) = &**within else {
+                    return within.0.stored(range, progress);
+                };
+                let at = |offset: u64| member.range.start.saturating_add(offset).min(member.range.end);
+                return whole.stored(at(range.start)..at(range.end), progress);
+            }
         };
         Ok(Stored { range: range.start..range.end.min(bytes.size()), bytes, progress })
     }
@@ -218,6 +252,19 @@ pub(crate) struct Stored {
     bytes: Arc<dyn RangeRead>,
     range: Range<u64>,
     progress: Option<Arc<AtomicU64>>,
+}
+
+/// Positions are those of the whole file, so this is not for a member of an archive.
+impl Seek for Stored {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.range.end.checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.range.start.checked_add_signed(offset),
+        };
+        self.range.start = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.range.start)
+    }
 }
 
 impl Read for Stored {

@@ -2,12 +2,15 @@
 
 use std::io::{self, Read};
 
-use crate::decode::{self, Signature};
 use crate::delimited::sniff::{self, Hints};
 use crate::json::records::Framing;
 use crate::limits::MAX_COLUMNS;
+use crate::list::extension;
 use crate::masks::{count_lines, next_line};
-use crate::{Compression, Dialect, Error, Fault, Format, Input, Kernel, Place, ReadOptions, Result, names};
+use crate::unpack::{self, Content, Signature};
+use crate::{
+    Compression, Dialect, Error, Fault, Format, Input, Kernel, Place, ReadOptions, Result, decode, names,
+};
 
 const FIRST_HEAD_BYTES: usize = 8 << 10;
 /// With this much read, one row is enough to go by.
@@ -35,7 +38,8 @@ pub(crate) enum Syntax {
     Delimited(Dialect),
     Json(Framing),
     Lines,
-    Parquet,
+    /// Parquet or Arrow.
+    Columns(Content),
 }
 
 /// What a file's neighbours and earlier attempts have shown.
@@ -52,11 +56,12 @@ impl Layout {
     /// Looks at the beginning of a file.
     pub fn sniff(input: &Input, options: &ReadOptions, precedent: Precedent) -> Result<Self> {
         options.check()?;
-        let signature = Signature::read(input, options)?;
+        let options = &*unpack::options_for(input, options);
+        let (signature, content) = unpack::open(input, options, None)?;
         let mut layout = Self {
             input: input.clone(),
             signature,
-            syntax: Syntax::Parquet,
+            syntax: Syntax::Empty,
             kernel: Kernel::choose(options.kernel)?,
             names: Vec::new(),
             has_header: false,
@@ -64,12 +69,13 @@ impl Layout {
             title_lines: 0,
             preamble: (0, 0),
         };
-        let format =
-            options.format.or_else(|| format_by_name(input.name()).filter(|_| !signature.is_parquet));
-        if format.map_or(signature.is_parquet, |format| format == Format::Parquet) {
+        let format = signature.format(input, options)?;
+        if let Some(format @ (Format::Parquet | Format::Arrow)) = format {
+            layout.syntax =
+                Syntax::Columns(if format == Format::Arrow { Content::Arrow } else { Content::Parquet });
             return Ok(layout);
         }
-        let mut stream = decode::transcode(decode::decompress(input, signature.compression, None)?, options)?;
+        let mut stream = decode::transcode(content, options)?;
         let (mut head, mut wanted) = (Vec::new(), FIRST_HEAD_BYTES);
         loop {
             head.reserve(wanted - head.len());
@@ -200,13 +206,20 @@ impl Layout {
             Syntax::Delimited(_) => Some(Format::Delimited),
             Syntax::Json(_) => Some(Format::Json),
             Syntax::Lines => Some(Format::Lines),
-            Syntax::Parquet => Some(Format::Parquet),
+            Syntax::Columns(Content::Arrow) => Some(Format::Arrow),
+            Syntax::Columns(_) => Some(Format::Parquet),
         }
     }
 
     /// How the file is compressed.
     pub fn compression(&self) -> Compression {
         self.signature.compression
+    }
+
+    /// About how much memory reading the file takes for a compression window, or for a workbook's shared text.
+    pub fn decoder_bytes(&self) -> u64 {
+        // A small file cannot fill a large window, and text seldom shrinks further than this.
+        self.signature.decoder_bytes.min(self.input.size().map_or(u64::MAX, |size| size.saturating_mul(1000)))
     }
 
     /// The dialect of a delimited file.
@@ -261,23 +274,5 @@ impl Layout {
             return self.broken(lines_before, Fault::Compression(error.to_string()));
         }
         Error::io(self.input.name(), error)
-    }
-}
-
-/// The last extension of a name that does not speak of compression, in lower case.
-fn extension(name: &str) -> String {
-    let parts = name.rsplit('.').map(str::to_ascii_lowercase);
-    parts
-        .into_iter()
-        .find(|part| !matches!(part.as_str(), "gz" | "gzip" | "zst" | "zstd"))
-        .unwrap_or_default()
-}
-
-fn format_by_name(name: &str) -> Option<Format> {
-    match extension(name).as_str() {
-        "csv" | "tsv" | "tab" => Some(Format::Delimited),
-        "json" | "jsonl" | "ndjson" => Some(Format::Json),
-        "parquet" => Some(Format::Parquet),
-        _ => None,
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
-use crate::{Error, Input, Result};
+use crate::{Compression, Error, Input, Result};
 
 /// The files that `source` names, sorted by name.
 ///
@@ -76,6 +76,17 @@ fn walk(folder: &Path, paths: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn is_hidden(name: &OsStr) -> bool {
-    matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
+/// Whether a folder is read without the entry of this name. As in Spark, `_key=value` is no marker.
+pub fn is_hidden(name: impl AsRef<OsStr>) -> bool {
+    match name.as_ref().as_encoded_bytes() {
+        [b'_', rest @ ..] => !rest.contains(&b'='),
+        name => name.starts_with(b"."),
+    }
+}
+
+/// The last extension of a file's name that does not speak of compression, in lower case.
+pub fn extension(path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let mut extensions = name.split_once('.').into_iter().flat_map(|(_, extensions)| extensions.rsplit('.'));
+    extensions.find(|it| !Compression::is_extension(it)).unwrap_or_default().to_ascii_lowercase()
 }

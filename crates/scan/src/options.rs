@@ -5,7 +5,7 @@ use std::str::FromStr;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{DEFAULT_MAX_RECORD_BYTES, LARGEST_RECORD_BYTES};
+use crate::limits::{DEFAULT_DECODER_BYTES, DEFAULT_MAX_RECORD_BYTES, LARGEST_RECORD_BYTES};
 use crate::{Error, Kernel, Result};
 
 /// How to read a source. Everything left at its default is sniffed, file by file.
@@ -43,6 +43,10 @@ pub struct ReadOptions {
     pub sample_all: bool,
     /// The longest record that is accepted.
     pub max_record_bytes: usize,
+    /// The most memory that one file's decoder may hold: a compression window, or a workbook's shared text.
+    pub decoder_bytes: usize,
+    /// The sheet of a workbook, by its name or its number from 1. By default, the only one that shows data.
+    pub sheet: Option<String>,
     /// How much text is scanned at a time. The default stays in a core's cache.
     pub block_bytes: usize,
     /// The SIMD kernel. By default `CHUNKMILL_KERNEL` names it, or else it is the best that the CPU has.
@@ -67,6 +71,8 @@ impl Default for ReadOptions {
             date_formats: Vec::new(),
             sample_all: false,
             max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
+            decoder_bytes: DEFAULT_DECODER_BYTES,
+            sheet: None,
             block_bytes: 192 << 10,
             kernel: None,
         }
@@ -119,6 +125,10 @@ pub enum Format {
     Lines,
     /// Parquet, which this crate recognises but does not read.
     Parquet,
+    /// An Arrow IPC file or stream, which this crate recognises but does not read.
+    Arrow,
+    /// An Excel workbook, whose chosen sheet is read as delimited text.
+    Excel,
 }
 
 /// A type that a column can be told to have.

@@ -5,14 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use crate::decode::{self, Stream};
+use crate::decode;
 use crate::error::Flaw;
 use crate::index::{Index, Span};
 use crate::inflate::Inflater;
 use crate::json::records::Framing;
 use crate::layout::Syntax;
 use crate::masks::count_lines;
-use crate::{Block, Compression, Error, Fault, Layout, ReadOptions, Reject, Result, delimited, json};
+use crate::{
+    Block, Compression, Error, Fault, Layout, ReadOptions, Reject, Result, Stream, delimited, json, unpack,
+};
 
 /// Reads one split after another, reusing its buffers.
 pub struct Reader {
@@ -87,9 +89,8 @@ impl Reader {
     /// Turns to the records of one of a file's [`split_ranges`](crate::split_ranges).
     pub fn start(&mut self, layout: Arc<Layout>, range: Range<u64>) -> Result<()> {
         self.split = None;
-        if layout.syntax == Syntax::Parquet {
-            let error = io::Error::other("a Parquet file cannot be read together with text files");
-            return Err(Error::io(layout.input.name(), error));
+        if let Syntax::Columns(content) = layout.syntax {
+            content.expect_text(&layout.input, false)?;
         }
         if layout.is_splittable() {
             let range =
@@ -116,15 +117,16 @@ impl Reader {
 
     fn decode(&self, layout: &Layout) -> Result<Stream> {
         let (input, compression) = (&layout.input, layout.compression());
-        if compression == Compression::Gzip
+        if (compression, layout.signature.layers) == (Compression::Gzip, 1)
             && let Some(text) = self.inflater.inflate(input, self.inflate_allowance, self.progress.as_deref())
         {
             return decode::transcode(Box::new(text), &self.options);
         }
-        let stream =
-            decode::transcode(decode::decompress(input, compression, self.progress.clone())?, &self.options)?;
+        let options = unpack::options_for(input, &self.options);
+        let stream = decode::transcode(unpack(input, &options, self.progress.clone())?, &options)?;
+        let is_packed = compression != Compression::None || input.sheet().is_some();
         Ok(match self.read_ahead {
-            Some(adapter) if compression != Compression::None && input.size().is_some() => adapter(stream),
+            Some(adapter) if is_packed && input.size().is_some() => adapter(stream),
             _ => stream,
         })
     }

@@ -1,10 +1,14 @@
 //! The scanners against each other, and against the `csv` and `serde_json` crates.
 
+mod archives;
 #[cfg(feature = "arrow")]
 mod batches;
+mod compressed;
 mod fuzzed;
 mod records;
 mod versions;
+#[cfg(feature = "excel")]
+mod workbooks;
 
 use std::sync::Arc;
 
