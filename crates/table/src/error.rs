@@ -3,13 +3,13 @@
 use std::error::Error as StdError;
 use std::sync::Arc;
 
+use chunkmill_exec::cause;
+use chunkmill_output::OutputError;
+use chunkmill_source::read::ScanFailure;
+use chunkmill_sql::wording::plain;
+use chunkmill_store::StoreError;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::DataFusionError;
-
-use crate::output::OutputError;
-use crate::read::Setback;
-use crate::store::StoreError;
-use crate::wording::plain;
 
 /// The result of working with tables.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,7 +23,7 @@ pub enum Error {
     Read(#[from] chunkmill_scan::Error),
     /// A store could not be read or written.
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(StoreError),
     /// The result could not be written.
     #[error(transparent)]
     Output(#[from] OutputError),
@@ -77,7 +77,35 @@ impl Error {
 
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
-        Self::External(Box::new(error))
+        match error {
+            // By itself, so that it is found by its type among the causes.
+            Error::Store(error) => Self::External(Box::new(error)),
+            other => Self::External(Box::new(other)),
+        }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Output(error) => Self::Output(error),
+            other => Self::Store(other),
+        }
+    }
+}
+
+impl From<chunkmill_exec::Error> for Error {
+    fn from(error: chunkmill_exec::Error) -> Self {
+        match error {
+            chunkmill_exec::Error::Usage(message) => Self::Usage(message),
+            chunkmill_exec::Error::Interrupted => Self::Interrupted,
+        }
+    }
+}
+
+impl From<chunkmill_source::Error> for Error {
+    fn from(error: chunkmill_source::Error) -> Self {
+        DataFusionError::from(error).into()
     }
 }
 
@@ -99,7 +127,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::External(inner) => match inner.downcast::<Self>() {
                 Ok(error) => *error,
                 Err(other) => match other.downcast::<StoreError>() {
-                    Ok(error) => Self::Store(*error),
+                    Ok(error) => (*error).into(),
                     Err(other) => describe(&DataFusionError::External(other)),
                 },
             },
@@ -108,15 +136,18 @@ impl From<DataFusionError> for Error {
     }
 }
 
-/// The error of type `T` among the causes of `error`.
-pub(crate) fn cause<T: StdError + 'static>(error: &DataFusionError) -> Option<&T> {
-    let first: &(dyn StdError + 'static) = error;
-    std::iter::successors(Some(first), |&error| error.source()).find_map(|error| error.downcast_ref())
-}
-
 fn describe(error: &DataFusionError) -> Error {
-    if let Some(setback) = cause::<Setback>(error) {
-        return setback.error.clone().into();
+    if let Some(failure) = cause::<ScanFailure>(error) {
+        return failure.error.clone().into();
+    }
+    if let Some(error) = cause::<chunkmill_scan::Error>(error) {
+        return error.clone().into();
+    }
+    if let Some(error) = cause::<chunkmill_exec::Error>(error) {
+        return error.clone().into();
+    }
+    if let Some(chunkmill_sql::Error::Usage(message)) = cause(error) {
+        return Error::Usage(message.clone());
     }
     match (cause::<Error>(error), cause::<StoreError>(error)) {
         (Some(Error::Interrupted), _) => return Error::Interrupted,

@@ -19,37 +19,29 @@
 //! ```
 
 mod bind;
-mod budget;
-mod columns;
-mod compact;
 mod engine;
 mod error;
-mod flat_text;
-mod functions;
-mod group;
-pub mod output;
-mod pool;
+mod load;
 mod query;
-mod read;
 #[doc(hidden)]
 pub mod remote;
-mod s3;
 mod session;
-mod source;
-mod spill;
-mod statistics;
-pub mod store;
-mod syntax;
 mod table;
-mod walk;
-mod watch;
-mod window;
-mod wording;
 
+/// Stores: how rows are loaded into one, and what it holds.
+pub mod store {
+    pub use chunkmill_store::{Chunk, Store, StoreError};
+
+    pub use crate::load::{Agg, IfExists, LoadOptions, Loaded, Shards};
+    #[doc(hidden)]
+    pub use crate::load::{WriteChunks, WriteChunksExec};
+}
+
+pub use chunkmill_exec::Progress;
+pub use chunkmill_output::{self as output, type_name};
+pub use chunkmill_source::{ColumnDescription, Description, LayoutDescription};
 pub use datafusion::{self, arrow};
 pub use error::{Error, Result};
 pub use query::{Batches, FileSink, Query, Sink};
 pub use session::{Session, SessionBuilder, is_query};
-pub use source::{ColumnDescription, Description, LayoutDescription, type_name};
 pub use table::{Join, Table};
-pub use watch::Progress;

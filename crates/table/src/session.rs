@@ -6,20 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use chunkmill_exec::{Budget, Joins, Listener, Progress, Scratch, Watch};
+use chunkmill_output::OutputOptions;
 use chunkmill_scan::limits::DEFAULT_MAX_RECORD_BYTES;
 use chunkmill_scan::{Input, ReadOptions, Reject};
+use chunkmill_source::read::{Rejects, Relay};
+use chunkmill_source::{Description, ScanContext};
+use chunkmill_sql::syntax;
 use datafusion::execution::SessionState;
 use tokio::runtime::{Handle, Runtime};
 
-use crate::budget::Budget;
-use crate::engine::{self, Joins};
-use crate::output::OutputOptions;
-use crate::read::Relay;
 use crate::remote::Remote;
-use crate::source::Description;
-use crate::spill::Scratch;
-use crate::watch::{Listener, Progress, Watch};
-use crate::{Error, Query, Result, syntax};
+use crate::{Error, Query, Result, engine};
 
 /// Expressions and nested values are evaluated by recursion.
 pub(crate) const STACK_BYTES: usize = 32 << 20;
@@ -121,7 +119,7 @@ impl SessionBuilder {
         }
         let budget = Budget::new(self.threads, self.memory_limit)?;
         if self.options.max_record_bytes == DEFAULT_MAX_RECORD_BYTES {
-            self.options.max_record_bytes = budget.max_record_bytes();
+            self.options.max_record_bytes = budget.max_record_bytes().min(DEFAULT_MAX_RECORD_BYTES);
         }
         self.options.check()?;
         if let Some(folder) = self.tmp_dir.as_ref().filter(|folder| !folder.is_dir()) {
@@ -227,6 +225,24 @@ impl Settings {
         let mut state = engine::state(self.budget, &self.scratch, joins)?;
         self.remote.iter().for_each(|remote| remote.configure(state.config_mut().options_mut()));
         Ok(state)
+    }
+
+    pub fn scan_context<'a>(
+        &'a self,
+        state: &'a SessionState,
+        watch: &'a Watch,
+        rejects: Option<&'a Arc<Rejects>>,
+    ) -> ScanContext<'a> {
+        let Self { budget, scratch, runtime, on_reject, .. } = self;
+        ScanContext {
+            budget: *budget,
+            scratch,
+            runtime,
+            state,
+            watch,
+            keeps_going: on_reject.is_some(),
+            rejects,
+        }
     }
 
     pub fn stdin(&self) -> Result<Input> {

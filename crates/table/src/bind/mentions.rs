@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use chunkmill_scan::same_name;
+use chunkmill_source::Constants;
+use chunkmill_sql::functions::choose_types;
+use chunkmill_sql::walk::{rewrite_expressions, walk};
 use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
@@ -13,9 +16,6 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::spelling::{names_in_expr, names_in_select};
 use super::tables::{excluded, stars};
-use crate::functions::choose_types;
-use crate::source::Constants;
-use crate::walk::{rewrite_expressions, walk};
 
 #[derive(Debug, Default)]
 pub(crate) struct Mentions {

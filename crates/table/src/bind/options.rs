@@ -1,9 +1,9 @@
 //! `read_csv`, `read_json`, `read_parquet` and `read_lines`, with DuckDB's names for their options.
 
 use chunkmill_scan::{Format, ValueType};
+use chunkmill_source::Request;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, UnaryOperator, Value};
 
-use super::Request;
 use super::spelling::nearest;
 use crate::error::suggest;
 use crate::{Error, Result};

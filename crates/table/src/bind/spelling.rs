@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 
+use chunkmill_sql::walk::walk;
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::common::Span;
 use datafusion::sql::sqlparser::ast::{
@@ -11,7 +12,6 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::tables::excluded;
-use crate::walk::walk;
 
 /// The quote that marks a name as settled by its scope, which knows better than the list of all names.
 const SETTLED: Option<char> = Some('[');

@@ -4,14 +4,14 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use chunkmill_scan::{ReadOptions, same_name};
+use chunkmill_source::{Request, Source};
+use chunkmill_sql::walk::walk;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Ident, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
     Statement, TableAlias, TableFactor, TableWithJoins, VisitorMut, WildcardAdditionalOptions,
 };
 
-use super::{Mentions, Request, options, spelling};
-use crate::source::Source;
-use crate::walk::walk;
+use super::{Mentions, options, spelling};
 use crate::{Error, Result};
 
 /// Replaces each path and `read_*` call with the name of a table, and returns what those names stand for.

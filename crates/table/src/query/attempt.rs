@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
+use chunkmill_exec::Watch;
+use chunkmill_source::Source;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
@@ -15,11 +17,8 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::engine;
 use crate::remote::Reporter;
 use crate::session::Settings;
-use crate::source::Source;
-use crate::watch::Watch;
 
 /// How long the caller waits for rows before it looks up.
 const TICK: Duration = Duration::from_millis(50);
@@ -60,8 +59,8 @@ impl Attempt<'_> {
         let task = SpawnedTask::spawn(async move {
             let run = async {
                 let plan = match remote {
-                    Some(remote) => engine::take_over(remote.distribute(plan, &context, reporter)?)?,
-                    None => engine::take_over(plan)?,
+                    Some(remote) => chunkmill_exec::take_over(remote.distribute(plan, &context, reporter)?)?,
+                    None => chunkmill_exec::take_over(plan)?,
                 };
                 let mut stream = execute_stream(plan, context)?;
                 while let Some(batch) = stream.try_next().await? {

@@ -2,6 +2,7 @@
 
 use std::task::{Context, Poll};
 
+use chunkmill_exec::Stop;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::Stream;
@@ -9,7 +10,6 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use super::{Query, Sink};
 use crate::session::STACK_BYTES;
-use crate::watch::Stop;
 use crate::{Error, Result};
 
 /// The batches of a query, which all have one schema. A result with no rows is one empty batch, and an error is the

@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use chunkmill_scan::same_name;
+use chunkmill_sql::walk::walk;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Statement, TableAlias, TableFactor, VisitorMut};
 
 use super::Query;
-use crate::walk::walk;
 use crate::{Error, Result};
 
 type Extend = dyn Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + Send + Sync;

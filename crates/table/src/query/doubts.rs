@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use chunkmill_scan::{Doubt, same_name};
+use chunkmill_source::{Needs, Source, TextSource, Use};
 
 use super::run::Run;
-use crate::bind::{Needs, Use, spelling};
-use crate::source::{Source, TextSource};
+use crate::bind::spelling;
 use crate::{Error, Result};
 
 /// The notes for a query that has succeeded.

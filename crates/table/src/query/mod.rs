@@ -22,11 +22,11 @@ use run::Run;
 pub use sink::{FileSink, Sink};
 
 use crate::Session;
-use crate::output::{OutputOptions, Written};
 use crate::session::on_deep_stack;
-use crate::source::{Description, Source};
-use crate::watch::Watch;
 use crate::{Error, Result};
+use chunkmill_exec::Watch;
+use chunkmill_output::{OutputOptions, Written};
+use chunkmill_source::{Description, Source};
 
 /// A query that has been parsed. Each way of running it reads its sources afresh.
 #[derive(Clone, Debug)]

@@ -1,17 +1,17 @@
 //! What a failed attempt teaches: a wider type, another spelling, another way to join, or nothing.
 
+use chunkmill_exec::{Joins, cause};
 use chunkmill_scan::same_name;
+use chunkmill_source::read::ScanFailure;
+use chunkmill_source::{Source, TextSource, UnreadFooter};
+use chunkmill_sql::syntax;
 use datafusion::common::{Column, DataFusionError, SchemaError, Span};
 
 use super::attempt::Stage;
 use super::doubts;
 use super::run::Run;
 use crate::bind::spelling;
-use crate::engine::Joins;
-use crate::error::cause;
-use crate::read::Setback;
-use crate::source::{Circumstances, Source, TextSource, UnreadFooter};
-use crate::{Error, Result, syntax};
+use crate::{Error, Result};
 
 /// The first searches are quick. Before a longer one, the user hears what it is for.
 const QUIET_SEARCHES: usize = 2;
@@ -36,11 +36,11 @@ impl Run<'_> {
         if let Some(missing) = Missing::of(&error) {
             return self.find(&missing);
         }
-        let has_learnt = if let Some(setback) = cause::<Setback>(&error) {
-            let is_whole = self.needs.get(setback.origin).is_none_or(|needs| needs.is_whole);
+        let has_learnt = if let Some(failure) = cause::<ScanFailure>(&error) {
+            let is_whole = self.needs.get(failure.origin).is_none_or(|needs| needs.is_whole);
             let named = Some(&self.mentions.names[..]).filter(|_| !is_whole);
-            let text = self.sources.get_mut(setback.origin).and_then(Source::text_mut);
-            text.map_or(Ok(false), |text| text.learn(setback, self.watch.progress().bytes_read, named))?
+            let text = self.sources.get_mut(failure.origin).and_then(Source::text_mut);
+            text.map_or(Ok(false), |text| text.learn(failure, self.watch.progress().bytes_read, named))?
         } else if cause::<UnreadFooter>(&error).is_some() {
             self.read_all_footers()?
         } else {
@@ -59,8 +59,7 @@ impl Run<'_> {
     }
 
     fn read_all_footers(&mut self) -> Result<bool> {
-        let at =
-            Circumstances { settings: self.settings, state: &self.state, watch: self.watch, rejects: None };
+        let at = self.settings.scan_context(&self.state, self.watch, None);
         self.sources.iter_mut().try_fold(false, |any, source| Ok(source.read_all_footers(&at)? || any))
     }
 

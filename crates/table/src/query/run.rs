@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chunkmill_exec::{Joins, Watch};
 use chunkmill_scan::{Selection, same_name};
+use chunkmill_source::read::Rejects;
+use chunkmill_source::{Constants, Needs, Source};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, TableReference, internal_datafusion_err};
@@ -19,12 +22,8 @@ use super::attempt::Stage;
 use super::compose::Additions;
 use super::{Attempt, Query, doubts};
 use crate::Error;
-use crate::bind::{self, Mentions, Needs, spelling};
-use crate::engine::Joins;
-use crate::read::Rejects;
+use crate::bind::{self, Mentions, spelling};
 use crate::session::Settings;
-use crate::source::{Circumstances, Source};
-use crate::watch::Watch;
 
 /// How long a new attempt waits for the last one to give back its memory.
 const WIND_DOWN: Duration = Duration::from_secs(5);
@@ -55,8 +54,13 @@ impl<'a> Run<'a> {
         let mut mentions = Mentions::of(&mut statement);
         mentions.names.extend_from_slice(&additions.names);
         let state = settings.planner(Joins::Hashed)?;
-        let at = Circumstances { settings, state: &state, watch, rejects: None };
-        let sources = requests.into_iter().map(|request| Source::open(request, &mentions, &at));
+        let at = settings.scan_context(&state, watch, None);
+        let sources = requests.into_iter().map(|mut request| {
+            let stdin = request.paths.iter().any(|path| path == "-").then(|| settings.stdin()).transpose()?;
+            request.paths = request.paths.iter().map(|path| settings.locate(path)).collect();
+            let likely_files = |constants: &Constants| mentions.likely_files(constants, &state);
+            Ok(Source::open(request, stdin, likely_files, &at)?)
+        });
         let sources = sources.collect::<crate::Result<_>>();
         watch.check()?;
         let (schemas, needs, joins) = (Vec::new(), Vec::new(), Joins::Hashed);
@@ -150,7 +154,7 @@ impl<'a> Run<'a> {
     }
 
     fn register(&mut self, watch: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<()> {
-        let at = Circumstances { settings: self.settings, state: &self.state, watch, rejects };
+        let at = self.settings.scan_context(&self.state, watch, rejects);
         self.schemas.clear();
         for (position, source) in self.sources.iter().enumerate() {
             let table = source.provider(position, self.needs.get(position), &at)?;

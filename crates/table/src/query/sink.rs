@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use chunkmill_output::{OutputError, OutputFile, OutputOptions, Writer, Written};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 
 use crate::Result;
-use crate::output::{OutputError, OutputFile, OutputOptions, Writer, Written};
 
 /// Takes the rows of a query.
 ///

@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use chunkmill_exec::{Budget, Joins, Scratch, Watch};
+use chunkmill_source::read::{Reading, TextScan};
+use chunkmill_source::store;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::physical_plan::{FileScanConfigBuilder, FileSource};
@@ -12,12 +15,7 @@ use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::scan::file_scan;
-use crate::budget::Budget;
-use crate::engine::{self, Joins};
-use crate::read::{Reading, TextScan};
-use crate::spill::Scratch;
-use crate::store;
-use crate::watch::Watch;
+use crate::engine;
 
 /// Runs a task on each of its threads, within one memory limit.
 pub struct Engine {
@@ -87,7 +85,7 @@ impl Engine {
             let scan = FileScanConfigBuilder::from(scan.clone()).with_source(source).build();
             Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
         };
-        engine::take_over(plan.transform_up(adopt).data()?)
+        chunkmill_exec::take_over(plan.transform_up(adopt).data()?)
     }
 
     fn fit(&self, mut scan: TextScan) -> TextScan {

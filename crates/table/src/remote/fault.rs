@@ -2,20 +2,20 @@
 
 use std::io::{self, ErrorKind};
 
+use chunkmill_exec::cause;
 use chunkmill_scan::{self as scan, Place, Surprise};
+use chunkmill_source::read::ScanFailure;
+use chunkmill_store::StoreError;
 use datafusion::common::DataFusionError;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::error::cause;
-use crate::read::Setback;
-use crate::store::StoreError;
 
 const MARK: &str = "chunkmill-fault:";
 
 #[derive(Serialize, Deserialize)]
 enum Fault {
-    Setback { origin: usize, doubts_quotes: bool, error: ReadFault },
+    ScanFailure { origin: usize, doubts_quotes: bool, error: ReadFault },
     OutOfMemory(String),
     Query(String),
     Other(String),
@@ -38,13 +38,13 @@ pub fn pack_error(error: DataFusionError, worker: &str) -> String {
 pub fn unpack_error(text: &str) -> Option<DataFusionError> {
     let digits = text.split_once(MARK)?.1.split(|next: char| !next.is_ascii_hexdigit()).next()?;
     Some(match serde_json::from_slice(&hex::decode(digits).ok()?).ok()? {
-        Fault::Setback { origin, doubts_quotes, error } => {
+        Fault::ScanFailure { origin, doubts_quotes, error } => {
             let error = match error {
                 ReadFault::Broken(place, fault) => scan::Error::Broken { place, fault },
                 ReadFault::Unsplittable(file) => scan::Error::Unsplittable { file },
                 ReadFault::Surprise(surprise) => scan::Error::Surprise(surprise),
             };
-            Setback { origin, error, doubts_quotes }.into()
+            ScanFailure { origin, error, doubts_quotes }.into()
         }
         Fault::OutOfMemory(message) => DataFusionError::ResourcesExhausted(message),
         Fault::Query(message) => Error::Query(message).into(),
@@ -57,7 +57,7 @@ impl Fault {
         let unseen = |file: &str| {
             Self::Other(format!("worker {worker} cannot see {file}; every worker needs it at the same path"))
         };
-        if let Some(Setback { origin, error, doubts_quotes }) = cause::<Setback>(&error).cloned() {
+        if let Some(ScanFailure { origin, error, doubts_quotes }) = cause::<ScanFailure>(&error).cloned() {
             let error = match error {
                 scan::Error::Broken { place, fault } => ReadFault::Broken(place, fault),
                 scan::Error::Unsplittable { file } => ReadFault::Unsplittable(file),
@@ -67,7 +67,7 @@ impl Fault {
                 }
                 other => return Self::Other(format!("worker {worker}: {other}")),
             };
-            return Self::Setback { origin, doubts_quotes, error };
+            return Self::ScanFailure { origin, doubts_quotes, error };
         }
         if let DataFusionError::ResourcesExhausted(message) = error.find_root() {
             return Self::OutOfMemory(message.clone());

@@ -16,7 +16,7 @@ pub use fault::{pack_error, unpack_error};
 pub use scan::{TextParts, bytes_to_read};
 
 pub use crate::table::broadcast::portable_rows;
-use crate::watch::Watch;
+use chunkmill_exec::Watch;
 
 /// The stack of a thread that handles plans.
 pub const STACK_BYTES: usize = crate::session::STACK_BYTES;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chunkmill_scan::Input;
+use chunkmill_source::read::{Piece, Reading, TextScan};
+use chunkmill_store::s3;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, ScalarValue, exec_err, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
@@ -13,9 +15,6 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 use serde::{Deserialize, Serialize};
-
-use crate::read::{Piece, Reading, TextScan};
-use crate::s3;
 
 /// A scan, as bytes and as values that DataFusion can encode.
 pub struct TextParts {

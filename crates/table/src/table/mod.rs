@@ -9,6 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use chunkmill_source::store::StoreTable;
+use chunkmill_source::{Content, TextTable};
+use chunkmill_sql::statistics;
+use chunkmill_store::{Store, StoreError};
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::Transformed;
 use datafusion::dataframe::DataFrame;
@@ -17,9 +21,8 @@ use datafusion::logical_expr::LogicalPlan;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::source::{Content, TextTable};
-use crate::store::{self, LoadOptions, Store, StoreError};
-use crate::{Error, Query, Result, Session, statistics};
+use crate::load::{LoadOptions, load};
+use crate::{Error, Query, Result, Session};
 
 /// Rows in files, in a store or in memory, or the result of a query over other tables.
 ///
@@ -97,7 +100,7 @@ impl Table {
 
     /// Writes the rows to the store at `path`, as [`Session::load`] does, and opens it.
     pub fn save(&self, path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        store::load(&self.query, self.is_select, path.as_ref(), options)?;
+        load(&self.query, self.is_select, path.as_ref(), options)?;
         Self::open(&self.query.session, path)
     }
 
@@ -192,7 +195,10 @@ impl Table {
             for source in attempt.sources {
                 if let Content::Store(store) = &source.content {
                     faults.extend(
-                        attempt.settings.runtime.block_on(store.verify(attempt.state, attempt.watch))?,
+                        attempt
+                            .settings
+                            .runtime
+                            .block_on(StoreTable(store.clone()).verify(attempt.state, attempt.watch))?,
                     );
                 }
             }

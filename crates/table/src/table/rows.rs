@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chunkmill_sql::columns;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::DFSchema;
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 
 use super::Table;
-use crate::{Error, Query, Result, Session, columns};
+use crate::{Error, Query, Result, Session};
 
 /// Rows are made into batches of this many, so that threads can share them.
 const BATCH_ROWS: usize = 8192;

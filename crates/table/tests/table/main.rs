@@ -1,6 +1,5 @@
 //! Tests of the table crate, through its public API.
 
-mod output;
 mod session;
 mod sql;
 mod tables;

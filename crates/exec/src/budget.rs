@@ -1,0 +1,81 @@
+//! Sharing out the memory limit, which bounds the whole process.
+
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::{Error, Result};
+
+const MB: u64 = 1_000_000;
+/// The program's own code and stacks, before any data.
+const IDLE_BYTES: u64 = 64 * MB;
+const SMALLEST_LIMIT: u64 = 100 * MB;
+/// Batches in flight and the allocator's slack are not counted by the pool, and take the rest.
+const POOL_PERCENT: u64 = 55;
+/// With less than this each, partitions spill runs too short to merge.
+const PARTITION_BYTES: usize = 24 << 20;
+/// With this much for each partition, speed matters more than thrift.
+const AMPLE_BYTES: usize = 256 << 20;
+
+/// What a session may spend, and on what.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// How many partitions run at once.
+    pub threads: usize,
+    /// The size of DataFusion's memory pool.
+    pub pool_bytes: usize,
+}
+
+impl Budget {
+    pub fn new(threads: Option<usize>, limit: Option<u64>) -> Result<Self> {
+        if threads == Some(0) {
+            return Err(Error::Usage("--threads must be at least 1".into()));
+        }
+        if limit.is_some_and(|limit| limit < SMALLEST_LIMIT) {
+            return Err(Error::Usage(format!("--memory-limit must be at least {}MB", SMALLEST_LIMIT / MB)));
+        }
+        let limit = limit.unwrap_or_else(|| (available_bytes() / 5 * 4).max(SMALLEST_LIMIT));
+        let pool_bytes = usize::try_from((limit - IDLE_BYTES) / 100 * POOL_PERCENT).unwrap_or(usize::MAX);
+        let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        Ok(Self { threads: threads.min(pool_bytes / PARTITION_BYTES).max(1), pool_bytes })
+    }
+
+    fn partition_bytes(self) -> usize {
+        self.pool_bytes / self.threads
+    }
+
+    pub fn is_tight(self) -> bool {
+        self.partition_bytes() < AMPLE_BYTES
+    }
+
+    /// Sorts and merges hold dozens of batches, so wide rows travel fewer at a time.
+    pub fn batch_rows(self, row_bytes: usize) -> usize {
+        let most = if self.is_tight() { 4096 } else { 8192 };
+        (self.partition_bytes() / 128 / row_bytes.max(1)).clamp(16, most)
+    }
+
+    /// Room for each scan to inflate gzip files whole.
+    pub fn inflate_bytes(self) -> usize {
+        if self.is_tight() { 0 } else { (self.partition_bytes() / 4).min(128 << 20) }
+    }
+
+    /// A record is held as text, as an index of its fields and as columns.
+    pub fn max_record_bytes(self) -> usize {
+        self.partition_bytes() / 4
+    }
+
+    /// Room for the rows that wait in a writer, or are held back from a pipe.
+    pub fn output_bytes(self) -> usize {
+        (self.pool_bytes / 4).min(64 << 20)
+    }
+
+    /// The largest side of a join that all threads share a single copy of.
+    pub fn broadcast_bytes(self) -> usize {
+        (self.pool_bytes / 8).min(32 << 20)
+    }
+}
+
+/// The machine's memory, or its container's.
+fn available_bytes() -> u64 {
+    let memory = MemoryRefreshKind::nothing().with_ram();
+    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(memory));
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+}

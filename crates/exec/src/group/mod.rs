@@ -1,0 +1,87 @@
+//! `GROUP BY` with our own hash table and spilling, and DataFusion's plans and accumulators.
+//!
+//! DataFusion's operator waits for memory at each row once its table outgrows the cache, and spills by sorting, which
+//! can itself run out of memory. Here `keys` fetches the slots of many rows at once, and `spill` deals the groups to
+//! files by their hash, each of which is then grouped alone.
+
+mod distinct;
+mod groups;
+mod keys;
+mod slots;
+mod spill;
+mod stream;
+mod transit;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::{
+    ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PhysicalExpr,
+    PlanProperties, ReplaceChildrenOptions,
+};
+
+#[derive(Debug)]
+pub(crate) struct GroupExec {
+    aggregate: AggregateExec,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl GroupExec {
+    /// `None` for an aggregate that DataFusion can stream or stop early.
+    pub fn replacing(aggregate: &AggregateExec) -> Option<Self> {
+        let is_hashed = aggregate.group_expr().is_single()
+            && !aggregate.group_expr().is_empty()
+            && aggregate.limit_options().is_none()
+            && *aggregate.input_order_mode() == InputOrderMode::Linear;
+        is_hashed.then(|| Self { aggregate: aggregate.clone(), metrics: ExecutionPlanMetricsSet::new() })
+    }
+}
+
+impl DisplayAs for GroupExec {
+    fn fmt_as(&self, style: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        self.aggregate.fmt_as(style, f)
+    }
+}
+
+impl ExecutionPlan for GroupExec {
+    fn name(&self) -> &str {
+        "GroupExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.aggregate.properties()
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.aggregate.children()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.aggregate.apply_expressions(visit)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+        let node = Arc::new(self.aggregate.clone()).replace_children(children, options)?;
+        Ok(node.downcast_ref().and_then(Self::replacing).map_or(node, |group| Arc::new(group)))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        stream::start(&self.aggregate, partition, &transit::query_context(context), &self.metrics)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

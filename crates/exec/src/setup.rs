@@ -1,0 +1,62 @@
+//! DataFusion's settings and runtime for a budget.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::object_store::ObjectStoreRegistry;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::prelude::SessionConfig;
+
+use crate::budget::Budget;
+use crate::pool::Pool;
+use crate::spill::Scratch;
+
+/// How tables are joined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Joins {
+    /// The smaller side is held in memory.
+    Hashed,
+    /// Both sides are sorted, which spills.
+    Merged,
+}
+
+pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
+    // DataFusion plans no merge join for a single partition.
+    let partitions = if joins == Joins::Merged { budget.threads.max(2) } else { budget.threads };
+    let mut config =
+        SessionConfig::new().with_target_partitions(partitions).with_batch_size(budget.batch_rows(0));
+    let options = config.options_mut();
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.collect_spans = true;
+    if budget.is_tight() {
+        options.execution.sort_spill_reservation_bytes = 2 << 20;
+    }
+    // An exchange that spills waits for ever on one open file while its rows are in another. So each batch ends its file.
+    options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
+
+    let optimizer = &mut options.optimizer;
+    // This rule can lose a computed column. Our scans prune nested fields without it.
+    optimizer.enable_leaf_expression_pushdown = false;
+    // A scan with one partition has it to keep rows in order.
+    optimizer.enable_round_robin_repartition = false;
+    optimizer.prefer_hash_join = joins == Joins::Hashed;
+    optimizer.hash_join_single_partition_threshold = budget.broadcast_bytes();
+    Ok(config)
+}
+
+pub fn runtime(
+    budget: Budget,
+    scratch: &Scratch,
+    storage: Arc<dyn ObjectStoreRegistry>,
+) -> Result<Arc<RuntimeEnv>> {
+    let disk = DiskManagerBuilder::default()
+        .with_temp_file_factory(Arc::new(scratch.clone()))
+        .with_max_spill_merge_fan_in(if budget.is_tight() { 16 } else { 64 });
+    RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(Pool::new(budget.pool_bytes)))
+        .with_disk_manager_builder(disk)
+        .with_object_store_registry(storage)
+        .with_metadata_cache_limit(budget.pool_bytes / 16)
+        .build_arc()
+}

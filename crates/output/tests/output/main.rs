@@ -1,0 +1,3 @@
+//! Tests of the output crate, through its public API.
+
+mod writers;

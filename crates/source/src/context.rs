@@ -1,0 +1,22 @@
+//! What a query lends to its sources.
+
+use std::sync::Arc;
+
+use chunkmill_exec::{Budget, Scratch, Watch};
+use datafusion::execution::SessionState;
+use tokio::runtime::Handle;
+
+use crate::read::Rejects;
+
+/// What the tables of one attempt share.
+pub struct ScanContext<'a> {
+    pub budget: Budget,
+    pub scratch: &'a Scratch,
+    pub runtime: &'a Handle,
+    pub state: &'a SessionState,
+    pub watch: &'a Watch,
+    /// Whether the query goes on past bad records.
+    pub keeps_going: bool,
+    /// Where the scans list those records.
+    pub rejects: Option<&'a Arc<Rejects>>,
+}

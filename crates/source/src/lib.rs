@@ -1,0 +1,36 @@
+//! Files and stores as the leaves of a plan.
+//!
+//! A [`Source`] lists its `files`. For `text` it makes a `guess` at the columns, which `read` checks as it scans;
+//! `parquet` files and a `store` declare theirs.
+//!
+//! This crate serves `chunkmill-table`, and any release may change it.
+
+#![allow(missing_docs, reason = "not API")]
+
+mod buckets;
+mod context;
+mod describe;
+mod error;
+mod files;
+mod guess;
+mod look;
+mod needs;
+mod parquet;
+pub mod read;
+mod request;
+mod source;
+pub mod store;
+mod text;
+mod text_source;
+
+pub use buckets::Buckets;
+pub use context::ScanContext;
+pub use describe::{ColumnDescription, Description, LayoutDescription};
+pub use error::{Error, Result};
+pub use files::{Constants, FILENAME, NULL_FOLDERS};
+pub use needs::{Needs, Use};
+pub use parquet::{ParquetTable, UnreadFooter};
+pub use request::Request;
+pub use source::{Content, Source};
+pub use text::{Cut, Cutting, TextTable};
+pub use text_source::{RAW, TextSource};

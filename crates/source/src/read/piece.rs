@@ -1,0 +1,207 @@
+//! Reading one range of one file as filtered batches.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chunkmill_exec::compact;
+use chunkmill_scan::{
+    self as scan, Input, Layout, Precedent, ReadOptions, Reader, Scanner, WHOLE_FILE, same_name,
+};
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::filter_record_batch;
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::{DataFusionError, Result, ScalarValue};
+use futures::{Stream, stream};
+
+use super::{Relay, ScanFailure, TextScan};
+
+/// A file, or one of its [`split_ranges`](chunkmill_scan::split_ranges).
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub input: Input,
+    pub range: Range<u64>,
+}
+
+pub fn sniff(
+    input: &Input,
+    options: &ReadOptions,
+    header: &[String],
+    literal_quotes: bool,
+) -> scan::Result<Layout> {
+    let mut precedent = Precedent::default();
+    (precedent.names, precedent.literal_quotes) = (header, literal_quotes);
+    Layout::sniff(input, options, precedent)
+}
+
+/// One partition of a scan, with the buffers that it reuses from piece to piece.
+pub(super) struct Partition {
+    scan: TextScan,
+    idle: Mutex<Vec<Scanner>>,
+}
+
+/// A file whose layout is known.
+#[derive(Clone)]
+pub(super) struct OpenFile {
+    partition: Arc<Partition>,
+    layout: Arc<Layout>,
+    constants: Arc<[ScalarValue]>,
+    reports_rejects: bool,
+}
+
+/// The batches of one range.
+pub(super) struct Batches {
+    file: OpenFile,
+    /// Gone at the end, and after an error.
+    scanner: Option<Scanner>,
+}
+
+impl Partition {
+    pub fn new(scan: TextScan) -> Self {
+        Self { scan, idle: Mutex::default() }
+    }
+
+    pub fn open(self: &Arc<Self>, piece: &Piece, constants: Vec<ScalarValue>) -> Result<OpenFile> {
+        let (reading, name) = (&self.scan.reading, piece.input.name());
+        let sniff = |literal_quotes| {
+            let layout = sniff(&piece.input, &reading.options, &reading.header, literal_quotes);
+            layout.map(Arc::new).map_err(|error| ScanFailure {
+                origin: reading.source,
+                error,
+                doubts_quotes: false,
+            })
+        };
+        let mut layout = sniff(false)?;
+        if reading.checks_quotes && self.has_literal_quotes(&layout)? {
+            layout = sniff(true)?;
+        }
+        let is_known = |name: &String| reading.header.iter().any(|known| same_name(known, name));
+        if layout.has_header()
+            && layout.has_rows()
+            && !reading.header.is_empty()
+            && !layout.names().iter().any(is_known)
+        {
+            self.scan
+                .watch
+                .note(format!("{name} shares no column with the first file, and its rows are read too"));
+        }
+        let reports_rejects = self.scan.rejects.as_ref().is_some_and(|all| all.claim(reading.source, name));
+        Ok(OpenFile { partition: self.clone(), layout, constants: constants.into(), reports_rejects })
+    }
+
+    fn reader(&self) -> Reader {
+        Reader::new(self.scan.reading.options.clone()).keep_going(self.scan.rejects.is_some())
+    }
+
+    /// Whether the file is tab-separated and cannot be read as quoted text. Other faults are left for the scan.
+    fn has_literal_quotes(&self, layout: &Arc<Layout>) -> Result<bool> {
+        let mut reader = self.reader();
+        let is_tabbed = layout.dialect().is_some_and(|dialect| dialect.delimiter == b'\t' && dialect.quoting);
+        if !is_tabbed || reader.start(layout.clone(), WHOLE_FILE).is_err() {
+            return Ok(false);
+        }
+        loop {
+            self.scan.watch.check()?;
+            match reader.next_block() {
+                Ok(Some(_)) => drop(reader.take_rejects()),
+                Ok(None) => return Ok(false),
+                Err(error) => return Ok(doubts_quotes(layout, &error, &self.scan.reading.options)),
+            }
+        }
+    }
+
+    fn scanner(&self) -> Scanner {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_else(|| {
+            let reading = &self.scan.reading;
+            let reader = self.reader().count_bytes(self.scan.watch.counter());
+            let reader = match reading.threads {
+                1 => reader.inflate_within(reading.inflate_bytes),
+                _ => reader.read_ahead(Relay::of_file),
+            };
+            Scanner::new(reader, reading.projection.clone()).batch_rows(self.scan.batch_rows)
+        })
+    }
+}
+
+fn doubts_quotes(layout: &Layout, error: &scan::Error, options: &ReadOptions) -> bool {
+    matches!(error, scan::Error::Broken { fault, .. } if layout.may_be_unquoted(fault, options))
+}
+
+impl OpenFile {
+    pub fn threads(&self) -> usize {
+        self.partition.scan.reading.threads
+    }
+
+    pub fn size(&self) -> u64 {
+        self.layout.input().size().unwrap_or(0)
+    }
+
+    /// Rejects know their lines only when a file is read from its start.
+    pub fn can_be_read_ahead(&self, range: &Range<u64>) -> bool {
+        let scan = &self.partition.scan;
+        self.threads() > 1 && *range == WHOLE_FILE && self.layout.is_splittable() && scan.rejects.is_none()
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Batches> {
+        let mut scanner = self.partition.scanner();
+        scanner.start(self.layout.clone(), range).map_err(|error| self.failure(error))?;
+        Ok(Batches { file: self.clone(), scanner: Some(scanner) })
+    }
+
+    fn failure(&self, error: scan::Error) -> DataFusionError {
+        let reading = &self.partition.scan.reading;
+        let doubts_quotes = doubts_quotes(&self.layout, &error, &reading.options);
+        ScanFailure { origin: reading.source, error, doubts_quotes }.into()
+    }
+
+    fn next_batch(&self, scanner: &mut Scanner) -> Result<Option<RecordBatch>> {
+        let scan = &self.partition.scan;
+        scan.watch.check()?;
+        let batch = scanner.next_batch().map_err(|error| self.failure(error))?;
+        if let Some(rejects) = &scan.rejects {
+            let found = scanner.take_rejects();
+            rejects.add(if self.reports_rejects { &found } else { &[] })?;
+        }
+        batch.map(|batch| self.select(batch)).transpose()
+    }
+
+    /// Adds the file's constants, and keeps the rows and columns that are wanted.
+    fn select(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let scan = &self.partition.scan;
+        let (_, mut columns, rows) = batch.into_parts();
+        for value in self.constants.iter() {
+            columns.push(value.to_array_of_size(rows)?);
+        }
+        let counted = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(scan.row_schema.clone(), columns, &counted)?;
+        let output = batch.project(&scan.output)?;
+        let Some(filter) = scan.filter.as_ref().filter(|_| rows > 0) else { return Ok(output) };
+        let kept =
+            filter_record_batch(&output, as_boolean_array(&filter.evaluate(&batch)?.into_array(rows)?)?)?;
+        Ok(if kept.num_rows() * 4 > rows { kept } else { compact(&kept)? })
+    }
+}
+
+impl Batches {
+    /// The next batch that has rows.
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(mut scanner) = self.scanner.take() {
+            let Some(batch) = self.file.next_batch(&mut scanner)? else {
+                self.file.partition.idle.lock().unwrap_or_else(PoisonError::into_inner).push(scanner);
+                break;
+            };
+            self.scanner = Some(scanner);
+            if batch.num_rows() > 0 {
+                return Ok(Some(batch));
+            }
+            // The rows before a pause in a pipe may be waiting for this thread.
+            tokio::task::yield_now().await;
+        }
+        Ok(None)
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> {
+        stream::try_unfold(self, |mut batches| async {
+            Ok(batches.next().await?.map(|batch| (batch, batches)))
+        })
+    }
+}

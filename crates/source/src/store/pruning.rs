@@ -1,0 +1,104 @@
+//! Skipping the chunks of an indexed store by their key ranges.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use chunkmill_store::manifest::{Chunk, KeyRange, Manifest};
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, StringArray, UInt64Array};
+use datafusion::arrow::compute::cast;
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::{Column, Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+
+/// A longer `IN` list is not compared with the ranges: each value costs a pass over the chunks.
+const LONGEST_IN_LIST: usize = 200;
+
+/// The chunks that can hold a row for which `predicate` is true.
+pub(super) fn candidates(manifest: &Manifest, predicate: Arc<dyn PhysicalExpr>) -> Result<Vec<&Chunk>> {
+    let chunks: Vec<_> = manifest.chunks().collect();
+    let guarantees = LiteralGuarantee::analyze(&predicate);
+    let builder = PruningPredicateBuilder::new().with_max_in_list_size(LONGEST_IN_LIST);
+    let Some(pruning) = builder.with_file_schema(manifest.schema.clone()).build(predicate) else {
+        return Ok(chunks);
+    };
+    let ranges = Ranges { manifest, chunks, guarantees };
+    let keep = pruning.prune(&ranges)?;
+    Ok(ranges.chunks.into_iter().zip(keep).filter_map(|(chunk, keep)| keep.then_some(chunk)).collect())
+}
+
+type Pick = fn(&KeyRange) -> &Option<String>;
+
+struct Ranges<'a> {
+    manifest: &'a Manifest,
+    chunks: Vec<&'a Chunk>,
+    guarantees: Vec<LiteralGuarantee>,
+}
+
+impl Ranges<'_> {
+    fn position(&self, column: &Column) -> Option<usize> {
+        self.manifest.index.iter().position(|key| *key == column.name)
+    }
+
+    /// Null stands for a bound that is not known.
+    fn parsed<'a>(&self, key: usize, texts: impl Iterator<Item = &'a Option<String>>) -> Option<ArrayRef> {
+        let field = self.manifest.schema.field_with_name(&self.manifest.index[key]).ok()?;
+        cast(&texts.map(Option::as_deref).collect::<StringArray>(), field.data_type()).ok()
+    }
+
+    /// For each chunk, whether the predicate fixes this key at the value that the row at `end` has.
+    fn is_fixed_at(&self, key: usize, end: Pick) -> Option<Vec<bool>> {
+        let fixes = |it: &&LiteralGuarantee| {
+            it.guarantee == Guarantee::In && it.literals.len() == 1 && self.position(&it.column) == Some(key)
+        };
+        let fixed = self.guarantees.iter().find(fixes)?.literals.iter().next()?;
+        let ends = self.parsed(key, self.chunks.iter().map(|chunk| end(&chunk.keys[key])))?;
+        // 0 and -0 are equal, yet sort apart.
+        let is_at = |row| !ends.data_type().is_floating() && fixed.eq_array(&ends, row).unwrap_or(false);
+        Some((0..ends.len()).map(is_at).collect())
+    }
+
+    /// With the index (a, b), a chunk from (1, 90) to (2, 10) has the whole range of b. But where the
+    /// predicate says a = 1, b starts at 90: the chunk's first row is then the better bound.
+    fn bounds(&self, column: &Column, overall: Pick, end: Pick) -> Option<ArrayRef> {
+        let key = self.position(column)?;
+        let earlier: Option<Vec<_>> = (0..key).map(|earlier| self.is_fixed_at(earlier, end)).collect();
+        let bounds = self.chunks.iter().enumerate().map(|(row, chunk)| {
+            let end_applies = earlier.as_ref().is_some_and(|keys| keys.iter().all(|fixed| fixed[row]));
+            let range = &chunk.keys[key];
+            if end_applies && end(range).is_some() { end(range) } else { overall(range) }
+        });
+        self.parsed(key, bounds)
+    }
+
+    fn counts(&self, count: impl Fn(&Chunk) -> u64) -> ArrayRef {
+        Arc::new(UInt64Array::from_iter_values(self.chunks.iter().map(|chunk| count(chunk))))
+    }
+}
+
+impl PruningStatistics for Ranges<'_> {
+    fn min_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.bounds(column, |range| &range.min, |range| &range.first)
+    }
+
+    fn max_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.bounds(column, |range| &range.max, |range| &range.last)
+    }
+
+    fn num_containers(&self) -> usize {
+        self.chunks.len()
+    }
+
+    fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
+        self.position(column).map(|key| self.counts(|chunk| chunk.keys[key].nulls))
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(self.counts(Chunk::rows))
+    }
+
+    fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}

@@ -1,0 +1,73 @@
+//! From a key, a prefix or a pattern to objects, by the rules for local files.
+
+use std::io;
+
+use chunkmill_scan::{Error, Input, Result};
+use futures::TryStreamExt;
+use glob::{MatchOptions, Pattern};
+use object_store::{ObjectMeta, ObjectStoreExt};
+
+use super::{Location, SCHEME, input, wait};
+
+/// The objects that `source` names, sorted by name. Finding nothing is an error.
+pub fn list(source: &str, location: Location) -> Result<Vec<Input>> {
+    let mut found = find(location).map_err(|cause| Error::io(source, cause))?;
+    if found.is_empty() {
+        return Err(Error::NoMatch { pattern: source.to_owned() });
+    }
+    found.sort_by(|a, b| a.location.as_ref().split('/').cmp(b.location.as_ref().split('/')));
+    let name = |object: &ObjectMeta| format!("{SCHEME}{}/{}", location.bucket, object.location);
+    Ok(found.into_iter().map(|object| input(name(&object), object.size, object.e_tag)).collect())
+}
+
+fn find(location: Location) -> io::Result<Vec<ObjectMeta>> {
+    let key = location.key.trim_end_matches('/');
+    let fixed =
+        key.find(['*', '?', '[']).map_or(key, |at| key[..at].rsplit_once('/').map_or("", |(it, _)| it));
+    let (objects, prefix) = (location.objects()?, Location { key: fixed, ..location }.path()?);
+    let may_be_object = fixed == location.key && !key.is_empty();
+    let mut found: Vec<ObjectMeta> = wait(async move {
+        let below: object_store::Result<Vec<_>> = objects.list(Some(&prefix)).try_collect().await;
+        // Keys that may not list can still read what they are told of.
+        if may_be_object && !below.as_ref().is_ok_and(|below| !below.is_empty()) {
+            match objects.head(&prefix).await {
+                Err(object_store::Error::NotFound { .. }) => {}
+                object => return Ok(vec![object?]),
+            }
+        }
+        below
+    })?;
+    let names = |pattern: &str| {
+        let pattern = Pattern::new(pattern).map_err(|error| io::Error::other(error.msg))?;
+        Ok::<_, io::Error>(
+            found.iter().map(|it| is_named(it.location.as_ref(), &pattern)).collect::<Vec<_>>(),
+        )
+    };
+    // A name that exists is no pattern, whatever brackets it holds.
+    let literal = names(&Pattern::escape(key))?;
+    let mut is_wanted = if literal.contains(&true) { literal } else { names(key)? }.into_iter();
+    found.retain(|_| is_wanted.next() == Some(true));
+    Ok(found)
+}
+
+/// Whether the pattern names this key, or a folder that it is in. Markers such as `_SUCCESS` are not data.
+fn is_named(key: &str, pattern: &Pattern) -> bool {
+    let is_hidden = |name: &str| name.starts_with(['.', '_']);
+    let options = MatchOptions {
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+        ..MatchOptions::new()
+    };
+    let last_name = |path| str::rsplit(path, '/').next().unwrap_or_default();
+    let last_pattern = last_name(pattern.as_str());
+    let asks_for_markers =
+        is_hidden(last_pattern) || last_pattern.rsplit_once('.').is_some_and(|(_, ending)| ending != "*");
+    let ends = key.match_indices('/').map(|(at, _)| at).chain([0, key.len()]);
+    ends.map(|end| key.split_at(end)).any(|(named, below)| {
+        // An empty pattern stands for the whole bucket, and nothing else does.
+        named.is_empty() == pattern.as_str().is_empty()
+            && pattern.matches_with(named, options)
+            && (asks_for_markers || !is_hidden(last_name(named)))
+            && !below.split('/').any(is_hidden)
+    })
+}

@@ -1,0 +1,69 @@
+//! Writes one staged file of sharded output, in any format.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use chunkmill_output::{OutputError, OutputOptions, Writer};
+
+use super::folder::{Folder, NewFile};
+use super::manifest::Chunk;
+use super::staged::Staged;
+use super::transaction::STAGING;
+use super::{Result, StoreError};
+
+pub struct ShardWriter {
+    writer: Writer,
+    file: SharedFile,
+    shown: String,
+}
+
+/// A [`Writer`] does not give its destination back.
+#[derive(Clone)]
+struct SharedFile(Arc<Mutex<NewFile>>);
+
+impl Write for SharedFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).flush()
+    }
+}
+
+fn located(error: OutputError, shown: &str) -> StoreError {
+    match error {
+        OutputError::Io { cause, .. } => StoreError::io(shown)(cause),
+        other => other.into(),
+    }
+}
+
+impl ShardWriter {
+    pub fn create(folder: &Folder, schema: SchemaRef, options: &OutputOptions) -> Result<Self> {
+        let (file, shown) =
+            (SharedFile(Arc::new(folder.new_file(STAGING, ".staged")?.into())), folder.to_string());
+        let writer = Writer::new(file.clone(), schema, options).map_err(|error| located(error, &shown))?;
+        Ok(Self { writer, file, shown })
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.writer.write(batch).map_err(|error| located(error, &self.shown))
+    }
+
+    pub fn finish(self) -> Result<Staged> {
+        let written = self.writer.finish().map_err(|error| located(error, &self.shown))?;
+        let file = Arc::into_inner(self.file.0).ok_or(OutputError::Abandoned)?;
+        let name = file.into_inner().unwrap_or_else(PoisonError::into_inner).keep();
+        let name = name.map_err(StoreError::io(&self.shown))?;
+        let chunk = Chunk {
+            name,
+            rows: written.rows,
+            bytes: written.bytes,
+            checksum: String::new(),
+            keys: Vec::new(),
+        };
+        Ok(Staged { chunk, row_groups: Vec::new() })
+    }
+}

@@ -1,0 +1,70 @@
+//! An open store.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+
+use super::folder::Folder;
+use super::manifest::{Chunk, Manifest};
+use super::{StoreError, transaction};
+
+/// A store as it was when it was opened. Opening it reads only its manifest.
+#[derive(Clone, Debug)]
+pub struct Store {
+    #[doc(hidden)]
+    pub folder: Folder,
+    #[doc(hidden)]
+    pub manifest: Arc<Manifest>,
+}
+
+impl Store {
+    /// Opens the store at `path`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let path = path.as_ref();
+        Self::find(path)?.ok_or_else(|| StoreError::NotAStore { store: path.display().to_string() })
+    }
+
+    /// Opens the store at `path`, if that is what `path` names.
+    pub fn find(path: impl AsRef<Path>) -> Result<Option<Self>, StoreError> {
+        let Some(folder) = Folder::find(path.as_ref())? else { return Ok(None) };
+        match Manifest::read(&folder)? {
+            Some(manifest) => Ok(Some(Self { folder, manifest: Arc::new(manifest) })),
+            // Read as a plain folder, it could pass for a complete table.
+            None if folder.holds(transaction::LOCK) => {
+                Err(StoreError::Unfinished { store: folder.to_string() })
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// The columns.
+    pub fn schema(&self) -> SchemaRef {
+        self.manifest.schema.clone()
+    }
+
+    /// The columns that the rows are sorted by; none if the store is not indexed.
+    pub fn index(&self) -> &[String] {
+        &self.manifest.index
+    }
+
+    /// The chunks, in the order of their rows.
+    pub fn chunks(&self) -> impl Iterator<Item = &Chunk> {
+        self.manifest.chunks()
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> u64 {
+        self.chunks().map(Chunk::rows).sum()
+    }
+
+    /// The files that the store was loaded from; none if it was loaded from anything else.
+    pub fn source_files(&self) -> impl Iterator<Item = &str> {
+        self.manifest.parts.iter().flat_map(|part| &part.files).map(|file| file.path.as_str())
+    }
+
+    /// The version of the store's format.
+    pub fn format_version(&self) -> u64 {
+        self.manifest.format_version
+    }
+}

@@ -1,0 +1,22 @@
+//! From the rows of a query to a store, or to a folder of shards.
+//!
+//! - `run` chooses the way from the rows' `origin` to chunks. Files `fill` them directly. Other rows are first set
+//!   down as `drafts`, through `sort` if there is an index.
+//! - `shards` takes the same way to a plain folder of files.
+//! - `write_exec` is the plan node that stages files, and `staging` runs many such nodes at once.
+
+mod drafts;
+mod fill;
+mod options;
+mod origin;
+mod run;
+mod shards;
+mod sort;
+mod staging;
+mod write_exec;
+
+pub use options::{Agg, IfExists, LoadOptions};
+pub use run::Loaded;
+pub(crate) use run::load;
+pub use shards::Shards;
+pub use write_exec::{WriteChunks, WriteChunksExec};

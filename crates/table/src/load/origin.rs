@@ -1,0 +1,166 @@
+//! Where the rows to be written come from, and in what order.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use chunkmill_scan::{Input, ReadOptions, WHOLE_FILE};
+use chunkmill_source::read::sniff;
+use chunkmill_source::store::StoreTable;
+use chunkmill_source::{Content, Cut, Cutting, ParquetTable, TextTable};
+use chunkmill_store::Store;
+use chunkmill_store::layout::{self, overlaps, share_of};
+use datafusion::catalog::TableProvider;
+use datafusion::common::Result;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+use crate::query::Attempt;
+
+/// With less than this in a chunk, a range of bytes may hold no row at all.
+const SMALLEST_SPLIT: u64 = 64 << 10;
+
+pub(super) enum Origin<'a> {
+    /// Every row and column of some files.
+    Files(Files<'a>),
+    /// Every row and column of a store.
+    Store(&'a Store),
+    Query,
+}
+
+pub(super) struct Files<'a> {
+    pub inputs: &'a [Input],
+    table: Arc<dyn TableProvider>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn of(attempt: &Attempt<'a>) -> Result<Self> {
+        let LogicalPlan::Projection(projection) = &attempt.plan else { return Ok(Self::Query) };
+        let (LogicalPlan::TableScan(scan), [source]) = (&*projection.input, attempt.sources) else {
+            return Ok(Self::Query);
+        };
+        if !projection.expr.iter().cloned().eq(scan.projected_schema.columns().into_iter().map(Expr::Column))
+        {
+            return Ok(Self::Query);
+        }
+        let inputs = match &source.content {
+            Content::Store(store) => return Ok(Self::Store(store)),
+            Content::Parquet(files, _) => &files.inputs,
+            Content::Text(text) => &text.files.inputs,
+        };
+        if inputs.iter().any(|input| input.size().is_none()) {
+            return Ok(Self::Query);
+        }
+        Ok(Self::Files(Files { inputs, table: source_as_provider(&scan.source)? }))
+    }
+
+    /// Plans whose rows, one plan after the other, are those of the source in its order. A query on several
+    /// threads has no order, unless it `needs_order` and so is run on one.
+    pub fn in_order(&self, attempt: &Attempt, needs_order: bool) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
+        let runtime = &attempt.settings.runtime;
+        match self {
+            Self::Files(files) => {
+                let sizes = files.sizes(0..files.inputs.len());
+                let pieces = layout::default_chunks(sizes.iter().sum(), attempt.settings.budget.threads);
+                let mut groups = Vec::new();
+                for run in layout::runs(&sizes, pieces) {
+                    let positions: Vec<_> = run.files.collect();
+                    let even = files.cut_evenly(&positions, run.chunks);
+                    groups.extend(even.unwrap_or_else(|| files.cut_between(&positions, run.chunks)));
+                }
+                groups.iter().map(|cuts| files.read(attempt, cuts, groups.len())).collect()
+            }
+            Self::Store(store) => {
+                let table = StoreTable((*store).clone());
+                let plan = |chunk| -> Result<Arc<dyn ExecutionPlan>> {
+                    let scan = runtime.block_on(table.read(attempt.state, &[chunk], 1))?;
+                    Ok(DataSourceExec::from_data_source(scan.with_preserve_order(true).build()))
+                };
+                store.chunks().map(plan).collect()
+            }
+            Self::Query => {
+                let plan = attempt.physical(&attempt.plan)?;
+                if !needs_order || plan.output_partitioning().partition_count() == 1 {
+                    return Ok(vec![plan]);
+                }
+                let mut state = attempt.state.clone();
+                state.config_mut().options_mut().execution.target_partitions = 1;
+                Ok(vec![runtime.block_on(state.create_physical_plan(&attempt.plan))?])
+            }
+        }
+    }
+}
+
+impl Files<'_> {
+    pub fn sizes(&self, positions: impl IntoIterator<Item = usize>) -> Vec<u64> {
+        positions.into_iter().map(|position| self.inputs[position].size().unwrap_or(0)).collect()
+    }
+
+    pub fn text(&self) -> Option<&TextTable> {
+        self.table.downcast_ref()
+    }
+
+    /// Cuts text files into `count` groups of equally many bytes, if the files allow it.
+    pub fn cut_evenly(&self, positions: &[usize], count: usize) -> Option<Vec<Vec<Cut>>> {
+        let (text, sizes) = (self.text()?, self.sizes(positions.iter().copied()));
+        let total: u64 = sizes.iter().sum();
+        if count > 1 && total / (count as u64) < SMALLEST_SPLIT {
+            return None;
+        }
+        let to_the_end =
+            |range: Range<u64>, size| if range.end == size { range.start..u64::MAX } else { range };
+        let cuts = |share| {
+            let ranges = overlaps(sizes.iter().copied(), share_of(total, share, count));
+            ranges.map(|(file, range)| (positions[file], to_the_end(range, sizes[file]))).collect()
+        };
+        let groups: Vec<Vec<Cut>> = (0..count).map(cuts).collect();
+        let can_split = |&(position, _): &Cut| {
+            let layout = || sniff(&self.inputs[position], &text.reading.options, &text.reading.header, false);
+            text.cutting != Cutting::InOrder && layout().is_ok_and(|layout| layout.is_splittable())
+        };
+        let mut beginnings =
+            groups.iter().flatten().filter(|(_, range)| range.start == 0 && *range != WHOLE_FILE);
+        beginnings.all(can_split).then_some(groups)
+    }
+
+    /// Groups whole files: text into at most `count` groups, and Parquet file by file.
+    pub fn cut_between(&self, positions: &[usize], count: usize) -> Vec<Vec<Cut>> {
+        let sizes = self.sizes(positions.iter().copied());
+        let share = sizes.iter().sum::<u64>().div_ceil(count as u64).max(1);
+        let (mut groups, mut before, mut last_share) = (Vec::<Vec<Cut>>::new(), 0, 0);
+        for (&position, size) in positions.iter().zip(sizes) {
+            let is_same_share = std::mem::replace(&mut last_share, before / share) == last_share;
+            match groups.last_mut() {
+                Some(group) if is_same_share && self.text().is_some() => group.push((position, WHOLE_FILE)),
+                _ => groups.push(vec![(position, WHOLE_FILE)]),
+            }
+            before += size;
+        }
+        groups
+    }
+
+    /// A plan of one partition that reads `cuts` in order, as one of `plans` that share the threads.
+    pub fn read(&self, attempt: &Attempt, cuts: &[Cut], plans: usize) -> Result<Arc<dyn ExecutionPlan>> {
+        if let Some(parquet) = self.table.downcast_ref::<ParquetTable>() {
+            return parquet.read_files(cuts.iter().map(|&(position, _)| position), 1, None, None);
+        }
+        let mut text = self.text().cloned().ok_or_else(|| {
+            datafusion::common::internal_datafusion_err!("files that are neither text nor Parquet")
+        })?;
+        text.reading.threads = (text.reading.threads / plans).max(1);
+        let scan = text.read(attempt.state, &[cuts.to_vec()], None, None)?;
+        Ok(DataSourceExec::from_data_source(scan.with_preserve_order(true).build()))
+    }
+
+    /// All that decides which rows a file gives, besides its name and content.
+    pub fn how_they_are_read(&self) -> String {
+        let text = self.text().map(|text| {
+            let mut options: ReadOptions = (*text.reading.options).clone();
+            // This follows the memory limit, which a second try may well raise.
+            options.max_record_bytes = 0;
+            (options, &text.available.columns, &text.reading.header, text.reading.checks_quotes)
+        });
+        format!("{} {:?} {text:?}", env!("CARGO_PKG_VERSION"), self.table.schema().fields())
+    }
+}

@@ -1,0 +1,227 @@
+//! A query's result as a folder of files.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use chunkmill_output::{Cells, OutputOptions, Writer, Written};
+use chunkmill_source::NULL_FOLDERS;
+use chunkmill_store::keys::KeyChanges;
+use chunkmill_store::layout::{self, share_of};
+use chunkmill_store::shard_folder::{ShardFolder, shard_name};
+use chunkmill_store::staged::Purpose;
+use chunkmill_store::{StoreError, schema};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::TryStreamExt;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use super::drafts::Drafts;
+use super::options::check_chunks;
+use super::origin::Origin;
+use super::sort::{self, Ties};
+use super::staging::Staging;
+use super::write_exec::{Ends, Job};
+use crate::query::Attempt;
+use crate::{Error, Query};
+
+const MOST_FILES: usize = 100_000;
+/// Entering the drafts costs a row group, so small files are written many to a job.
+const JOB_ROWS: u64 = 128 << 10;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// How a result is spread over the files of a folder.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Shards {
+    chunks: Option<usize>,
+    partition_by: Vec<String>,
+    overwrite: bool,
+}
+
+impl Shards {
+    /// Files that hold about 64 MB of rows each.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes this many files with equally many rows, in each partition if there are partitions.
+    pub fn chunks(self, chunks: usize) -> Self {
+        Self { chunks: Some(chunks), ..self }
+    }
+
+    /// Puts the rows into `column=value` folders, and leaves these columns out of the files.
+    pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { partition_by: columns.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Replaces the folder if it holds shards. One that holds anything else is never touched.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+}
+
+/// The rows of the drafts that go to one file, or to one folder.
+struct Share {
+    folder: PathBuf,
+    rows: Range<u64>,
+}
+
+impl Query {
+    /// Writes the result to a folder of files, in parallel. The folder appears whole or not at all.
+    pub fn save_shards(
+        &self,
+        folder: impl AsRef<Path>,
+        shards: &Shards,
+        options: &OutputOptions,
+    ) -> crate::Result<Written> {
+        check_chunks(shards.chunks)?;
+        let folder = ShardFolder::begin(folder.as_ref(), shards.overwrite)?;
+        let staging = Staging::new(&folder.transaction, self.session.0.budget.threads);
+        let (shares, files) = self.attempt(|attempt| {
+            let (drafts, keys, columns) = draft(attempt, &staging, shards, options)?;
+            let shares = share_out(attempt, &drafts, &keys, shards.chunks)?;
+            let files = staging.run(attempt, jobs(&drafts, &shares, &columns, options)?)?;
+            Ok((shares, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
+        })?;
+        drop(staging);
+        let mut written = Written::default();
+        for file in &files {
+            written.rows += file.rows;
+            written.bytes += file.bytes;
+        }
+        // Numbers do not start again in each folder, since some file systems take `k=A` and `k=a` for one.
+        let paths = shares
+            .iter()
+            .enumerate()
+            .map(|(number, share)| share.folder.join(shard_name(number, &options.extension())));
+        folder.commit(files.into_iter().map(|file| file.name).zip(paths))?;
+        Ok(written)
+    }
+}
+
+/// Returns the rows in the order of their folders, and the positions of the keys and of the other columns.
+fn draft(
+    attempt: &Attempt,
+    staging: &Staging,
+    shards: &Shards,
+    options: &OutputOptions,
+) -> Result<(Drafts, Vec<usize>, Vec<usize>)> {
+    let keys = sort::key_positions(&attempt.plan, "--partition-by", &shards.partition_by)?;
+    let schema = schema::stored(attempt.plan.schema().as_arrow()).map_err(Error::from)?;
+    let columns: Vec<_> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
+    if columns.is_empty() {
+        return Err(Error::Usage(
+            "--partition-by names every column, which leaves none for the files".into(),
+        )
+        .into());
+    }
+    // A format that cannot hold these columns says so before any row is read.
+    drop(Writer::new(std::io::sink(), Arc::new(schema.project(&columns)?), options).map_err(Error::from)?);
+    let drafts = if keys.is_empty() {
+        Drafts::of(attempt, staging, Origin::of(attempt)?.in_order(attempt, false)?)?
+    } else {
+        let is_ordered = attempt.physical(&attempt.plan)?.output_partitioning().partition_count() == 1;
+        attempt.watch.reset_progress();
+        sort::sorted(attempt, staging, &keys, if is_ordered { Ties::InputOrder } else { Ties::AnyOrder })?
+    };
+    Ok((drafts, keys, columns))
+}
+
+/// The rows of each file.
+fn share_out(
+    attempt: &Attempt,
+    drafts: &Drafts,
+    keys: &[usize],
+    chunks: Option<usize>,
+) -> Result<Vec<Share>> {
+    let folders = match keys {
+        [] => vec![Share { folder: PathBuf::new(), rows: 0..drafts.rows() }],
+        _ => attempt.settings.runtime.block_on(partitions(attempt, drafts, keys))?,
+    };
+    let (mut files, row_bytes) = (Vec::new(), drafts.bytes().div_ceil(drafts.rows().max(1)));
+    for Share { folder, rows } in folders {
+        let count = rows.end - rows.start;
+        let wanted = chunks.unwrap_or_else(|| layout::default_chunks(count * row_bytes, 1));
+        let wanted = (wanted as u64).min(count).max(1) as usize;
+        let shares = (0..wanted).map(|share| share_of(count, share, wanted));
+        files.extend(
+            shares
+                .map(|it| Share { folder: folder.clone(), rows: rows.start + it.start..rows.start + it.end }),
+        );
+        check_count(files.len())?;
+    }
+    Ok(files)
+}
+
+fn check_count(files: usize) -> crate::Result<()> {
+    let message = || {
+        format!(
+            "the output would have over {MOST_FILES} files; pass --partition-by a column with fewer values"
+        )
+    };
+    if files > MOST_FILES { Err(StoreError::Invalid(message()).into()) } else { Ok(()) }
+}
+
+async fn partitions(attempt: &Attempt<'_>, drafts: &Drafts, keys: &[usize]) -> Result<Vec<Share>> {
+    let mut batches =
+        drafts.read(0..drafts.rows(), Some(keys.to_vec()))?.execute(0, attempt.state.task_ctx())?;
+    let (mut changes, mut folders, mut next) = (KeyChanges::default(), Vec::<Share>::new(), 0);
+    while let Some(batch) = batches.try_next().await? {
+        attempt.watch.check()?;
+        for (row, is_new) in changes.find(batch.columns())?.into_iter().enumerate() {
+            match folders.last_mut() {
+                Some(folder) if !is_new => folder.rows.end += 1,
+                _ => folders
+                    .push(Share { folder: folder_of(attempt, &batch.slice(row, 1))?, rows: next..next + 1 }),
+            }
+            next += 1;
+        }
+        check_count(folders.len())?;
+    }
+    Ok(folders)
+}
+
+/// `key=value/key=value` for the one row of `keys`.
+fn folder_of(attempt: &Attempt, keys: &RecordBatch) -> crate::Result<PathBuf> {
+    let mut folder = PathBuf::new();
+    for (field, values) in keys.schema().fields().iter().zip(keys.columns()) {
+        let (cells, mut text, name) = (Cells::new(field, values)?, Vec::new(), field.name());
+        cells.write_text(0, &mut text)?;
+        if text.is_empty() && !cells.is_null(0) {
+            attempt.watch.note(format!("{name} holds empty text, whose folder reads back as null"));
+        }
+        let spells_null = NULL_FOLDERS.iter().any(|null| null.as_bytes() == text);
+        let value = if cells.is_null(0) { NULL_FOLDERS[0].to_owned() } else { escaped(&text, spells_null) };
+        // Readers pass over folders whose names start with these.
+        folder.push(format!("{}={value}", escaped(name.as_bytes(), name.starts_with(['.', '_']))));
+    }
+    Ok(folder)
+}
+
+fn escaped(text: &[u8], escape_first: bool) -> String {
+    match text.split_first() {
+        Some((first, rest)) if escape_first => format!("%{first:02X}{}", percent_encode(rest, ESCAPED)),
+        _ => percent_encode(text, ESCAPED).to_string(),
+    }
+}
+
+fn jobs(
+    drafts: &Drafts,
+    files: &[Share],
+    columns: &[usize],
+    options: &OutputOptions,
+) -> Result<Vec<(Arc<dyn ExecutionPlan>, Job)>> {
+    let job = |files: &[Share]| -> Result<(Arc<dyn ExecutionPlan>, Job)> {
+        let rows = files[0].rows.start..files[files.len() - 1].rows.end;
+        let input = match rows.is_empty() {
+            true => Arc::new(EmptyExec::new(Arc::new(drafts.schema.project(columns)?))),
+            false => drafts.read(rows, Some(columns.to_vec()))?,
+        };
+        let ends = Ends::AfterRows(files.iter().map(|file| file.rows.end - file.rows.start).collect());
+        Ok((input, Job::new(Purpose::Shard(options.clone().threads(1)), ends)))
+    };
+    files.chunk_by(|a, b| a.rows.start / JOB_ROWS == b.rows.start / JOB_ROWS).map(job).collect()
+}

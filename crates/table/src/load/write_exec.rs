@@ -1,0 +1,331 @@
+//! The plan node that stages its input as files, wherever it runs.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use chunkmill_store::chunk_writer::ChunkWriter;
+use chunkmill_store::folder::Folder;
+use chunkmill_store::keys::KeyChanges;
+use chunkmill_store::layout::CHUNK_BYTES;
+use chunkmill_store::shard_writer::ShardWriter;
+use chunkmill_store::staged::{Purpose, Staged};
+use chunkmill_store::{StoreError, schema};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array};
+use datafusion::arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+};
+use futures::{TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+
+/// The column that holds a row's place in the input.
+pub(super) const ROW_NUMBER: &str = "__row_number";
+/// The writers' share of the memory pool, and the least and most that one of them takes.
+const POOL_SHARE: usize = 8;
+const BUFFER_BYTES: (usize, usize) = (1 << 20, 32 << 20);
+/// Every reader of a draft parses its whole footer.
+const DRAFT_BYTES: u64 = 256 << 20;
+
+static REPORT: LazyLock<SchemaRef> =
+    LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("staged", DataType::Utf8, false)])));
+
+/// Where one file ends and the next begins.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Ends {
+    /// With the first batch that takes it to this size.
+    AfterBytes(u64),
+    /// There is one file for each of these counts, even for a count of 0.
+    AfterRows(VecDeque<u64>),
+}
+
+/// What to make of the rows of a plan.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Job {
+    purpose: Purpose,
+    ends: Ends,
+    /// Add the column [`ROW_NUMBER`], counting up from here.
+    pub number_rows_from: Option<u64>,
+    /// Of consecutive rows that are equal in the columns at these positions, keep the first.
+    pub unique_by: Vec<usize>,
+}
+
+impl Job {
+    pub fn new(purpose: Purpose, ends: Ends) -> Self {
+        Self { purpose, ends, number_rows_from: None, unique_by: Vec::new() }
+    }
+
+    /// The rows arrive sorted by the columns at the positions of `index`.
+    pub fn one_chunk(index: &[usize]) -> Self {
+        Self::new(Purpose::Chunk { index: index.to_vec() }, Ends::AfterBytes(u64::MAX))
+    }
+
+    pub fn chunks() -> Self {
+        Self::new(Purpose::Chunk { index: Vec::new() }, Ends::AfterBytes(CHUNK_BYTES))
+    }
+
+    pub fn drafts() -> Self {
+        Self::new(Purpose::Draft, Ends::AfterBytes(DRAFT_BYTES))
+    }
+}
+
+/// All that a [`WriteChunksExec`] needs besides its input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WriteChunks {
+    pub(super) folder: Folder,
+    /// Tells this node's reports from those of others in the same plan.
+    pub(super) position: usize,
+    pub(super) job: Job,
+    /// The turns, and whether to wait for one. On a cluster the scheduler gives the turns.
+    #[serde(skip)]
+    pub(super) turns: Option<(Arc<Semaphore>, bool)>,
+}
+
+/// Writes each partition of its input to files in a store's staging folder, and reports them in a row of JSON.
+///
+/// The files have random names and mean nothing until a manifest lists them, so running a partition twice,
+/// or on another machine, cannot double any rows.
+#[derive(Debug)]
+pub struct WriteChunksExec {
+    input: Arc<dyn ExecutionPlan>,
+    settings: WriteChunks,
+    properties: Arc<PlanProperties>,
+}
+
+impl WriteChunksExec {
+    /// A node that writes `input`.
+    pub fn new(input: Arc<dyn ExecutionPlan>, settings: WriteChunks) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(REPORT.clone()),
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Self { input, settings, properties: Arc::new(properties) }
+    }
+
+    /// What to send along with the input, to make the same node elsewhere.
+    pub fn settings(&self) -> &WriteChunks {
+        &self.settings
+    }
+}
+
+/// The files that the rows of a [`WriteChunksExec`] report, each with the position of its job.
+pub(super) fn reported(batch: &RecordBatch) -> Result<Vec<(usize, Vec<Staged>)>> {
+    let rows = batch.column(0).as_string::<i32>().iter().flatten();
+    rows.map(|row| serde_json::from_str(row).map_err(external)).collect()
+}
+
+fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// The schema of the files, given that of the input.
+pub(super) fn file_schema(input: &Schema, numbered: bool) -> Result<SchemaRef> {
+    let number = numbered.then(|| Arc::new(Field::new(ROW_NUMBER, DataType::UInt64, true)));
+    schema::stored(&Schema::new(input.fields().iter().cloned().chain(number).collect::<Vec<_>>()))
+        .map_err(external)
+}
+
+/// The writers take views of text as they are, which saves a copy.
+fn keeping_views(file: &Schema, input: &Schema) -> SchemaRef {
+    let fields =
+        file.fields().iter().enumerate().map(|(position, field)| match input.fields().get(position) {
+            Some(given) if *given.data_type() == DataType::Utf8View => {
+                Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8View))
+            }
+            _ => field.clone(),
+        });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// The writing of one partition.
+struct Writing {
+    folder: Folder,
+    job: Job,
+    schema: SchemaRef,
+    changes: Option<KeyChanges>,
+    memory: MemoryReservation,
+    open: Option<OpenFile>,
+    /// Those of a store wait for the disk on other threads.
+    closing: Vec<SpawnedTask<Result<Staged, StoreError>>>,
+}
+
+enum OpenFile {
+    Chunk(Box<ChunkWriter>),
+    Shard(Box<ShardWriter>),
+}
+
+impl Writing {
+    fn new(settings: WriteChunks, input: &Schema, context: &TaskContext) -> Result<Self> {
+        // Taken before the input starts, because a sort below would otherwise fill the pool first.
+        let memory = MemoryConsumer::new("ChunkWriter").register(context.memory_pool());
+        let share = match context.memory_pool().memory_limit() {
+            MemoryLimit::Finite(bytes) => bytes / POOL_SHARE / context.session_config().target_partitions(),
+            _ => usize::MAX,
+        };
+        memory.try_grow(share.clamp(BUFFER_BYTES.0, BUFFER_BYTES.1))?;
+        let WriteChunks { folder, job, .. } = settings;
+        Ok(Self {
+            schema: keeping_views(&*file_schema(input, job.number_rows_from.is_some())?, input),
+            changes: (!job.unique_by.is_empty()).then(KeyChanges::default),
+            folder,
+            job,
+            memory,
+            open: None,
+            closing: Vec::new(),
+        })
+    }
+
+    fn prepare(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        let columns = batch.columns().iter().zip(self.schema.fields());
+        let columns = columns.map(|(column, field)| cast_with_options(column, field.data_type(), &strict));
+        let mut columns: Vec<ArrayRef> = columns.collect::<Result<_, _>>()?;
+        if let Some(next) = &mut self.job.number_rows_from {
+            let numbers = UInt64Array::from_iter_values(*next..*next + batch.num_rows() as u64);
+            *next += numbers.len() as u64;
+            columns.push(Arc::new(numbers));
+        }
+        let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
+        let Some(changes) = &mut self.changes else { return Ok(batch) };
+        let is_first = changes.find(batch.project(&self.job.unique_by)?.columns())?;
+        Ok(filter_record_batch(&batch, &BooleanArray::from(is_first))?)
+    }
+
+    /// Writes as much of `batch` as the current file takes, and returns the rest.
+    fn write(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let mut file = match (self.open.take(), &self.job.purpose) {
+            (Some(file), _) => file,
+            (None, Purpose::Shard(options)) => {
+                let options = options.clone().buffer_bytes(self.memory.size());
+                OpenFile::Shard(
+                    ShardWriter::create(&self.folder, batch.schema(), &options).map_err(external)?.into(),
+                )
+            }
+            (None, purpose) => {
+                OpenFile::Chunk(ChunkWriter::create(&self.folder, batch, purpose).map_err(external)?.into())
+            }
+        };
+        let (mut rows, mut is_full) = (batch.num_rows(), false);
+        if let Ends::AfterRows(counts) = &mut self.job.ends {
+            let room =
+                counts.front_mut().ok_or_else(|| internal_datafusion_err!("more rows than counted"))?;
+            rows = rows.min(usize::try_from(*room).unwrap_or(usize::MAX));
+            *room -= rows as u64;
+            is_full = counts.pop_front_if(|room| *room == 0).is_some();
+        }
+        match &mut file {
+            OpenFile::Shard(shard) => shard.write(&batch.slice(0, rows)).map_err(external)?,
+            OpenFile::Chunk(chunk) => {
+                chunk.write(&batch.slice(0, rows)).map_err(external)?;
+                if chunk.buffered_bytes() > self.memory.size() {
+                    chunk.end_row_group().map_err(external)?;
+                }
+                is_full |=
+                    matches!(self.job.ends, Ends::AfterBytes(enough) if chunk.written_bytes() >= enough);
+            }
+        }
+        self.open = Some(file);
+        if is_full {
+            self.close()?;
+        }
+        Ok(batch.slice(rows, batch.num_rows() - rows))
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.closing.push(match self.open.take() {
+            Some(OpenFile::Chunk(chunk)) => SpawnedTask::spawn_blocking(chunk.finish().map_err(external)?),
+            Some(OpenFile::Shard(shard)) => SpawnedTask::spawn(std::future::ready(shard.finish())),
+            None => return Ok(()),
+        });
+        Ok(())
+    }
+
+    async fn run(
+        mut self,
+        mut input: SendableRecordBatchStream,
+    ) -> Result<Vec<SpawnedTask<Result<Staged, StoreError>>>> {
+        while let Some(batch) = input.try_next().await? {
+            let mut batch = self.prepare(batch)?;
+            while batch.num_rows() > 0 {
+                batch = self.write(&batch)?;
+                // Encoding never waits, so this is where a cancelled plan stops.
+                tokio::task::yield_now().await;
+            }
+        }
+        if matches!(&self.job.ends, Ends::AfterRows(counts) if counts.front() == Some(&0)) {
+            self.write(&RecordBatch::new_empty(self.schema.clone()))?;
+        }
+        self.close()?;
+        Ok(self.closing)
+    }
+}
+
+impl DisplayAs for WriteChunksExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "WriteChunksExec: store={}, purpose={:?}", self.settings.folder, self.settings.job.purpose)
+    }
+}
+
+impl ExecutionPlan for WriteChunksExec {
+    fn name(&self) -> &str {
+        Self::static_name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self::new(children.swap_remove(0), self.settings.clone())))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (input, settings) = (self.input.clone(), self.settings.clone());
+        let report = async move {
+            let turn = match &settings.turns {
+                Some((turns, true)) => Some(turns.acquire().await.map_err(external)?),
+                _ => None,
+            };
+            let writing = Writing::new(settings.clone(), &input.schema(), &context)?;
+            let closing = writing.run(input.execute(partition, context)?).await?;
+            drop(turn);
+            let mut files = Vec::new();
+            for file in closing {
+                files.push(file.join_unwind().await.map_err(external)?.map_err(external)?);
+            }
+            let report = serde_json::to_string(&(settings.position, files)).map_err(external)?;
+            Ok(RecordBatch::try_new(REPORT.clone(), vec![Arc::new(StringArray::from(vec![report]))])?)
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(REPORT.clone(), stream::once(report))))
+    }
+}
