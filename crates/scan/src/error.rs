@@ -1,11 +1,13 @@
 //! What can go wrong while reading, and where.
 
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_COLUMNS, MAX_JSON_DEPTH};
+use crate::place::Place;
+use crate::remedy::Remedy;
 
 /// The result of reading.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -53,6 +55,17 @@ impl Error {
             None => Self::Io { file: file.to_owned(), cause: Arc::new(cause) },
         }
     }
+
+    /// The option that would settle it, if one would.
+    pub fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::Broken { fault, .. } => fault.remedy(),
+            Self::Unsplittable { .. } => Some(Remedy::OneThread),
+            #[cfg(feature = "arrow")]
+            Self::Surprise(surprise) => Some(surprise.remedy()),
+            _ => None,
+        }
+    }
 }
 
 fn lacking(sheet: Option<&str>) -> String {
@@ -70,22 +83,6 @@ pub(crate) struct Shortage {
 impl From<Shortage> for io::Error {
     fn from(shortage: Shortage) -> Self {
         Self::new(io::ErrorKind::OutOfMemory, shortage)
-    }
-}
-
-/// A physical line of a file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Place {
-    /// The file's name as it was listed.
-    pub file: String,
-    /// Counted from 1, including headers, blank lines and breaks inside quotes.
-    pub line: u64,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}", self.file, self.line)
     }
 }
 
@@ -114,8 +111,22 @@ pub enum Fault {
     TooDeep,
     #[error("the value {value:?} of column {column} is not of type {expected}")]
     Value { column: String, value: String, expected: String },
+    #[error("nothing shows the decimal mark of the value {value:?} in column {column}")]
+    DecimalMark { column: String, value: String },
     #[error("the compressed data is cut short or damaged: {0}")]
     Compression(String),
+}
+
+impl Fault {
+    fn remedy(&self) -> Option<Remedy> {
+        Some(match self {
+            Self::TextAfterQuote => Remedy::BackslashEscapes,
+            Self::InvalidUtf8 => Remedy::Encoding,
+            Self::RecordTooLong { .. } => Remedy::MaxRecordBytes,
+            Self::DecimalMark { .. } => Remedy::DecimalSeparator,
+            _ => return None,
+        })
+    }
 }
 
 /// A record that was left out.

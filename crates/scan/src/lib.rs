@@ -41,18 +41,24 @@ mod masks;
 mod names;
 mod options;
 mod pipe;
+mod place;
 mod reader;
+mod remedy;
+#[cfg(feature = "arrow")]
+mod shape;
 mod split;
+#[cfg(feature = "arrow")]
+mod surprise;
 mod unpack;
 mod values;
 mod version;
 
 pub use block::Block;
 #[cfg(feature = "arrow")]
-pub use columns::{Column, Doubt, Projection, Scanner, Selection, Shape, Surprise, Type, guessed_type};
+pub use columns::{Column, Doubt, Projection, Scanner, Selection, Type, guessed_type};
 pub use decode::open;
 pub use delimited::Dialect;
-pub use error::{Error, Fault, Place, Reject, Result};
+pub use error::{Error, Fault, Reject, Result};
 pub use find::{Found, find, table_with_log};
 pub use input::{Input, RangeRead, Resume};
 pub use kernel::Kernel;
@@ -60,7 +66,14 @@ pub use layout::{Layout, Precedent};
 pub use list::{extension, is_hidden, list, list_paths};
 pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
+pub use place::Place;
 pub use reader::Reader;
+pub use remedy::Remedy;
+#[cfg(feature = "arrow")]
+pub use shape::Shape;
 pub use split::{WHOLE_FILE, split_ranges};
+#[cfg(feature = "arrow")]
+pub use surprise::Surprise;
 pub use unpack::{Compression, Part, Stream, is_container, unpack};
+pub use values::likeness::{Cause, Likeness};
 pub use version::{FileVersion, changed_while_read};

@@ -6,6 +6,7 @@ use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{DEFAULT_DECODER_BYTES, DEFAULT_MAX_RECORD_BYTES, LARGEST_RECORD_BYTES};
+use crate::values::number;
 use crate::{Error, Kernel, Result};
 
 /// How to read a source. Everything left at its default is sniffed, file by file.
@@ -39,6 +40,10 @@ pub struct ReadOptions {
     pub spelled: bool,
     /// `strftime` patterns to try before the built-in spellings of dates and timestamps.
     pub date_formats: Vec<String>,
+    /// The decimal mark, `.` or `,`.
+    pub decimal_separator: Option<char>,
+    /// The sign between groups of digits.
+    pub thousands: Option<char>,
     /// Guess types from all the data instead of its beginning.
     pub sample_all: bool,
     /// The longest record that is accepted.
@@ -69,6 +74,8 @@ impl Default for ReadOptions {
             all_text: false,
             spelled: false,
             date_formats: Vec::new(),
+            decimal_separator: None,
+            thousands: None,
             sample_all: false,
             max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
             decoder_bytes: DEFAULT_DECODER_BYTES,
@@ -96,8 +103,23 @@ impl ReadOptions {
                 return invalid(format!("'{format}' is not a date format such as %d/%m/%Y"));
             }
         }
+        if self.decimal_separator.is_some_and(|mark| !matches!(mark, '.' | ',')) {
+            return invalid("the decimal separator must be a point or a comma".into());
+        }
+        if self.thousands.is_some_and(|sign| {
+            sign.is_alphanumeric() || matches!(sign, '+' | '-') || Some(sign) == self.decimal_separator
+        }) {
+            return invalid(
+                "the thousands separator cannot be a letter, digit, sign or the decimal separator".into(),
+            );
+        }
         self.text_encoding()?;
         Kernel::choose(self.kernel).map(drop)
+    }
+
+    /// The decimal mark, if it is given or follows from the sign for thousands.
+    pub(crate) fn decimal_mark(&self) -> Option<char> {
+        self.decimal_separator.or(self.thousands.filter(|sign| matches!(sign, '.' | ',')).map(number::other))
     }
 
     /// The encoding to transcode from, which UTF-8 never is: it is validated instead of repaired.
@@ -143,6 +165,15 @@ pub enum ValueType {
     BigInteger,
     /// A 64-bit float.
     Float,
+    /// An exact number with a fixed number of decimal places.
+    Decimal {
+        /// How many digits it has in all, up to 38.
+        precision: u8,
+        /// How many of them follow the decimal mark.
+        scale: u8,
+    },
+    /// A time of day, to the microsecond.
+    Time,
     /// A day.
     Date,
     /// A day and a time, to the microsecond.
@@ -155,15 +186,34 @@ pub enum ValueType {
     Json,
 }
 
+impl ValueType {
+    /// From the like of `(12,2)`. Without it, the size is DuckDB's.
+    fn decimal(size: &str) -> Option<Self> {
+        let size = if size.is_empty() { "18,3" } else { size.strip_prefix('(')?.strip_suffix(')')? };
+        let (precision, scale) = size.split_once(',').unwrap_or((size, "0"));
+        let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+        ((1..=38).contains(&precision) && scale <= precision).then_some(Self::Decimal { precision, scale })
+    }
+}
+
 impl FromStr for ValueType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Ok(match name.trim().to_ascii_lowercase().as_str() {
+        let lower = name.trim().to_ascii_lowercase();
+        if let Some(size) = lower.strip_prefix("decimal").or_else(|| lower.strip_prefix("numeric")) {
+            return Self::decimal(size.trim()).ok_or_else(|| {
+                Error::InvalidOption(format!(
+                    "'{name}' is not a type such as decimal(12,2), of up to 38 digits"
+                ))
+            });
+        }
+        Ok(match lower.as_str() {
             "boolean" | "bool" => Self::Boolean,
             "integer" | "int" | "bigint" | "int64" | "smallint" | "tinyint" => Self::Integer,
             "hugeint" => Self::BigInteger,
             "float" | "double" | "real" | "float64" => Self::Float,
+            "time" => Self::Time,
             "date" => Self::Date,
             "timestamp" | "datetime" => Self::Timestamp,
             "timestamptz" => Self::TimestampUtc,
@@ -171,8 +221,8 @@ impl FromStr for ValueType {
             "json" => Self::Json,
             _ => {
                 return Err(Error::InvalidOption(format!(
-                    "unknown type '{name}'; the types are boolean, integer, hugeint, float, date, timestamp, \
-                     timestamptz, text and json"
+                    "unknown type '{name}'; the types are boolean, integer, hugeint, float, decimal(p,s), date, \
+                     time, timestamp, timestamptz, text and json"
                 )));
             }
         })

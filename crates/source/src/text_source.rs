@@ -168,13 +168,8 @@ impl TextSource {
 
     /// Why the column or field at `path` is text, if that may be unexpected.
     pub fn doubt(&self, path: &[String]) -> Option<Doubt> {
-        let is_forced = |name: &String| {
-            self.options.all_text
-                || self.options.spelled
-                || self.options.types.iter().any(|(it, _)| same_name(it, name))
-        };
         let steps: Vec<&str> = path.iter().map(String::as_str).collect();
-        self.guess.shape.doubt(&steps).filter(|_| !path.first().is_some_and(is_forced))
+        self.guess.shape.doubt(&steps, &self.options)
     }
 }
 

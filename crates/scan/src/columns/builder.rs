@@ -9,90 +9,20 @@ use std::sync::Arc;
 use arrow_array::builder::StringViewBuilder;
 use arrow_array::{
     ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, ListArray, NullArray,
-    StructArray, TimestampMicrosecondArray, TimestampNanosecondArray,
+    StructArray, Time64MicrosecondArray, TimestampMicrosecondArray, TimestampNanosecondArray,
 };
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
 
-use super::cell::{Cell, Cells};
+use super::cell::Cell;
+use super::column::{Column, Type};
+use super::context::Context;
 use super::members::Members;
-use super::{Column, Type};
-use crate::Fault;
 use crate::index::Span;
 use crate::json::walk::Malformed;
 use crate::values::digits::{Number, ShortNumbers};
 use crate::values::temporal::{self, DAY_SECONDS};
-use crate::values::{Kinds, Value};
-
-/// A block being converted, and what did not fit so far.
-pub(super) struct Context<'a> {
-    pub cells: Cells<'a>,
-    scratch: String,
-    /// The first thing that the guess did not foresee, and where it is.
-    pub surprise: Option<(usize, String, Option<String>)>,
-    /// Values that no guess would make right.
-    pub faults: Vec<(usize, Fault)>,
-}
-
-impl<'a> Context<'a> {
-    pub fn new(cells: Cells<'a>) -> Self {
-        Self { cells, scratch: String::new(), surprise: None, faults: Vec::new() }
-    }
-
-    #[cold]
-    pub fn new_key(&mut self, key: Span) {
-        let cells = self.cells;
-        self.surprise.get_or_insert_with(|| {
-            (key.start as usize, format!("the key {} is new", cells.excerpt(key)), None)
-        });
-    }
-
-    #[cold]
-    pub fn malformed(&mut self, position: usize) {
-        let text = self.cells.text;
-        let near = &text
-            [text.floor_char_boundary(position.saturating_sub(12))..text.floor_char_boundary(position + 24)];
-        self.faults.push((position, Fault::Json(format!("unexpected text near {:?}", near.trim()))));
-    }
-
-    #[cold]
-    fn misfit(&mut self, column: &Column, span: Span) {
-        let (position, cells) = (span.start as usize, self.cells);
-        let (name, expected) = (&column.name, &column.kind);
-        if column.is_forced {
-            let (column, expected) = (name.clone(), expected.to_string());
-            self.faults.push((position, Fault::Value { column, value: cells.excerpt(span), expected }));
-        } else if self.surprise.is_none() {
-            let what = format!("{:?} does not fit column {name}, taken for {expected}", cells.excerpt(span));
-            self.surprise = Some((position, what, Some(name.clone())));
-        }
-    }
-
-    /// The value at `span`. It is `Value::Null` where it is null, and where it is reported.
-    #[inline(never)]
-    fn read(&mut self, column: &Column, span: Span) -> Value {
-        let cell = match self.cells.cell(span, &mut self.scratch) {
-            // Where the user asks for a number, one in a JSON string will do.
-            Cell::String(text) if column.is_forced => Cell::Field(text),
-            cell => cell,
-        };
-        let Some((kinds, value)) = self.cells.read(&cell, column.seen) else {
-            self.malformed(span.start as usize);
-            return Value::Null;
-        };
-        let seen = column.seen | kinds;
-        let is_ambiguous =
-            kinds.has(Kinds::EITHER_FIRST) && seen.order_is_unknown() && column.kind != Type::Text
-                || kinds.has(Kinds::COMMA_OR_GROUP | Kinds::POINT_OR_GROUP)
-                    && seen.marks_conflict()
-                    && column.is_forced;
-        if column.accepts.has_all(kinds) && !is_ambiguous {
-            return value;
-        }
-        self.misfit(column, span);
-        Value::Null
-    }
-}
+use crate::values::{Kinds, Value, number};
 
 pub(super) struct Builder {
     column: Column,
@@ -107,13 +37,33 @@ enum Values {
     Null,
     Boolean(Vec<bool>),
     Integer(Vec<i64>),
-    BigInteger(Vec<i128>),
+    Decimal(Vec<i128>),
     Float(Vec<f64>),
     Date(Vec<i32>),
+    Time(Vec<i64>),
     Timestamp(Vec<i64>),
     Text(StringViewBuilder),
-    Struct(Members),
+    Struct(Fields),
     List { lengths: Vec<usize>, item: Box<Builder> },
+}
+
+/// The builders of a struct's fields, or of a record's columns.
+pub(super) struct Fields {
+    pub builders: Vec<Builder>,
+    members: Members,
+}
+
+impl Fields {
+    pub fn new(columns: &[Column], members: Members) -> Self {
+        Self { builders: columns.iter().map(Builder::new).collect(), members }
+    }
+
+    /// Appends a row for each of the JSON `objects`. An empty span gives a row of nulls.
+    pub fn append(&mut self, objects: &[Span], context: &mut Context) {
+        for (builder, spans) in self.builders.iter_mut().zip(self.members.deal(objects, context)) {
+            builder.append(spans.iter().copied(), context);
+        }
+    }
 }
 
 /// The rows being appended to a column of fixed-size values.
@@ -126,7 +76,7 @@ struct Rows<'b, 'a, I> {
 
 impl<I: ExactSizeIterator<Item = Span> + Clone> Rows<'_, '_, I> {
     fn is_moment(&self) -> bool {
-        matches!(self.column.kind, Type::Date | Type::Timestamp { .. })
+        matches!(self.column.kind, Type::Date | Type::Time | Type::Timestamp { .. })
     }
 
     /// Whether the quick reader may be asked.
@@ -194,6 +144,7 @@ impl<I: ExactSizeIterator<Item = Span> + Clone> Rows<'_, '_, I> {
         let (text, first_row) = (cells.tokens.text, values.len() - spans.len());
         let mut otherwise = |row: usize, span: Span| {
             let mut range = span.range();
+            range.start += text[range.clone()].iter().take_while(|&&byte| byte == b' ').count();
             if may_be_quoted && range.len() > 2 && text[range.start] == b'"' && text[range.end - 1] == b'"' {
                 range = range.start + 1..range.end - 1;
             }
@@ -230,12 +181,15 @@ impl Builder {
             Type::Null => Values::Null,
             Type::Boolean => Values::Boolean(Vec::new()),
             Type::Integer => Values::Integer(Vec::new()),
-            Type::BigInteger => Values::BigInteger(Vec::new()),
+            Type::BigInteger | Type::Decimal { .. } => Values::Decimal(Vec::new()),
+            Type::Time => Values::Time(Vec::new()),
             Type::Float => Values::Float(Vec::new()),
             Type::Date => Values::Date(Vec::new()),
             Type::Timestamp { .. } => Values::Timestamp(Vec::new()),
             Type::Text | Type::Json => Values::Text(StringViewBuilder::with_capacity(0)),
-            Type::Struct { fields, is_whole } => Values::Struct(Members::new(fields, *is_whole, None)),
+            Type::Struct { fields, is_whole } => {
+                Values::Struct(Fields::new(fields, Members::new(fields, *is_whole, &column.namesakes, &[])))
+            }
             Type::List(item) => Values::List { lengths: Vec::new(), item: Box::new(Self::new(item)) },
         };
         Self {
@@ -270,24 +224,19 @@ impl Builder {
             Values::Integer(values) => {
                 rows.append_numbers(values, b'.', |value| value.integer()?.try_into().ok())
             }
-            Values::BigInteger(values) => {
-                rows.append(
-                    values,
-                    |text, range| i64::read(text, range, b'.').map(i128::from),
-                    Value::integer,
-                );
+            Values::Decimal(values) => {
+                let Type::Decimal { precision, scale } = column.kind else {
+                    let quick = |text: &[u8], range| i64::read(text, range, b'.').map(i128::from);
+                    return rows.append(values, quick, Value::integer);
+                };
+                let (mark, end) = (rows.context.plain_mark(column), 10_u128.pow(precision.into()));
+                let fits = |value: &i128| value.unsigned_abs() < end;
+                let quick =
+                    |text: &[u8], range: Range<usize>| number::scaled(&text[range], mark, scale).filter(fits);
+                rows.append(values, quick, |value| value.integer().filter(fits));
             }
             Values::Float(values) => {
-                let has_commas =
-                    column.seen.has(Kinds::COMMAS) && cells.dialect.is_some_and(|d| d.delimiter != b',');
-                // With both marks in one column, only whole numbers are plain.
-                let mark = if !has_commas {
-                    b'.'
-                } else if column.seen.has(Kinds::POINTS) {
-                    0xff
-                } else {
-                    b','
-                };
+                let mark = rows.context.plain_mark(column);
                 rows.append_numbers(values, mark, Value::float);
             }
             Values::Date(values) => {
@@ -297,6 +246,13 @@ impl Builder {
                     |text, range| temporal::iso_date(text[range].try_into().ok()?),
                     Value::days,
                 );
+            }
+            Values::Time(values) => {
+                let quick = |text: &[u8], range: Range<usize>| {
+                    let (kinds, value) = temporal::read_clock(&text[range])?;
+                    value.micros().filter(|_| column.accepts.has_all(kinds))
+                };
+                rows.append(values, quick, Value::micros);
             }
             Values::Timestamp(values) => {
                 let nanos = matches!(column.kind, Type::Timestamp { nanos: true, .. });
@@ -343,11 +299,14 @@ impl Builder {
         match (&mut self.values, &self.data_type) {
             (Values::Boolean(values), _) => Arc::new(BooleanArray::new(values.drain(..).collect(), nulls)),
             (Values::Integer(values), _) => Arc::new(Int64Array::new(take(values, room).into(), nulls)),
-            (Values::BigInteger(values), _) => {
+            (Values::Decimal(values), _) => {
                 Arc::new(Decimal128Array::new(take(values, room).into(), nulls).with_data_type(data_type))
             }
             (Values::Float(values), _) => Arc::new(Float64Array::new(take(values, room).into(), nulls)),
             (Values::Date(values), _) => Arc::new(Date32Array::new(take(values, room).into(), nulls)),
+            (Values::Time(values), _) => {
+                Arc::new(Time64MicrosecondArray::new(take(values, room).into(), nulls))
+            }
             (Values::Timestamp(values), DataType::Timestamp(arrow_schema::TimeUnit::Nanosecond, _)) => {
                 Arc::new(
                     TimestampNanosecondArray::new(take(values, room).into(), nulls).with_data_type(data_type),
@@ -401,9 +360,9 @@ fn append_texts(
 ) {
     let cells = context.cells;
     // A column that has shown only `NA`, or dates of unknown order, may still turn out not to be text.
-    let is_settled = column.accepts.has_all(
-        Kinds::NUMBER | Kinds::DAY_FIRST | Kinds::MONTH_FIRST | Kinds::POINT_GROUPED | Kinds::COMMA_GROUPED,
-    );
+    let is_settled = column
+        .accepts
+        .has_all(Kinds::TYPED | Kinds::DAY_FIRST | Kinds::MONTH_FIRST | Kinds::POINT | Kinds::COMMA);
     let plain = cells.dialect.filter(|_| is_settled && cells.options.nulls.is_empty());
     let mut scratch = String::new();
     for span in spans {
@@ -428,8 +387,20 @@ fn append_text(
     let (cells, is_json) = (context.cells, matches!(column.kind, Type::Json));
     match cells.cell(span, scratch) {
         Cell::Null => texts.append_null(),
+        Cell::Field("") if column.source.is_some() && Type::fitting(column.seen) != Type::Text => {
+            texts.append_null()
+        }
         Cell::Field(text) if is_settled => texts.append_value(text),
         Cell::String(text) if is_settled && !is_json && column.accepts.has(Kinds::STRING) => {
+            texts.append_value(text)
+        }
+        // Identifiers are common, and more of them change nothing.
+        Cell::String(text)
+            if !is_json
+                && column.seen.has(Kinds::DIGITS)
+                && text.len() < 38
+                && text.bytes().all(|byte| byte.is_ascii_digit()) =>
+        {
             texts.append_value(text)
         }
         cell => {
@@ -470,6 +441,13 @@ impl Value {
         match self {
             Self::Integer(value) => Some(value as f64),
             Self::Float(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    fn micros(self) -> Option<i64> {
+        match self {
+            Self::Clock(micros) => Some(micros),
             _ => None,
         }
     }

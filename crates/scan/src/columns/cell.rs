@@ -4,7 +4,7 @@ use crate::index::Span;
 use crate::json::string::unquote;
 use crate::json::walk::Tokens;
 use crate::masks::is_break;
-use crate::values::{Kinds, Spelling, Value};
+use crate::values::{Kinds, Mark, Notation, Spelling, Value};
 use crate::{Block, Dialect, Kernel, ReadOptions};
 
 pub(super) enum Cell<'a> {
@@ -16,6 +16,22 @@ pub(super) enum Cell<'a> {
     Literal(&'a str),
     Object,
     Array,
+}
+
+impl Cell<'_> {
+    /// What the cell holds. `None` if it is not JSON.
+    pub fn read(&self, spelling: &Spelling) -> Option<(Kinds, Value)> {
+        let with = |origin: Kinds, (kinds, value): (Kinds, Value)| (kinds | origin, value);
+        Some(match *self {
+            Self::Null => (Kinds::NONE, Value::Null),
+            Self::Field("") => (Kinds::NULL_WORD, Value::Null),
+            Self::Field(text) => spelling.read(text),
+            Self::String(text) => with(Kinds::STRING, spelling.read_string(text)),
+            Self::Literal(text) => with(Kinds::LITERAL, spelling.read_literal(text)?),
+            Self::Object => (Kinds::OBJECT, Value::Text),
+            Self::Array => (Kinds::ARRAY, Value::Text),
+        })
+    }
 }
 
 /// The values of a block.
@@ -90,20 +106,12 @@ impl<'a> Cells<'a> {
             && after.iter().find(|&&byte| byte != dialect.delimiter).is_none_or(|&byte| is_break(byte))
     }
 
-    /// What a cell holds, in a column that has `seen` these kinds. `None` if it is not JSON.
-    pub fn read(&self, cell: &Cell, seen: Kinds) -> Option<(Kinds, Value)> {
-        let decimal_commas = self.dialect.is_some_and(|dialect| dialect.delimiter != b',');
-        let spelling = Spelling { decimal_commas, seen, date_formats: &self.options.date_formats };
-        let with = |origin: Kinds, (kinds, value): (Kinds, Value)| (kinds | origin, value);
-        Some(match *cell {
-            Cell::Null => (Kinds::NONE, Value::Null),
-            Cell::Field("") => (Kinds::NULL_WORD, Value::Null),
-            Cell::Field(text) => spelling.read(text),
-            Cell::String(text) => with(Kinds::STRING, spelling.read_string(text)),
-            Cell::Literal(text) => with(Kinds::LITERAL, Spelling::read_literal(text)?),
-            Cell::Object => (Kinds::OBJECT, Value::Text),
-            Cell::Array => (Kinds::ARRAY, Value::Text),
-        })
+    /// The conventions of the file, for a column that has `seen` these kinds.
+    pub fn spelling(&self, seen: Kinds) -> Spelling<'a> {
+        let of_json = || Mark::Only(self.options.decimal_mark().unwrap_or('.'));
+        let mark = self.dialect.map_or_else(of_json, |dialect| dialect.mark);
+        let notation = Notation { mark, thousands: self.options.thousands, scale: None };
+        Spelling { notation, seen, date_formats: &self.options.date_formats }
     }
 
     /// The start of a value, for a message.

@@ -7,6 +7,7 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 use crate::ValueType;
+use crate::names::same_name;
 use crate::values::Kinds;
 
 const GUESS_KEY: &str = "chunkmill.guessed_type";
@@ -15,6 +16,8 @@ const GUESS_KEY: &str = "chunkmill.guessed_type";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub(super) name: String,
+    /// The name in the files, if this is a [twin](Self::twin).
+    pub(super) source: Option<String>,
     pub(super) kind: Type,
     pub(super) seen: Kinds,
     /// The kinds that leave the guess as it is. Any other is a surprise.
@@ -22,6 +25,8 @@ pub struct Column {
     /// Whether the user chose the type, so that a misfit is the data's fault and not the guess's.
     pub(super) is_forced: bool,
     is_spelled: bool,
+    /// Fields that were pruned away, and whose names differ from that of a kept one only in letter case.
+    pub(super) namesakes: Vec<String>,
 }
 
 /// For a column of scalars that was read [as spelled](crate::ReadOptions::spelled), the type that its sample had.
@@ -40,7 +45,12 @@ pub enum Type {
     Integer,
     BigInteger,
     Float,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Date,
+    Time,
     Timestamp {
         nanos: bool,
         utc: bool,
@@ -95,31 +105,24 @@ impl Selection {
 impl Type {
     /// The narrowest type that keeps every value of these kinds. Nested types come without members.
     pub(super) fn fitting(seen: Kinds) -> Self {
-        let scalars = Kinds::NULL_WORD
-            | Kinds::TEXT
-            | Kinds::BOOLEAN
-            | Kinds::NUMBER
-            | Kinds::NON_FINITE
-            | Kinds::MOMENT;
+        let scalars = Kinds::TEXT | Kinds::PLACEHOLDER | Kinds::NON_FINITE | Kinds::TYPED;
         let count = |families: &[Kinds]| families.iter().filter(|&&family| seen.has(family)).count();
-        if seen.has(Kinds::SHAPELESS)
-            || seen.has_all(Kinds::STRING | Kinds::LITERAL)
-            || count(&[Kinds::OBJECT, Kinds::ARRAY, scalars]) > 1
-        {
+        if seen.has(Kinds::SHAPELESS) || count(&[Kinds::OBJECT, Kinds::ARRAY, scalars]) > 1 {
             return Self::Json;
         }
-        let is_float = seen.has(Kinds::FLOAT | Kinds::NON_FINITE);
-        let is_text = seen.has(Kinds::TEXT | Kinds::CODE)
-            || count(&[Kinds::BOOLEAN, Kinds::NUMBER | Kinds::NON_FINITE, Kinds::MOMENT]) > 1
+        let is_float = seen.has(Kinds::FLOAT | Kinds::NON_FINITE) || seen.needs_own_mark();
+        let numbers = Kinds::NUMBER | Kinds::DIGITS | Kinds::NON_FINITE;
+        let is_text = seen.has(Kinds::TEXT | Kinds::PLACEHOLDER | Kinds::CODE)
+            || count(&[Kinds::BOOLEAN, numbers, Kinds::MOMENT, Kinds::CLOCK]) > 1
             || is_float && seen.has(Kinds::WIDE)
-            || seen.marks_conflict()
+            || seen.mark_is_unknown()
             || seen.order_is_unknown()
-            || seen.has(Kinds::ZONED_TIME) && seen.has(Kinds::DATE | Kinds::LOCAL_TIME)
-            || seen.has_all(Kinds::NANOS | Kinds::FAR);
+            || seen.mixes_zones()
+            || seen.has(Kinds::NANOS) && seen.has(Kinds::FAR | Kinds::CLOCK);
         let timestamp = Self::Timestamp { nanos: seen.has(Kinds::NANOS), utc: seen.has(Kinds::ZONED_TIME) };
         match () {
             () if seen.has(Kinds::OBJECT) => Self::Struct { fields: Vec::new(), is_whole: true },
-            () if seen.has(Kinds::ARRAY) => Self::List(Box::new(Column::empty_item())),
+            () if seen.has(Kinds::ARRAY) => Self::List(Box::new(Column::new("item", Self::Null))),
             () if is_text && seen.has(Kinds::LITERAL) => Self::Json,
             () if is_text => Self::Text,
             () if seen.has(Kinds::NUMBER) && is_float => Self::Float,
@@ -128,7 +131,8 @@ impl Type {
             () if seen.has(Kinds::BOOLEAN) => Self::Boolean,
             () if seen.has(Kinds::LOCAL_TIME | Kinds::ZONED_TIME) => timestamp,
             () if seen.has(Kinds::DATE) => Self::Date,
-            () if seen.has(scalars) => Self::Text,
+            () if seen.has(Kinds::CLOCK) => Self::Time,
+            () if seen.has(scalars | Kinds::NULL_WORD) => Self::Text,
             () => Self::Null,
         }
     }
@@ -141,7 +145,9 @@ impl Type {
             Self::Integer => DataType::Int64,
             Self::BigInteger => DataType::Decimal128(38, 0),
             Self::Float => DataType::Float64,
+            Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
             Self::Date => DataType::Date32,
+            Self::Time => DataType::Time64(TimeUnit::Microsecond),
             Self::Timestamp { nanos, utc } => {
                 let unit = if *nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
                 DataType::Timestamp(unit, utc.then(|| "UTC".into()))
@@ -153,57 +159,53 @@ impl Type {
     }
 }
 
-impl Kinds {
-    /// Whether `1,234` or `1.234` occurs beside the other decimal mark, with nothing to show that it groups.
-    pub(super) fn marks_conflict(self) -> bool {
-        self.has(Self::COMMA_OR_GROUP) && self.has(Self::POINTS) && !self.has(Self::POINT_GROUPED)
-            || self.has(Self::POINT_OR_GROUP) && self.has(Self::COMMAS) && !self.has(Self::COMMA_GROUPED)
-            || self.has(Self::COMMA_OR_GROUP)
-                && self.has(Self::POINT_GROUPED)
-                && self.has(Self::COMMA | Self::COMMA_GROUPED)
-            || self.has(Self::POINT_OR_GROUP)
-                && self.has(Self::COMMA_GROUPED)
-                && self.has(Self::POINT | Self::POINT_GROUPED)
-    }
-
-    pub(super) fn order_is_unknown(self) -> bool {
-        let (day, month) = (self.has(Self::DAY_FIRST), self.has(Self::MONTH_FIRST));
-        day && month || self.has(Self::EITHER_FIRST) && !day && !month
-    }
-
-    /// All that decides how values are read: the type, and the conventions within it.
-    fn reading(self) -> (Type, Kinds) {
-        let kind = Type::fitting(self);
-        let conventions = match kind {
-            Type::Date | Type::Timestamp { .. } => self.only(Self::DAY_FIRST | Self::MONTH_FIRST),
-            // One family of marks may grow freely. Beside the other, each member matters.
-            Type::Float | Type::Integer if self.has(Self::COMMAS) && self.has(Self::POINTS) => {
-                self.only(Self::COMMAS | Self::POINTS)
-            }
-            Type::Float | Type::Integer => Self::COMMAS.when(self.has(Self::COMMAS)),
-            _ => Self::NONE,
-        };
-        (kind, conventions)
-    }
+/// All that decides how values are read: the type, and the conventions within it.
+fn reading(seen: Kinds) -> (Type, Kinds) {
+    let kind = Type::fitting(seen);
+    let unsettling = Kinds::OTHER_MARK | Kinds::UNMARKED;
+    let conventions = match kind {
+        Type::Date | Type::Timestamp { .. } => seen.only(Kinds::DAY_FIRST | Kinds::MONTH_FIRST),
+        // While the files settle the decimal mark, what the values show of it changes nothing.
+        Type::Float | Type::Integer | Type::BigInteger if seen.has(unsettling) => {
+            seen.only(unsettling | Kinds::POINT | Kinds::COMMA | Kinds::EITHER_MARK)
+        }
+        _ => Kinds::NONE,
+    };
+    (kind, conventions)
 }
 
 impl Column {
-    fn empty_item() -> Self {
+    fn new(name: &str, kind: Type) -> Self {
         Self {
-            name: "item".into(),
-            kind: Type::Null,
+            name: name.to_owned(),
+            source: None,
+            kind,
             seen: Kinds::NONE,
             accepts: Kinds::NONE,
             is_forced: false,
             is_spelled: false,
+            namesakes: Vec::new(),
         }
     }
 
     pub(super) fn guessed(name: &str, seen: Kinds) -> Self {
-        let reading = seen.reading();
-        let harmless = Kinds::each().filter(|&kind| (seen | kind).reading() == reading);
-        let accepts = harmless.fold(seen, |all, kind| all | kind);
-        Self { name: name.to_owned(), kind: reading.0, seen, accepts, is_forced: false, is_spelled: false }
+        let current = reading(seen);
+        let harmless = Kinds::each().filter(|&kind| reading(seen | kind) == current);
+        // Numbers after nothing but `--` leave the column text, but put it in doubt.
+        let telling =
+            Kinds::TYPED.when(seen.has(Kinds::PLACEHOLDER) && !seen.has(Kinds::TEXT | Kinds::TYPED));
+        let accepts = harmless.fold(seen, |all, kind| all | kind).without(telling);
+        Self { seen, accepts, ..Self::new(name, current.0) }
+    }
+
+    /// Whether a number of these kinds has a decimal mark that the column cannot be sure of.
+    /// A guess widens instead, so this is for a type that was chosen.
+    pub(super) fn doubts_mark(&self, kinds: Kinds) -> bool {
+        let overturns = kinds.has(Kinds::OTHER_MARK)
+            && self.seen.only(Kinds::OTHER_MARK | Kinds::EITHER_MARK) == Kinds::EITHER_MARK;
+        self.is_forced
+            && !matches!(self.kind, Type::Text | Type::Json)
+            && (overturns || kinds.has(Kinds::EITHER_MARK) && (self.seen | kinds).mark_is_unknown())
     }
 
     /// The same column, read as `kind` whatever it holds.
@@ -215,6 +217,8 @@ impl Column {
             ValueType::Integer => Type::Integer,
             ValueType::BigInteger => Type::BigInteger,
             ValueType::Float => Type::Float,
+            ValueType::Decimal { precision, scale } => Type::Decimal { precision, scale },
+            ValueType::Time => Type::Time,
             ValueType::Date => Type::Date,
             ValueType::Timestamp => Type::Timestamp { nanos, utc: false },
             ValueType::TimestampUtc => Type::Timestamp { nanos, utc: true },
@@ -241,7 +245,7 @@ impl Column {
                     .for_each(|field| field.read_as_text(rest, dates_too));
             }
             (kind, None) if !self.is_forced => {
-                let is_date = matches!(kind, Type::Date | Type::Timestamp { .. });
+                let is_date = matches!(kind, Type::Date | Type::Time | Type::Timestamp { .. });
                 if matches!(kind, Type::Integer | Type::BigInteger | Type::Float | Type::Json)
                     || is_date && dates_too
                 {
@@ -255,20 +259,57 @@ impl Column {
     /// The same column with only the selected fields of its structs.
     #[must_use]
     pub fn pruned(&self, selection: &Selection) -> Self {
-        let (Type::Struct { fields, .. }, Selection::Fields(wanted)) = (&self.kind, selection) else {
+        let (Type::Struct { fields: all, .. }, Selection::Fields(wanted)) = (&self.kind, selection) else {
             return self.clone();
         };
         let fields: Vec<Self> =
-            fields.iter().filter_map(|field| Some(field.pruned(wanted.get(&field.name)?))).collect();
+            all.iter().filter_map(|field| Some(field.pruned(wanted.get(&field.name)?))).collect();
         if fields.is_empty() {
             return self.clone();
         }
-        Self { name: self.name.clone(), kind: Type::Struct { fields, is_whole: false }, ..*self }
+        let left_out = all.iter().map(|field| &field.name).filter(|name| !wanted.contains_key(*name));
+        let namesakes = left_out.filter(|name| fields.iter().any(|kept| same_name(&kept.name, name)));
+        Self {
+            name: self.name.clone(),
+            source: self.source.clone(),
+            namesakes: namesakes.chain(&self.namesakes).cloned().collect(),
+            kind: Type::Struct { fields, is_whole: false },
+            ..*self
+        }
     }
 
-    /// The name.
+    /// The same column of the files under another `name`, with only the selected fields, and each of its scalars as
+    /// the text that the file has. `NA` and its like are then text, and JSON strings lose their quotes.
+    #[must_use]
+    pub fn twin(&self, name: &str, selection: &Selection) -> Self {
+        let source = Some(self.source().to_owned());
+        Self { name: name.to_owned(), source, ..self.pruned(selection).with_text_leaves() }
+    }
+
+    fn with_text_leaves(self) -> Self {
+        let kind = match self.kind {
+            Type::Struct { fields, is_whole } => {
+                Type::Struct { fields: fields.into_iter().map(Self::with_text_leaves).collect(), is_whole }
+            }
+            Type::List(item) => Type::List(Box::new(item.with_text_leaves())),
+            _ => return Self { is_spelled: false, ..self.forced(ValueType::Text) },
+        };
+        Self { kind, ..self }
+    }
+
+    /// The name in the batches.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The name in the files.
+    pub fn source(&self) -> &str {
+        self.source.as_ref().unwrap_or(&self.name)
+    }
+
+    /// Whether the type was chosen, and not guessed.
+    pub fn is_forced(&self) -> bool {
+        self.is_forced
     }
 
     /// The type.
@@ -294,7 +335,9 @@ impl fmt::Display for Type {
             Self::Integer => "integer",
             Self::BigInteger => "hugeint",
             Self::Float => "float",
+            Self::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
             Self::Date => "date",
+            Self::Time => "time",
             Self::Timestamp { utc: false, .. } => "timestamp",
             Self::Timestamp { utc: true, .. } => "timestamptz",
             Self::Text => "text",

@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Column;
-use super::builder::{Builder, Context};
+use super::column::Column;
+use super::context::Context;
 use crate::index::Span;
 use crate::json::keys::KeyCache;
 use crate::json::string::unquote;
@@ -21,11 +21,12 @@ enum Slot {
     Invalid,
 }
 
-/// The builders of a struct's fields, or of a record's columns.
+/// Finds the values of a struct's fields, or of a record's columns.
 pub(super) struct Members {
-    pub builders: Vec<Builder>,
-    /// For each builder, its value in each object.
+    /// For each key that is wanted, its value in each object.
     spans: Vec<Vec<Span>>,
+    /// For each column, the position of its key. A column and its twin share one.
+    slots: Vec<u32>,
     cache: KeyCache<Slot>,
     names: Names,
 }
@@ -34,6 +35,7 @@ struct Names {
     exact: HashMap<String, u32>,
     folded: HashMap<String, u32>,
     unwanted: HashSet<String>,
+    watched: HashSet<String>,
     is_whole: bool,
 }
 
@@ -47,7 +49,7 @@ impl Names {
             None if self.unwanted.contains(name) => Slot::Unwanted,
             None => match self.folded.get(&fold(name)) {
                 Some(&slot) => Slot::Folded(slot),
-                None if self.is_whole => Slot::New,
+                None if self.is_whole || self.watched.contains(&fold(name)) => Slot::New,
                 None => Slot::Unwanted,
             },
         }
@@ -55,25 +57,30 @@ impl Names {
 }
 
 impl Members {
-    /// `known` holds all of a source's column names. Only these are matched in any letter case.
-    pub fn new(columns: &[Column], is_whole: bool, known: Option<&[String]>) -> Self {
-        let numbered = || columns.iter().map(Column::name).zip(0..columns.len() as u32);
-        let names = Names {
-            exact: numbered().map(|(name, slot)| (name.to_owned(), slot)).collect(),
-            folded: numbered()
-                .rev()
-                .filter(|_| known.is_some())
-                .map(|(name, slot)| (fold(name), slot))
-                .collect(),
-            unwanted: known.unwrap_or_default().iter().cloned().collect(),
-            is_whole,
+    /// A key spelled exactly as one of `known` is that column, and not another in another letter case.
+    /// One that is not known is a surprise if the object `is_whole`, or if it is `watched`.
+    pub fn new(columns: &[Column], is_whole: bool, known: &[String], watched: &[String]) -> Self {
+        let (mut exact, mut folded) = (HashMap::<String, u32>::default(), HashMap::default());
+        let slot_of = |column: &Column| {
+            let next = exact.len() as u32;
+            let slot = *exact.entry(column.source().to_owned()).or_insert(next);
+            folded.entry(fold(column.source())).or_insert(slot);
+            slot
         };
-        let builders = columns.iter().map(Builder::new).collect();
-        Self { builders, spans: vec![Vec::new(); columns.len()], cache: KeyCache::default(), names }
+        let slots = columns.iter().map(slot_of).collect();
+        let spans = vec![Vec::new(); exact.len()];
+        let mut watched: HashSet<String> = watched.iter().map(|name| fold(name)).collect();
+        known.iter().for_each(|name| _ = watched.remove(&fold(name)));
+        let names = Names { exact, folded, unwanted: known.iter().cloned().collect(), watched, is_whole };
+        Self { spans, slots, cache: KeyCache::default(), names }
     }
 
-    /// Appends a row for each of `objects`. An empty span gives a row of nulls.
-    pub fn append(&mut self, objects: &[Span], context: &mut Context) {
+    /// For each column, its value in each of `objects`. An empty span has no members.
+    pub fn deal(
+        &mut self,
+        objects: &[Span],
+        context: &mut Context,
+    ) -> impl Iterator<Item = &[Span]> + use<'_> {
         for spans in &mut self.spans {
             spans.clear();
             spans.resize(objects.len(), Span::default());
@@ -92,7 +99,7 @@ impl Members {
                         slot
                     }
                     Slot::New => return context.new_key(key),
-                    Slot::Invalid => return context.malformed(key.start as usize),
+                    Slot::Invalid => return context.invalid(key),
                 };
                 if std::mem::replace(&mut self.spans[slot as usize][row], value).end != 0 {
                     has_repeat = Some(key);
@@ -106,8 +113,6 @@ impl Members {
                 context.new_key(key);
             }
         }
-        for (builder, spans) in self.builders.iter_mut().zip(&self.spans) {
-            builder.append(spans.iter().copied(), context);
-        }
+        self.slots.iter().map(|&slot| &self.spans[slot as usize][..])
     }
 }

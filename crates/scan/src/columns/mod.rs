@@ -3,11 +3,13 @@
 mod builder;
 mod cell;
 mod column;
+mod context;
+mod doubt;
+mod guess;
 mod members;
 mod observe;
 mod scanner;
-mod shape;
 
 pub use column::{Column, Selection, Type, guessed_type};
-pub use scanner::{Projection, Scanner, Surprise};
-pub use shape::{Doubt, Shape};
+pub use doubt::Doubt;
+pub use scanner::{Projection, Scanner};

@@ -1,17 +1,16 @@
 //! Noting the keys and kinds of value in a block.
 
-use super::Shape;
 use super::cell::{Cell, Cells};
 use crate::delimited::field;
 use crate::index::Span;
 use crate::json::string::unquote;
+use crate::limits::MAX_COLUMNS;
+use crate::shape::MOST_KEYS;
 use crate::values::Kinds;
-use crate::{Block, Format, Place, same_name};
+use crate::{Block, Format, Place, Shape, same_name};
 
 /// Values nested deeper than this stay JSON text, since every later stage recurses into structs.
 const DEEPEST_STRUCT: usize = 24;
-/// After this many more texts than numbers, a column is plainly text and needs no more reading.
-const PLAINLY_TEXT: u64 = 100;
 
 impl Shape {
     /// Widens the guess to fit a block: in all columns, or in those `named`, in any letter case.
@@ -23,7 +22,8 @@ impl Shape {
 
     pub(super) fn observe_after(&mut self, block: &Block, named: Option<&[String]>, lines_before: u64) {
         let place = |position| block.layout().place(lines_before + block.lines_until(position));
-        let mut observer = Observer { cells: Cells::of(block), scratch: String::new(), place: &place };
+        let mut observer =
+            Observer { cells: Cells::of(block), scratch: String::new(), record_start: 0, place: &place };
         let is_named = |name: &str| named.is_none_or(|named| named.iter().any(|each| same_name(each, name)));
         let rows = &block.index.records;
         if block.layout().format() == Some(Format::Json) {
@@ -34,9 +34,10 @@ impl Shape {
         }
         let names: Vec<&str> = block.layout().names().iter().map(String::as_str).collect();
         for (column, position) in self.unite(&names).into_iter().enumerate() {
-            if is_named(names[column]) {
-                let spans = rows.iter().map(|&row| field::locate(block.index.marks.as_slice(), row, column));
-                spans.for_each(|span| observer.value(&mut self.fields[position].1, span, 0));
+            for &row in rows.iter().take(if is_named(names[column]) { usize::MAX } else { 0 }) {
+                observer.record_start = row.start as usize;
+                let span = field::locate(block.index.marks.as_slice(), row, column);
+                observer.value(&mut self.fields[position].1, span, 0);
             }
         }
     }
@@ -45,10 +46,53 @@ impl Shape {
 struct Observer<'a> {
     cells: Cells<'a>,
     scratch: String,
+    record_start: usize,
     place: &'a dyn Fn(usize) -> Place,
 }
 
+/// The members of one object: those whose keys a shape has, by position, and the others.
+#[derive(Default)]
+struct Found {
+    known: Vec<(usize, Span)>,
+    new: Vec<(String, Span)>,
+}
+
 impl Observer<'_> {
+    /// Gives up on new keys once there are over `most_new`.
+    fn members(
+        &mut self,
+        shape: &Shape,
+        object: Span,
+        is_named: &dyn Fn(&str) -> bool,
+        most_new: usize,
+    ) -> Found {
+        let (mut found, text) = (Found::default(), self.cells.text);
+        _ = self.cells.tokens.members(object, |key, value| {
+            let Some(name) = unquote(&text[key.range()], &mut self.scratch).filter(|name| is_named(name))
+            else {
+                return;
+            };
+            match shape.positions.get(name) {
+                Some(&position) => found.known.push((position, value)),
+                None if found.new.len() > most_new => {}
+                None => found.new.push((name.to_owned(), value)),
+            }
+        });
+        found
+    }
+
+    fn note_members(&mut self, shape: &mut Shape, Found { mut known, new }: Found, depth: usize) {
+        if !new.is_empty() {
+            let mut taken = known.iter().map(|&(position, _)| position).collect();
+            known.extend(new.iter().map(|(name, value)| (shape.adopt(name, &mut taken), *value)));
+        }
+        shape.objects += 1;
+        shape.members += known.len() as u64;
+        for (position, value) in known {
+            self.value(&mut shape.fields[position].1, value, depth + 1);
+        }
+    }
+
     fn record(
         &mut self,
         shape: &mut Shape,
@@ -56,71 +100,50 @@ impl Observer<'_> {
         is_named: &dyn Fn(&str) -> bool,
         is_asked_for: bool,
     ) {
-        let (mut known, mut new) = (Vec::new(), Vec::new());
-        let (text, scratch) = (self.cells.text, &mut self.scratch);
-        _ = self.cells.tokens.members(record, |key, value| {
-            let Some(name) = unquote(&text[key.range()], scratch).filter(|name| is_named(name)) else {
-                return;
-            };
-            match shape.positions.get(name) {
-                Some(&position) => known.push((position, value)),
-                None if shape.has_endless_keys() && !is_asked_for => {}
-                None => new.push((name.to_owned(), value)),
-            }
-        });
-        if !new.is_empty() {
-            // A key in another letter case is a known column, unless this record has that one too.
-            let present: Vec<String> =
-                known.iter().map(|&(position, _)| shape.fields[position].0.clone()).collect();
-            let names: Vec<&str> =
-                new.iter().map(|(name, _)| name).chain(&present).map(String::as_str).collect();
-            known.extend(shape.unite(&names).into_iter().zip(new.iter().map(|&(_, value)| value)));
+        self.record_start = record.start as usize;
+        let mut found = self.members(shape, record, is_named, MAX_COLUMNS);
+        shape.seen |= Kinds::SHAPELESS.when(found.new.len() > MAX_COLUMNS);
+        if shape.has_endless_keys() && !is_asked_for {
+            // A few are kept, since a query needs some column to plan with.
+            found.new.truncate(MOST_KEYS.saturating_sub(shape.fields.len()));
         }
-        shape.objects += 1;
-        shape.members += known.len() as u64;
+        self.note_members(shape, found, 0);
         shape.seen |= Kinds::SHAPELESS.when(shape.has_too_many_keys());
-        for (position, value) in known {
-            self.value(&mut shape.fields[position].1, value, 1);
-        }
     }
 
     fn value(&mut self, shape: &mut Shape, span: Span, depth: usize) {
         let cells = self.cells;
-        if shape.texts > shape.numbers + PLAINLY_TEXT {
-            let is_string = cells.tokens.text[span.start as usize] == b'"' && shape.seen.has(Kinds::STRING);
-            if cells.dialect.is_some() || is_string {
-                return;
-            }
+        let may_be_word = cells.dialect.is_some()
+            || cells.tokens.text[span.start as usize] == b'"' && shape.seen.has(Kinds::STRING);
+        if may_be_word && shape.tally.is_plainly_text() {
+            return;
         }
         let cell = cells.cell(span, &mut self.scratch);
-        let Some((kinds, _)) = cells.read(&cell, Kinds::NONE) else { return };
+        if let Cell::Field(text) | Cell::String(text) = cell
+            && may_be_word
+            && shape.tally.add_known_word(text)
+        {
+            return;
+        }
+        let Some((kinds, _)) = cell.read(&cells.spelling(Kinds::NONE)) else { return };
         shape.seen |= kinds;
-        shape.numbers += u64::from(kinds.has(Kinds::NUMBER));
-        shape.texts += u64::from(kinds.has(Kinds::TEXT));
         match cell {
-            Cell::Field(text) if kinds.has(Kinds::TEXT) && shape.first_text.is_none() => {
-                let value = text[..text.floor_char_boundary(60)].trim().to_owned();
-                shape.first_text = Some((value, (self.place)(span.start as usize)));
+            Cell::Null => {}
+            Cell::Field(text) | Cell::String(text) | Cell::Literal(text) => {
+                shape.tally.add(kinds, text, || (self.place)(self.record_start));
             }
             Cell::Object | Cell::Array if depth >= DEEPEST_STRUCT || shape.seen.has(Kinds::SHAPELESS) => {
                 shape.seen |= Kinds::SHAPELESS;
             }
             Cell::Object => {
-                shape.objects += 1;
-                _ = cells.tokens.members(span, |key, value| {
-                    if let Some(name) = unquote(&cells.text[key.range()], &mut self.scratch) {
-                        let position = shape.position(name);
-                        shape.members += 1;
-                        self.value(&mut shape.fields[position].1, value, depth + 1);
-                    }
-                });
+                let found = self.members(shape, span, &|_| true, MOST_KEYS);
+                self.note_members(shape, found, depth);
                 shape.forget_map_keys();
             }
             Cell::Array => {
                 let item = shape.item.get_or_insert_default();
                 _ = cells.tokens.items(span, |value| self.value(item, value, depth + 1));
             }
-            _ => {}
         }
     }
 }

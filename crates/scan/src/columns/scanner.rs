@@ -1,6 +1,5 @@
 //! Reading batches of the columns that a query needs, and checking the guess on the way.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,13 +8,14 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use super::builder::{Builder, Context};
+use super::builder::{Builder, Fields};
 use super::cell::Cells;
+use super::column::Column;
+use super::context::Context;
 use super::members::Members;
-use super::{Column, Shape};
 use crate::delimited::field;
 use crate::index::Span;
-use crate::{Block, Error, Format, Layout, Place, Reader, Reject, Result, names};
+use crate::{Block, Error, Format, Layout, Reader, Reject, Result, Shape, Surprise, names, same_name};
 
 const BATCH_ROWS: usize = 6000;
 /// A batch ends after this much text, so that it stays small and a `LIMIT` is soon met.
@@ -31,6 +31,8 @@ pub struct Projection {
     pub known: Vec<String>,
     /// Whether every column is wanted, so that one that is not known is a surprise.
     pub is_whole: bool,
+    /// Names that the source is taken to lack. A column that has one, in any letter case, is a surprise.
+    pub watched: Vec<String>,
     /// A name for one more column, which holds each record as it is written.
     pub raw: Option<String>,
 }
@@ -40,28 +42,6 @@ impl Projection {
     pub fn schema(&self) -> SchemaRef {
         let raw = self.raw.iter().map(|name| Field::new(name, DataType::Utf8View, true));
         Arc::new(Schema::new(self.columns.iter().map(Column::field).chain(raw).collect::<Vec<_>>()))
-    }
-}
-
-/// Data that the guess did not foresee.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Surprise {
-    /// Where it is.
-    pub place: Place,
-    /// What was seen around there. Merged into the guess, it makes the data fit.
-    pub shape: Shape,
-    what: String,
-    column: Option<String>,
-}
-
-impl fmt::Display for Surprise {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}, and it is too late to start again; ", self.place, self.what)?;
-        match &self.column {
-            Some(column) => write!(f, "pass --type {column}=TYPE or --sample all"),
-            None => write!(f, "name the columns, or pass --sample all"),
-        }
     }
 }
 
@@ -77,7 +57,7 @@ pub struct Scanner {
 struct Batch {
     projection: Arc<Projection>,
     schema: SchemaRef,
-    members: Members,
+    members: Fields,
     raw: StringViewBuilder,
     rows: usize,
     /// For each column, its place among the fields of the current delimited file.
@@ -88,9 +68,10 @@ struct Batch {
 impl Scanner {
     /// A scanner with no split yet.
     pub fn new(reader: Reader, projection: Arc<Projection>) -> Self {
+        let Projection { columns, is_whole, known, watched, .. } = &*projection;
         let batch = Batch {
             schema: projection.schema(),
-            members: Members::new(&projection.columns, projection.is_whole, Some(&projection.known)),
+            members: Fields::new(columns, Members::new(columns, *is_whole, known, watched)),
             raw: StringViewBuilder::with_capacity(0),
             rows: 0,
             fields: Vec::new(),
@@ -108,16 +89,22 @@ impl Scanner {
 
     /// Turns to one of a file's [`split_ranges`](crate::split_ranges).
     pub fn start(&mut self, layout: Arc<Layout>, range: Range<u64>) -> Result<()> {
-        let Projection { columns, known, is_whole, .. } = &*self.batch.projection;
+        let Projection { columns, known, is_whole, watched, .. } = &*self.batch.projection;
         let names: Vec<&str> = layout.names().iter().map(String::as_str).collect();
         let known: Vec<&str> = known.iter().map(String::as_str).collect();
         let positions = names::unite(&names, &known);
-        let new = names.iter().zip(&positions).find(|(_, position)| *is_whole && position.is_none());
+        let is_watched = |name| {
+            watched.iter().any(|it| same_name(it, name)) && !known.iter().any(|it| same_name(it, name))
+        };
+        let new = names
+            .iter()
+            .zip(&positions)
+            .find(|(name, position)| position.is_none() && (*is_whole || is_watched(name)));
         self.batch.new_column = new.map(|(name, _)| (*name).to_owned());
         let united =
             positions.iter().zip(0..).filter_map(|(position, field)| Some((known[(*position)?], field)));
         let united: foldhash::HashMap<&str, usize> = united.collect();
-        self.batch.fields = columns.iter().map(|column| united.get(column.name()).copied()).collect();
+        self.batch.fields = columns.iter().map(|column| united.get(column.source()).copied()).collect();
         self.reader.start(layout, range)
     }
 
@@ -179,7 +166,8 @@ impl Batch {
     fn append(&mut self, block: &Block, records: &[Span]) -> Result<Vec<(usize, crate::Fault)>> {
         let mut context = Context::new(Cells::of(block));
         if block.layout().format() == Some(Format::Json) {
-            if self.projection.is_whole || !self.members.builders.is_empty() {
+            let Projection { columns, is_whole, watched, .. } = &*self.projection;
+            if *is_whole || !columns.is_empty() || !watched.is_empty() {
                 self.members.append(records, &mut context);
             }
         } else {
@@ -193,8 +181,8 @@ impl Batch {
         }
         if let Some((position, what, column)) = context.surprise {
             let before = block.split.lines_before(block.options)?;
-            let named: Vec<String> =
-                self.projection.columns.iter().map(|column| column.name().to_owned()).collect();
+            let sources = self.projection.columns.iter().map(|column| column.source().to_owned());
+            let named: Vec<String> = sources.chain(self.projection.watched.iter().cloned()).collect();
             let mut shape = Shape::default();
             shape.observe_after(block, (!self.projection.is_whole).then_some(&named), before);
             let place = block.layout().place(before + block.lines_until(position));

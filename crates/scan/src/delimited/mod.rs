@@ -1,6 +1,7 @@
 //! CSV, TSV and their relatives.
 
 pub(crate) mod boundary;
+mod decimal;
 pub(crate) mod field;
 mod header;
 pub(crate) mod rows;
@@ -21,6 +22,7 @@ pub struct Dialect {
     pub padded: bool,
     /// Whether the file quotes fields that do not need it, so that `""` is just an empty field.
     pub(crate) quotes_freely: bool,
+    pub(crate) mark: crate::values::Mark,
     /// Fields in each row.
     pub(crate) width: usize,
     /// Fields that are columns. The rest come from trailing delimiters, and must be empty.

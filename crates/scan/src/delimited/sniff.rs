@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use super::Dialect;
 use super::header::{self, Top};
 use super::rows::{is_blank, skip_breaks};
 use super::separators::FindSeparators;
+use super::{Dialect, decimal};
 use crate::masks::{Positions, is_break, next_line};
-use crate::values::{Kinds, Spelling};
+use crate::values::{Kinds, Mark, Spelling};
 use crate::{Kernel, ReadOptions};
 
 /// In order of preference, since values hold commas far more often than tabs.
@@ -100,7 +100,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn kinds(&self, row: &Row) -> Vec<Kinds> {
-        let spelling = Spelling::delimited(self.dialect.delimiter);
+        let spelling = Spelling::with_mark(Mark::Unknown);
         self.values(row).iter().map(|value| spelling.read(value).0).collect()
     }
 
@@ -167,7 +167,13 @@ pub(crate) fn sniff(text: &[u8], is_whole: bool, is_enough: bool, hints: &Hints)
     let quotes_freely = first.into_iter().chain(sampled()).flat_map(|row| table.written(row)).any(|field| {
         matches!(field, [b'"', word @ .., b'"'] if !word.is_empty() && word.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_'))
     });
-    let dialect = Dialect { padded, quotes_freely, width: top.width, columns: top.columns, ..table.dialect };
+    let may_read_on = !is_whole && !is_enough && table.rows.len() < ROWS_COUNTED;
+    let mark = match options.decimal_mark() {
+        Some(mark) => Mark::Only(mark),
+        None => decimal::find(&table, data, may_read_on)?,
+    };
+    let dialect =
+        Dialect { padded, quotes_freely, mark, width: top.width, columns: top.columns, ..table.dialect };
     let data_start = match first {
         Some(row) if top.names.is_some() => next_line(text, row.end).unwrap_or(text.len()),
         Some(row) => row.start,
@@ -207,6 +213,7 @@ fn read_table<'a>(text: &'a [u8], delimiter: u8, is_whole: bool, hints: &Hints) 
         backslash_escapes: options.backslash_escapes,
         padded: delimiter != b' ',
         quotes_freely: false,
+        mark: Mark::Unknown,
         width: 1,
         columns: 1,
     };

@@ -10,6 +10,12 @@ pub(crate) fn unquote<'a>(written: &'a str, scratch: &'a mut String) -> Option<&
     }
 }
 
+/// Whether `written` is a string that fails only for a `\u` escape that is half of a pair.
+pub(crate) fn has_lone_surrogate(written: &str) -> bool {
+    let mended = written.replace("\\ud", "\\u0").replace("\\uD", "\\u0");
+    mended != written && unquote(&mended, &mut String::new()).is_some()
+}
+
 #[inline(always)]
 fn special(text: &str) -> Option<usize> {
     memchr::memchr2(b'\\', b'"', text.as_bytes())

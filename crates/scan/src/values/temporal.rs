@@ -1,8 +1,8 @@
-//! Dates and timestamps as people write them.
+//! Dates, timestamps and times of day as people write them.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use chrono::format::{Parsed, StrftimeItems};
 
-use super::{Kinds, Value};
+use super::kinds::{Kinds, Value};
 
 pub(crate) const DAY_SECONDS: i64 = 86_400;
 const MONTHS: [&str; 12] = [
@@ -20,21 +20,34 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
 /// Reads `text` by the first of the user's formats that fits.
 pub(super) fn read_formatted(text: &str, formats: &[String]) -> Option<(Kinds, Value)> {
     formats.iter().find_map(|format| {
-        let zoned =
-            || DateTime::parse_from_str(text, format).map(|time| (Kinds::ZONED_TIME, time.naive_utc()));
-        let local = |_| NaiveDateTime::parse_from_str(text, format).map(|time| (Kinds::LOCAL_TIME, time));
-        let date = |_| NaiveDate::parse_from_str(text, format).map(|date| (Kinds::DATE, date.into()));
-        let (kinds, time) = zoned().or_else(local).or_else(date).ok()?;
+        let mut parsed = Parsed::new();
+        chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+        // `%Y` takes any number of digits, and would make 21 the year 0021.
+        if parsed.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}"))) {
+            return None;
+        }
+        // A month stands for its first day.
+        if parsed.month().is_some() && parsed.day().is_none() {
+            parsed.set_day(1).ok()?;
+        }
+        let (kinds, time) = parsed
+            .to_datetime()
+            .ok()
+            .map(|time| (Kinds::ZONED_TIME, time.naive_utc()))
+            .or_else(|| Some((Kinds::LOCAL_TIME, parsed.to_naive_datetime_with_offset(0).ok()?)))
+            .or_else(|| Some((Kinds::DATE, parsed.to_naive_date().ok()?.into())))?;
         Some(moment(kinds, time.and_utc().timestamp(), time.and_utc().timestamp_subsec_nanos()))
     })
 }
 
 /// Reads a date, with a time and a zone if they follow.
 pub(crate) fn read(text: &[u8], month_first: bool) -> Option<(Kinds, Value)> {
-    if !(8..=48).contains(&text.len()) {
+    if !(8..=56).contains(&text.len()) {
         return None;
     }
     let mut cursor = Cursor(text);
@@ -43,19 +56,79 @@ pub(crate) fn read(text: &[u8], month_first: bool) -> Option<(Kinds, Value)> {
             cursor.0 = &cursor.0[10..];
             (Kinds::NONE, days)
         }
-        None => cursor.date(month_first)?,
+        None => {
+            cursor.weekday();
+            match cursor.date(month_first) {
+                Some(date) => date,
+                None => return read_year_last(text),
+            }
+        }
     };
     let midnight = i64::from(days) * DAY_SECONDS;
     if cursor.0.is_empty() {
         return Some(moment(Kinds::DATE | order, midnight, 0));
     }
     cursor.eat(b",");
-    cursor.eat(b"T ")?;
+    cursor.eat(b"T :")?;
     let (seconds, nanos) = cursor.time()?;
     if cursor.0.is_empty() {
         return Some(moment(Kinds::LOCAL_TIME | order, midnight + seconds, nanos));
     }
     Some(moment(Kinds::ZONED_TIME | order, midnight + seconds - cursor.zone()?, nanos))
+}
+
+/// As C and `date` print it: `Tue Apr 16 09:30:00 2024`, with or without a zone before the year.
+#[cold]
+fn read_year_last(text: &[u8]) -> Option<(Kinds, Value)> {
+    let (text, year) = text.split_last_chunk::<4>()?;
+    let mut cursor = Cursor(text.strip_suffix(b" ")?);
+    cursor.weekday();
+    let month = cursor.month_name()?;
+    cursor.0 = cursor.0.trim_ascii_start();
+    let day = days(Cursor(year).number(4, 4)?, month, cursor.number(1, 2)?)?;
+    cursor.eat(b" ")?;
+    let (seconds, nanos) = cursor.time()?;
+    let (kinds, ahead) =
+        if cursor.0.is_empty() { (Kinds::LOCAL_TIME, 0) } else { (Kinds::ZONED_TIME, cursor.zone()?) };
+    Some(moment(kinds, i64::from(day) * DAY_SECONDS + seconds - ahead, nanos))
+}
+
+/// Reads a time of day.
+#[inline]
+pub(crate) fn read_clock(text: &[u8]) -> Option<(Kinds, Value)> {
+    let mut cursor = Cursor(text);
+    let (seconds, nanos) = cursor.time().filter(|_| cursor.0.is_empty())?;
+    let kinds = Kinds::CLOCK | Kinds::NANOS.when(!nanos.is_multiple_of(1000));
+    Some((kinds, Value::Clock(seconds * 1_000_000 + i64::from(nanos / 1000))))
+}
+
+/// Whether text that [`read`] declines is still a date to a person, and not one that sorts as text, as `2024-01` does.
+pub(super) fn resembles_date(text: &str) -> bool {
+    let mut cursor = Cursor(text.as_bytes());
+    cursor.weekday();
+    let rest = &text[text.len() - cursor.0.len()..];
+    let is_iso = rest.as_bytes().first_chunk().and_then(iso_date).is_some();
+    if cursor.date(false).is_some() {
+        return !is_iso && matches!(cursor.0, [b' ' | b',' | b'T', ..]) && cursor.0.contains(&b':');
+    }
+    let date = rest.split([' ', 'T']).next().unwrap_or_default();
+    let is_numeric = |mark: char| {
+        let parts: Option<Vec<(usize, u32)>> =
+            date.split(mark).map(|part| Some((part.len(), part.parse().ok()?))).collect();
+        match parts.as_deref().unwrap_or_default() {
+            // With dots, `1.2.10` is a version.
+            &[(a, first @ 1..=31), (b, second @ 1..=31), (2 | 4, _)] => {
+                first.min(second) <= 12 && a.max(b) <= 2 && (mark != '.' || a + b == 4)
+            }
+            [(1 | 2, 1..=12), (4, 1800..=2200)] | [(4, 1800..=2200), (1, 1..)] => mark != '.',
+            _ => false,
+        }
+    };
+    let is_month = |word: &str| Cursor(word.as_bytes()).month_name().is_some();
+    let mut words = rest.split(|sign: char| !sign.is_alphabetic()).filter(|word| !word.is_empty());
+    let is_filler = |word: &str| word.len() <= 2 || word.len() <= 4 && !word.contains(char::is_lowercase);
+    ['/', '-', '.'].into_iter().any(is_numeric)
+        || words.clone().any(is_month) && words.all(|word| is_month(word) || is_filler(word))
 }
 
 #[inline]
@@ -126,6 +199,27 @@ impl Cursor<'_> {
         Some(month as u32 + 1)
     }
 
+    /// Passes over the like of `Tue, `, which adds nothing to a date.
+    fn weekday(&mut self) {
+        let (word, rest) =
+            self.0.split_at(self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+        let is_spelled = |day: &&str| {
+            word.eq_ignore_ascii_case(day.as_bytes()) || word.eq_ignore_ascii_case(&day.as_bytes()[..3])
+        };
+        if WEEKDAYS.iter().any(is_spelled) {
+            self.0 = rest.strip_prefix(b",").unwrap_or(rest).trim_ascii_start();
+        }
+    }
+
+    /// A day of the month, such as `5` or `5th`.
+    fn day(&mut self) -> Option<u32> {
+        let day = self.number(1, 2)?;
+        if let Some((b"st" | b"nd" | b"rd" | b"th", rest)) = self.0.split_first_chunk() {
+            self.0 = rest;
+        }
+        Some(day)
+    }
+
     /// Also says what the date shows of the order of day and month.
     fn date(&mut self, month_first: bool) -> Option<(Kinds, i32)> {
         if let Some(year) = self.number(4, 4) {
@@ -134,16 +228,17 @@ impl Cursor<'_> {
             self.eat(&[mark])?;
             return Some((Kinds::NONE, days(year, month, self.number(1, 2)?)?));
         }
-        let Some(first) = self.number(1, 2) else {
+        let Some(first) = self.day() else {
             let month = self.month_name()?;
             self.eat(b" -")?;
-            let day = self.number(1, 2)?;
+            let day = self.day()?;
             self.eat(b",");
             self.eat(b" -")?;
             return Some((Kinds::NONE, days(self.number(4, 4)?, month, day)?));
         };
         let mark = self.eat(b"-/. ")?;
         if let Some(month) = self.month_name() {
+            self.eat(b",");
             self.eat(&[mark])?;
             return Some((Kinds::NONE, days(self.number(4, 4)?, month, first)?));
         }
@@ -151,13 +246,13 @@ impl Cursor<'_> {
         self.eat(&[mark])?;
         let year = self.number(4, 4)?;
         let (order, day, month) = match (first, second) {
+            // With dots the day comes first, which says nothing of dates written otherwise.
+            _ if mark == b'.' => (Kinds::NONE, first, second),
             (13.., _) => (Kinds::DAY_FIRST, first, second),
             (_, 13..) => (Kinds::MONTH_FIRST, second, first),
             _ if month_first => (Kinds::EITHER_FIRST, second, first),
             _ => (Kinds::EITHER_FIRST, first, second),
         };
-        // Where dates are written with dots, the day comes first.
-        let order = if mark == b'.' && order == Kinds::EITHER_FIRST { Kinds::DAY_FIRST } else { order };
         Some((order, days(year, month, day)?))
     }
 
@@ -193,11 +288,12 @@ impl Cursor<'_> {
         if matches!(self.0, b"Z" | b"z" | b"UTC" | b"GMT") {
             return Some(0);
         }
+        self.0 = self.0.strip_prefix(b"GMT").or_else(|| self.0.strip_prefix(b"UTC")).unwrap_or(self.0);
         let sign = if self.eat(b"+-")? == b'-' { -1 } else { 1 };
         let hours = self.number(2, 2)?;
         self.eat(b":");
         let minutes = if self.0.is_empty() { 0 } else { self.number(2, 2)? };
-        (self.0.is_empty() && hours < 24 && minutes < 60)
+        (matches!(self.0, b"" | b" UTC" | b" (UTC)") && hours < 24 && minutes < 60)
             .then_some(sign * i64::from(hours * 3600 + minutes * 60))
     }
 }

@@ -1,67 +1,11 @@
-use std::sync::Arc;
-
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Float64Type, Int64Type};
-use arrow_array::{Array, RecordBatch};
-use arrow_schema::DataType;
-use chunkmill_scan::{Error, Kernel, Projection, ReadOptions, Reader, Scanner, Shape, WHOLE_FILE};
+use chunkmill_scan::{Kernel, ReadOptions};
 use serde_json::{Value, json};
 
-use crate::{layout, options, text};
+use crate::source::Source;
+use crate::{options, text};
 
-/// Starts from no guess at all, and widens it until the file fits.
 fn scan(name: &str, file: &str, options: &ReadOptions) -> Vec<Value> {
-    let layout = layout(name, file.as_bytes(), options);
-    let mut shape = Shape::default();
-    'attempts: for _ in 0..100 {
-        let mut projection = Projection::default();
-        projection.columns = shape.columns(options);
-        projection.known = shape.names().map(String::from).collect();
-        projection.is_whole = true;
-        let mut scanner = Scanner::new(Reader::new(Arc::new(options.clone())), Arc::new(projection));
-        scanner.start(layout.clone(), WHOLE_FILE).unwrap();
-        let mut rows = Vec::new();
-        loop {
-            match scanner.next_batch() {
-                Ok(Some(batch)) => rows.extend(to_json(batch)),
-                Ok(None) => return rows,
-                Err(Error::Surprise(surprise)) => {
-                    shape.merge(surprise.shape);
-                    continue 'attempts;
-                }
-                Err(error) => panic!("{error}"),
-            }
-        }
-    }
-    panic!("the guess never settled");
-}
-
-fn to_json(batch: RecordBatch) -> Vec<Value> {
-    let rows = arrow_array::StructArray::from(batch);
-    (0..rows.len()).map(|row| value(&rows, row)).collect()
-}
-
-/// Leaves out null members, which is how absent keys come back.
-fn value(array: &dyn Array, row: usize) -> Value {
-    match array.data_type() {
-        DataType::Null => Value::Null,
-        _ if array.is_null(row) => Value::Null,
-        DataType::Boolean => json!(array.as_boolean().value(row)),
-        DataType::Int64 => json!(array.as_primitive::<Int64Type>().value(row)),
-        DataType::Float64 => json!(array.as_primitive::<Float64Type>().value(row)),
-        DataType::Date32 => json!(array.as_primitive::<Date32Type>().value(row)),
-        DataType::Utf8View => json!(array.as_string_view().value(row)),
-        DataType::List(_) => {
-            let items = array.as_list::<i32>().value(row);
-            (0..items.len()).map(|item| value(&items, item)).collect()
-        }
-        DataType::Struct(fields) => {
-            let members = fields.iter().zip(array.as_struct().columns());
-            let members = members.map(|(field, column)| (field.name().clone(), value(column, row)));
-            members.filter(|(_, value)| !value.is_null()).collect()
-        }
-        other => panic!("unexpected {other}"),
-    }
+    Source::new(name, file).with(|given| given.clone_from(options)).rows()
 }
 
 fn random_record(random: &mut fastrand::Rng, depth: usize) -> Value {
@@ -158,7 +102,7 @@ fn dates_are_counted_and_refused_as_chrono_does() {
             let written = format!("{year:04}-{month:02}-{day:02}");
             if let Some(date) = chrono::NaiveDate::from_ymd_opt(year, month, day) {
                 file += &format!("{written}\n");
-                expected.push(json!({"d": date.to_epoch_days()}));
+                expected.push(json!({"d": date.to_string()}));
             } else if (1..=12).contains(&month) || day == 31 {
                 let rows = scan("t.csv", &format!("d\n2024-01-01\n{written}\n"), &ReadOptions::default());
                 assert_eq!(rows[1]["d"], json!(written));

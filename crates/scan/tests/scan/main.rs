@@ -4,8 +4,16 @@ mod archives;
 #[cfg(feature = "arrow")]
 mod batches;
 mod compressed;
+#[cfg(feature = "arrow")]
+mod doubts;
 mod fuzzed;
+#[cfg(feature = "arrow")]
+mod projections;
 mod records;
+#[cfg(feature = "arrow")]
+mod source;
+#[cfg(feature = "arrow")]
+mod values;
 mod versions;
 #[cfg(feature = "excel")]
 mod workbooks;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use chunkmill_scan::{Doubt, same_name};
+use chunkmill_scan::{Cause, Doubt, Remedy, same_name};
 use chunkmill_source::{Needs, Source, TextSource, Use};
 
 use super::run::Run;
@@ -40,25 +40,12 @@ pub(super) fn of_named_columns(run: &Run) -> Vec<String> {
     let (mut lines, mut values) = (Vec::new(), HashSet::new());
     for (position, source) in run.sources.iter().enumerate() {
         let Some(text) = source.text() else { continue };
-        for (path, doubt) in doubted(text, run.needs.get(position), &run.mentions.names) {
-            let column = path.join(".");
-            lines.push(match doubt {
-                Doubt::OddValue(value, _) if !values.insert(value.clone()) => continue,
-                Doubt::OddValue(value, place) => format!(
-                    "{column} is text because of the value {value:?} at {place}; if that means null, pass --null '{value}'"
-                ),
-                Doubt::Amount(value) => format!(
-                    "{column} is text because its values have a unit, as in {value:?}; \
-                     take it off with replace() and CAST"
-                ),
-                Doubt::DayOrMonth => format!(
-                    "{column} is text because its dates do not show whether the day or the month comes first; \
-                     pass --date-format %d/%m/%Y or --date-format %m/%d/%Y"
-                ),
-                _ => format!(
-                    "{column} is text because its numbers do not agree on the decimal mark; \
-                     convert it with replace() and CAST"
-                ),
+        for (_, doubt) in doubted(text, run.needs.get(position), &run.mentions.names) {
+            lines.push(match doubt.remedy() {
+                Some(Remedy::Null(value)) if !values.insert(value.clone()) => continue,
+                Some(Remedy::Null(value)) => format!("{doubt}; if that means null, pass --null '{value}'"),
+                Some(Remedy::DateFormat) => format!("{doubt}; pass --date-format, such as %d/%m/%Y"),
+                _ => doubt.to_string(),
             });
         }
     }
@@ -88,7 +75,7 @@ fn doubted(text: &TextSource, needs: Option<&Needs>, names: &[String]) -> Vec<(V
 }
 
 pub(super) fn has_unclear_dates(text: &TextSource, needs: Option<&Needs>, names: &[String]) -> bool {
-    doubted(text, needs, names).iter().any(|(_, doubt)| *doubt == Doubt::DayOrMonth)
+    doubted(text, needs, names).iter().any(|(_, doubt)| doubt.cause == Cause::DayOrMonth)
 }
 
 /// Compared as text, `01/02/2024` would quietly fall on the wrong side of a date.
@@ -99,7 +86,8 @@ pub(super) fn refuse_unclear_dates(run: &Run) -> Result<()> {
             .iter()
             .filter(|(_, uses)| uses.contains(&Use::Ranged) || uses.contains(&Use::EqualsDate));
         for (path, _) in compared {
-            if source.text().is_some_and(|text| text.doubt(path) == Some(Doubt::DayOrMonth)) {
+            if source.text().and_then(|text| text.doubt(path)).is_some_and(|it| it.cause == Cause::DayOrMonth)
+            {
                 return Err(Error::Query(format!("{} cannot be compared as a date", path.join("."))));
             }
         }

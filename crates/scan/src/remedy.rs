@@ -1,0 +1,26 @@
+//! What a user can set to get past an error or a doubt.
+
+use serde::{Deserialize, Serialize};
+
+/// A setting that would settle something. Each front end has its own name for it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Remedy {
+    /// Read this text as null.
+    Null(String),
+    /// Give this column a type.
+    Type(String),
+    /// Give this column a type, if there is one to blame, or guess from all the data.
+    SampleAll(Option<String>),
+    /// Say how dates are spelled.
+    DateFormat,
+    /// Name the decimal mark.
+    DecimalSeparator,
+    /// Name the encoding.
+    Encoding,
+    /// Read backslashes as escapes.
+    BackslashEscapes,
+    /// Allow longer records.
+    MaxRecordBytes,
+    /// Read each file from its start.
+    OneThread,
+}
