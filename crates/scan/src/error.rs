@@ -1,11 +1,13 @@
 //! What can go wrong while reading, and where.
 
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_COLUMNS, MAX_JSON_DEPTH};
+use crate::place::Place;
+use crate::remedy::Remedy;
 
 /// The result of reading.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -26,6 +28,19 @@ pub enum Error {
     /// A cut between two splits fell inside a quoted field. Reading the file whole succeeds.
     #[error("{file}: quoted line breaks keep this file from being read in parallel; pass --threads 1")]
     Unsplittable { file: String },
+    /// The file is of a known format that cannot be read, or not in this way.
+    #[error("{file} is {found}; {advice}")]
+    Format { file: String, found: &'static str, advice: &'static str },
+    /// The workbook lacks the `wanted` sheet, or none was chosen among several.
+    #[error("{file} has {}: {}", lacking(.wanted.as_deref()), .sheets.join(", "))]
+    Sheet { file: String, wanted: Option<String>, sheets: Vec<String> },
+    /// Reading the file takes more than [`ReadOptions::decoder_bytes`](crate::ReadOptions).
+    #[error("{file}: {what} takes {} MB of memory, which is more than the limit leaves for it", .bytes.div_ceil(1_000_000))]
+    Memory { file: String, what: &'static str, bytes: u64 },
+    #[error(
+        "{log} is the log of {table}, whose folder keeps files that no longer count; list the ones that do"
+    )]
+    TableLog { log: String, table: &'static str },
     /// The data does not fit the guessed columns. Reading again with wider ones succeeds.
     #[cfg(feature = "arrow")]
     #[error("{0}")]
@@ -35,23 +50,39 @@ pub enum Error {
 impl Error {
     /// A failure to read `file`.
     pub fn io(file: &str, cause: io::Error) -> Self {
-        Self::Io { file: file.to_owned(), cause: Arc::new(cause) }
+        match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(&Shortage { what, bytes }) => Self::Memory { file: file.to_owned(), what, bytes },
+            None => Self::Io { file: file.to_owned(), cause: Arc::new(cause) },
+        }
+    }
+
+    /// The option that would settle it, if one would.
+    pub fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::Broken { fault, .. } => fault.remedy(),
+            Self::Unsplittable { .. } => Some(Remedy::OneThread),
+            #[cfg(feature = "arrow")]
+            Self::Surprise(surprise) => Some(surprise.remedy()),
+            _ => None,
+        }
     }
 }
 
-/// A physical line of a file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Place {
-    /// The file's name as it was listed.
-    pub file: String,
-    /// Counted from 1, including headers, blank lines and breaks inside quotes.
-    pub line: u64,
+fn lacking(sheet: Option<&str>) -> String {
+    sheet.map_or("several sheets with data".to_owned(), |sheet| format!("no sheet '{sheet}', but these"))
 }
 
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}", self.file, self.line)
+/// [`Error::Memory`] on its way out of a stream.
+#[derive(Debug, thiserror::Error)]
+#[error("{what} takes {bytes} bytes of memory")]
+pub(crate) struct Shortage {
+    pub what: &'static str,
+    pub bytes: u64,
+}
+
+impl From<Shortage> for io::Error {
+    fn from(shortage: Shortage) -> Self {
+        Self::new(io::ErrorKind::OutOfMemory, shortage)
     }
 }
 
@@ -80,8 +111,22 @@ pub enum Fault {
     TooDeep,
     #[error("the value {value:?} of column {column} is not of type {expected}")]
     Value { column: String, value: String, expected: String },
+    #[error("nothing shows the decimal mark of the value {value:?} in column {column}")]
+    DecimalMark { column: String, value: String },
     #[error("the compressed data is cut short or damaged: {0}")]
     Compression(String),
+}
+
+impl Fault {
+    fn remedy(&self) -> Option<Remedy> {
+        Some(match self {
+            Self::TextAfterQuote => Remedy::BackslashEscapes,
+            Self::InvalidUtf8 => Remedy::Encoding,
+            Self::RecordTooLong { .. } => Remedy::MaxRecordBytes,
+            Self::DecimalMark { .. } => Remedy::DecimalSeparator,
+            _ => return None,
+        })
+    }
 }
 
 /// A record that was left out.

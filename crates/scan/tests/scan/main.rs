@@ -1,9 +1,22 @@
 //! The scanners against each other, and against the `csv` and `serde_json` crates.
 
+mod archives;
 #[cfg(feature = "arrow")]
 mod batches;
+mod compressed;
+#[cfg(feature = "arrow")]
+mod doubts;
 mod fuzzed;
+#[cfg(feature = "arrow")]
+mod projections;
 mod records;
+#[cfg(feature = "arrow")]
+mod source;
+#[cfg(feature = "arrow")]
+mod values;
+mod versions;
+#[cfg(feature = "excel")]
+mod workbooks;
 
 use std::sync::Arc;
 
