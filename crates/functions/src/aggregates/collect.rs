@@ -1,0 +1,183 @@
+//! Aggregates that need all their values in order: `list`, `string_agg`, and `mode` with a rule for ties.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray, StringViewBuilder, new_null_array};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::row::{RowConverter, Rows};
+use datafusion::common::Result;
+use foldhash::HashMap;
+
+use super::method::{KeyBytes, Method, SortKeys, Started, decode, lists};
+use super::primitive::{Definition, Setup};
+use crate::error::error;
+use crate::types::list_of;
+
+pub(super) static DEFINITIONS: &[Definition] = &[
+    Definition::new("list", |setup| start(setup, Output::List { most: setup.how_many() }))
+        .ordered()
+        .holding_values()
+        .returning(|given| list_of(given[0].clone())),
+    Definition::new("string_agg", |setup| {
+        let separator = setup.constant()?.try_as_str().flatten().unwrap_or_default();
+        start(setup, Output::Text { separator: separator.as_bytes().to_vec() })
+    })
+    .ordered()
+    .holding_values(),
+    Definition::new("earliest_mode", |setup| start(setup, Output::Mode(setup.input.clone())))
+        .ordered()
+        .holding_values(),
+];
+
+#[derive(Debug)]
+enum Output {
+    List { most: usize },
+    Text { separator: Vec<u8> },
+    Mode(DataType),
+}
+
+fn start(setup: &Setup, output: Output) -> Result<Started> {
+    Collect { output, keys: setup.sort_keys()?, values: setup.values()? }.start()
+}
+
+#[derive(Debug)]
+struct Collect {
+    output: Output,
+    keys: SortKeys,
+    values: RowConverter,
+}
+
+enum Values {
+    Encoded(Rows),
+    Text(StringViewArray),
+}
+
+/// Each row's sort keys and value, each after its length. Arrays would keep the text of whole batches alive.
+#[derive(Debug, Default)]
+struct Collected {
+    bytes: Vec<u8>,
+    rows: usize,
+}
+
+impl Collected {
+    fn push(&mut self, key: &[u8], value: &[u8]) {
+        for part in [key, value] {
+            self.bytes.extend((part.len() as u32).to_le_bytes());
+            self.bytes.extend(part);
+        }
+        self.rows += 1;
+    }
+
+    /// The first `most` rows in order. Those that tie stay in the order of their arrival.
+    fn sorted(&self, most: usize) -> Vec<(&[u8], &[u8])> {
+        let mut rows: Vec<_> = rows_in(&self.bytes).collect();
+        rows.sort_by_key(|&(key, _)| key);
+        rows.truncate(most);
+        rows
+    }
+
+    fn values(&self, most: usize) -> impl Iterator<Item = &[u8]> {
+        self.sorted(most).into_iter().map(|(_, value)| value)
+    }
+
+    fn mode(&self) -> Option<&[u8]> {
+        let mut counts = HashMap::<_, (usize, _)>::default();
+        for (place, value) in self.values(usize::MAX).enumerate() {
+            counts.entry(value).or_insert((0, Reverse(place))).0 += 1;
+        }
+        counts.into_iter().max_by_key(|&(_, standing)| standing).map(|(value, _)| value)
+    }
+}
+
+fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut part = move || {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let (part, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        bytes = rest;
+        Some(part)
+    };
+    std::iter::from_fn(move || Some((part()?, part()?)))
+}
+
+impl Collect {
+    /// Lets go of the rows that are past a list's limit, once they are most of the rows.
+    fn trim(&self, state: &mut Collected) {
+        if let Output::List { most } = self.output
+            && state.rows / 2 > most
+        {
+            let mut kept = Collected::default();
+            state.sorted(most).into_iter().for_each(|(key, value)| kept.push(key, value));
+            *state = kept;
+        }
+    }
+}
+
+impl Method for Collect {
+    type State = Collected;
+    type Batch = (KeyBytes, Values);
+
+    fn strict_operands(&self) -> usize {
+        usize::from(!matches!(self.output, Output::List { .. }))
+    }
+
+    fn read(&self, operands: &[ArrayRef]) -> Result<Self::Batch> {
+        let values = match self.output {
+            Output::Text { .. } => Values::Text(operands[0].as_string_view().clone()),
+            _ => Values::Encoded(self.values.convert_columns(&operands[..1])?),
+        };
+        Ok((self.keys.read(operands)?, values))
+    }
+
+    fn add(&self, state: &mut Collected, (keys, values): &Self::Batch, row: usize) {
+        let value = match values {
+            Values::Encoded(rows) => rows.row(row).data(),
+            Values::Text(texts) => texts.value(row).as_bytes(),
+        };
+        state.push(keys.get(row), value);
+        self.trim(state);
+    }
+
+    fn save(&self, state: &Collected, bytes: &mut Vec<u8>) -> Result<()> {
+        bytes.extend(&state.bytes);
+        Ok(())
+    }
+
+    fn merge(&self, state: &mut Collected, later: &[u8]) -> Result<()> {
+        state.bytes.extend(later);
+        state.rows += rows_in(later).count();
+        self.trim(state);
+        Ok(())
+    }
+
+    fn finish(&self, states: &mut [Collected]) -> Result<ArrayRef> {
+        match &self.output {
+            Output::List { most } => {
+                let items: Vec<_> = states.iter().flat_map(|state| state.values(*most)).collect();
+                let lengths = states.iter().map(|state| state.rows.min(*most)).collect();
+                lists(decode(&self.values, &items)?.remove(0), lengths)
+            }
+            Output::Mode(data_type) => {
+                let null = self.values.convert_columns(&[new_null_array(data_type, 1)])?;
+                let modes = states.iter().map(|state| state.mode().unwrap_or(null.row(0).data()));
+                Ok(decode(&self.values, &modes.collect::<Vec<_>>())?.remove(0))
+            }
+            Output::Text { separator } => {
+                let mut texts = StringViewBuilder::with_capacity(states.len());
+                for state in states {
+                    let text = state.values(usize::MAX).collect::<Vec<_>>().join(separator.as_slice());
+                    if i32::try_from(text.len()).is_err() {
+                        return Err(error!(Limit, "the text of one group exceeds 2 GiB").into());
+                    }
+                    texts.append_option((state.rows > 0).then(|| String::from_utf8_lossy(&text)));
+                }
+                Ok(Arc::new(texts.finish()))
+            }
+        }
+    }
+
+    /// With room to sort the rows.
+    fn heap_bytes(state: &Collected) -> usize {
+        state.bytes.capacity() + state.rows * size_of::<(&[u8], &[u8])>()
+    }
+}

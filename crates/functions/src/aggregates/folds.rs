@@ -1,0 +1,308 @@
+//! Aggregates of floats whose state is a few floats: extremes, products, spreads and regressions.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
+use datafusion::arrow::buffer::ScalarBuffer;
+use datafusion::arrow::datatypes::Float64Type;
+use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::logical_expr::Accumulator;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::method::{Method, Started, counted, parse, write};
+use super::primitive::{Definition, Setup};
+
+macro_rules! fold {
+    ($name:literal, $state:ty, $finish:expr) => {
+        Definition {
+            inputs: <$state>::INPUTS,
+            ..Definition::new($name, |setup| start::<$state>(setup, $finish))
+        }
+    };
+}
+
+pub(super) static DEFINITIONS: &[Definition] = &[
+    fold!("min_float", Extreme<false>, |it| it.0),
+    fold!("max_float", Extreme<true>, |it| it.0),
+    fold!("product", Product, |it| it.0),
+    fold!("var_samp", Moments, Moments::sample_variance),
+    fold!("var_pop", Moments, Moments::variance),
+    fold!("stddev_samp", Moments, |it| it.sample_variance().map(f64::sqrt)),
+    fold!("stddev_pop", Moments, |it| it.variance().map(f64::sqrt)),
+    fold!("sem", Moments, |it| Some(it.variance()?.sqrt() / it.count.sqrt())),
+    fold!("corr", Pairs, Pairs::correlation),
+    fold!("covar_pop", Pairs, Pairs::covariance),
+    fold!("covar_samp", Pairs, |it| (it.x.count > 1.0).then(|| it.products / (it.x.count - 1.0))),
+    fold!("regr_avgx", Pairs, |it| it.x.average()),
+    fold!("regr_avgy", Pairs, |it| it.y.average()),
+    fold!("regr_count", Pairs, |it| Some(it.x.count)),
+    fold!("regr_slope", Pairs, Pairs::slope),
+    fold!("regr_intercept", Pairs, |it| {
+        (it.x.variance()? != 0.0).then_some(it.y.average()? - it.slope()? * it.x.average()?)
+    }),
+    fold!("regr_r2", Pairs, |it| {
+        let explained = if it.y.variance()? == 0.0 { 1.0 } else { it.correlation()?.powi(2) };
+        (it.x.variance()? != 0.0).then_some(explained)
+    }),
+    fold!("regr_sxx", Pairs, |it| Some(it.x.variance()? * it.x.count)),
+    fold!("regr_syy", Pairs, |it| Some(it.y.variance()? * it.x.count)),
+    fold!("regr_sxy", Pairs, |it| (it.x.count > 0.0).then_some(it.products)),
+];
+
+/// The default is the state of no rows.
+trait Fold: Copy + Debug + Default + Send + Sync + Serialize + DeserializeOwned + 'static {
+    const INPUTS: usize = 1;
+
+    /// Adds a row. One input is given twice.
+    fn add(self, first: f64, second: f64) -> Self;
+    fn merge(self, later: Self) -> Self;
+}
+
+/// NaN is greater than every number.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Extreme<const GREATEST: bool>(Option<f64>);
+
+impl<const GREATEST: bool> Fold for Extreme<GREATEST> {
+    #[inline]
+    fn add(self, value: f64, _: f64) -> Self {
+        let beats =
+            |best: f64| if GREATEST { value > best || value.is_nan() } else { value < best || best.is_nan() };
+        if self.0.is_none_or(beats) { Self(Some(value)) } else { self }
+    }
+
+    fn merge(self, later: Self) -> Self {
+        later.0.map_or(self, |value| self.add(value, value))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Product(Option<f64>);
+
+impl Fold for Product {
+    fn add(self, value: f64, _: f64) -> Self {
+        Self(Some(self.0.unwrap_or(1.0) * value))
+    }
+
+    fn merge(self, later: Self) -> Self {
+        later.0.map_or(self, |value| self.add(value, value))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Moments {
+    count: f64,
+    sum: f64,
+    /// Kept beside the sum so that equal values have no spread at all.
+    mean: f64,
+    squared_deviations: f64,
+}
+
+impl Fold for Moments {
+    #[inline]
+    fn add(self, value: f64, _: f64) -> Self {
+        let (count, gap) = (self.count + 1.0, value - self.mean);
+        let mean = self.mean + gap / count;
+        let squared_deviations = self.squared_deviations + gap * (value - mean);
+        Self { count, sum: self.sum + value, mean, squared_deviations }
+    }
+
+    fn merge(self, later: Self) -> Self {
+        if self.count == 0.0 || later.count == 0.0 {
+            return if self.count == 0.0 { later } else { self };
+        }
+        let (count, gap) = (self.count + later.count, later.mean - self.mean);
+        let between = gap * gap * self.count * later.count / count;
+        Self {
+            count,
+            sum: self.sum + later.sum,
+            mean: self.mean + gap * later.count / count,
+            squared_deviations: self.squared_deviations + later.squared_deviations + between,
+        }
+    }
+}
+
+impl Moments {
+    fn average(self) -> Option<f64> {
+        (self.count > 0.0).then(|| self.sum / self.count)
+    }
+
+    /// One value has no spread, even if it is not finite.
+    fn variance(self) -> Option<f64> {
+        (self.count > 0.0).then(|| if self.count == 1.0 { 0.0 } else { self.squared_deviations / self.count })
+    }
+
+    fn sample_variance(self) -> Option<f64> {
+        (self.count > 1.0).then(|| self.squared_deviations / (self.count - 1.0))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Pairs {
+    y: Moments,
+    x: Moments,
+    /// Of the two deviations.
+    products: f64,
+}
+
+impl Fold for Pairs {
+    const INPUTS: usize = 2;
+
+    #[inline]
+    fn add(self, y: f64, x: f64) -> Self {
+        let ys = self.y.add(y, y);
+        Self { y: ys, x: self.x.add(x, x), products: self.products + (x - self.x.mean) * (y - ys.mean) }
+    }
+
+    fn merge(self, later: Self) -> Self {
+        let (before, after) = (self.x.count, later.x.count);
+        if before == 0.0 || after == 0.0 {
+            return if before == 0.0 { later } else { self };
+        }
+        let between =
+            (later.x.mean - self.x.mean) * (later.y.mean - self.y.mean) * before * after / (before + after);
+        Self {
+            y: self.y.merge(later.y),
+            x: self.x.merge(later.x),
+            products: self.products + later.products + between,
+        }
+    }
+}
+
+impl Pairs {
+    fn covariance(self) -> Option<f64> {
+        (self.x.count > 0.0).then(|| self.products / self.x.count)
+    }
+
+    fn covariance_over(self, spread: f64) -> Option<f64> {
+        Some(if spread == 0.0 { f64::NAN } else { self.covariance()? / spread })
+    }
+
+    fn slope(self) -> Option<f64> {
+        self.covariance_over(self.x.variance()?)
+    }
+
+    fn correlation(self) -> Option<f64> {
+        self.covariance_over(self.x.variance()?.sqrt() * self.y.variance()?.sqrt())
+    }
+}
+
+fn start<F: Fold>(setup: &Setup, finish: fn(F) -> Option<f64>) -> Result<Started> {
+    if setup.slides { Ok(Started::Alone(Queue::boxed(finish))) } else { Folding(finish).start() }
+}
+
+/// The sum or mean of a moving window.
+pub(super) fn sliding_total(average: bool) -> Box<dyn Accumulator> {
+    Queue::boxed(if average { Moments::average } else { |it: Moments| (it.count > 0.0).then_some(it.sum) })
+}
+
+fn inputs<F: Fold>(operands: &[ArrayRef]) -> [&ScalarBuffer<f64>; 2] {
+    [0, F::INPUTS - 1].map(|place| operands[place].as_primitive::<Float64Type>().values())
+}
+
+#[derive(Debug)]
+struct Folding<F>(fn(F) -> Option<f64>);
+
+impl<F: Fold> Method for Folding<F> {
+    type State = F;
+    type Batch = [ScalarBuffer<f64>; 2];
+
+    fn strict_operands(&self) -> usize {
+        F::INPUTS
+    }
+
+    fn read(&self, operands: &[ArrayRef]) -> Result<Self::Batch> {
+        Ok(inputs::<F>(operands).map(Clone::clone))
+    }
+
+    #[inline]
+    fn add(&self, state: &mut F, batch: &Self::Batch, row: usize) {
+        *state = state.add(batch[0][row], batch[F::INPUTS - 1][row]);
+    }
+
+    fn save(&self, state: &F, bytes: &mut Vec<u8>) -> Result<()> {
+        write(state, bytes)
+    }
+
+    fn merge(&self, state: &mut F, later: &[u8]) -> Result<()> {
+        *state = state.merge(parse(later)?);
+        Ok(())
+    }
+
+    fn finish(&self, states: &mut [F]) -> Result<ArrayRef> {
+        Ok(Arc::new(states.iter().map(|&state| self.0(state)).collect::<Float64Array>()))
+    }
+
+    fn value(&self, state: &mut F) -> Result<ScalarValue> {
+        Ok(self.0(*state).into())
+    }
+}
+
+/// A moving window made of two stacks, so that each row is added twice in all and never subtracted.
+///
+/// Subtracting the rows that leave lets one huge value or NaN spoil every later window, and can make a variance
+/// negative.
+#[derive(Debug)]
+struct Queue<F> {
+    finish: fn(F) -> Option<f64>,
+    /// For each of the older rows, its fold with the older rows that came after it. The oldest is on top.
+    older: Vec<F>,
+    newer: Vec<[f64; 2]>,
+    of_newer: F,
+}
+
+impl<F: Fold> Queue<F> {
+    fn boxed(finish: fn(F) -> Option<f64>) -> Box<dyn Accumulator> {
+        Box::new(Self { finish, older: Vec::new(), newer: Vec::new(), of_newer: F::default() })
+    }
+}
+
+impl<F: Fold> Accumulator for Queue<F> {
+    fn update_batch(&mut self, operands: &[ArrayRef]) -> Result<()> {
+        let ([first, second], rows) = (inputs::<F>(operands), counted(operands, F::INPUTS, None));
+        for row in (0..first.len()).filter(|&row| rows.as_ref().is_none_or(|rows| rows.is_valid(row))) {
+            self.newer.push([first[row], second[row]]);
+            self.of_newer = self.of_newer.add(first[row], second[row]);
+        }
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, operands: &[ArrayRef]) -> Result<()> {
+        let skipped = counted(operands, F::INPUTS, None).map_or(0, |rows| rows.null_count());
+        for _ in skipped..operands[0].len() {
+            if self.older.is_empty() {
+                self.older.extend(self.newer.drain(..).rev().scan(F::default(), |later, [first, second]| {
+                    *later = later.add(first, second);
+                    Some(*later)
+                }));
+                self.of_newer = F::default();
+            }
+            self.older.pop();
+        }
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let of_older = self.older.last().copied().unwrap_or_default();
+        Ok((self.finish)(of_older.merge(self.of_newer)).into())
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        internal_err!("a moving window is never split")
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        internal_err!("a moving window is never split")
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>()
+            + self.older.capacity() * size_of::<F>()
+            + self.newer.capacity() * size_of::<[f64; 2]>()
+    }
+}
