@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, ListArray, MapArray, StructArray, UInt32Array,
-    new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, ListArray, MapArray, StructArray,
+    UInt32Array, new_null_array,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{concat, nullif, take};
@@ -31,7 +31,10 @@ pub(crate) fn check_batch_items(items: usize) -> Result<()> {
 /// The size of a result of `function`, which is 0 if it is negative.
 pub(crate) fn checked_size(function: &str, size: i128) -> Result<usize> {
     if size > MAX_SIZE as i128 {
-        return Err(error!(Limit, "{function} would give a value of size {size}, and the limit is {MAX_SIZE}"));
+        return Err(error!(
+            Limit,
+            "{function} would give a value of size {size}, and the limit is {MAX_SIZE}"
+        ));
     }
     Ok(size.max(0) as usize)
 }
@@ -65,7 +68,8 @@ pub(crate) fn gather(values: &ArrayRef, places: &[usize]) -> Result<ArrayRef> {
     if values.is_empty() {
         return Ok(new_null_array(values.data_type(), places.len()));
     }
-    let places: UInt32Array = places.iter().map(|&place| (place != NOWHERE).then_some(place as u32)).collect();
+    let places: UInt32Array =
+        places.iter().map(|&place| (place != NOWHERE).then_some(place as u32)).collect();
     Ok(take(values, &places, None)?)
 }
 
@@ -112,11 +116,21 @@ pub(crate) fn owners(lengths: &[usize]) -> Vec<usize> {
 pub(crate) fn lists(items: ArrayRef, lengths: &[usize], valid: Option<NullBuffer>) -> Result<ArrayRef> {
     check_batch_items(items.len())?;
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-    Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths(lengths.iter().copied()), items, valid)?))
+    Ok(Arc::new(ListArray::try_new(
+        field,
+        OffsetBuffer::from_lengths(lengths.iter().copied()),
+        items,
+        valid,
+    )?))
 }
 
 /// Cuts keys and values into maps, in each of which the keys must differ.
-pub(crate) fn maps(keys: ArrayRef, values: ArrayRef, lengths: &[usize], valid: Option<NullBuffer>) -> Result<ArrayRef> {
+pub(crate) fn maps(
+    keys: ArrayRef,
+    values: ArrayRef,
+    lengths: &[usize],
+    valid: Option<NullBuffer>,
+) -> Result<ArrayRef> {
     if keys.logical_null_count() > 0 {
         return Err(error!(Value, "a map's key cannot be null"));
     }
@@ -125,7 +139,11 @@ pub(crate) fn maps(keys: ArrayRef, values: ArrayRef, lengths: &[usize], valid: O
         let mut places: Vec<usize> = (start..start + length).collect();
         places.sort_unstable_by(|&a, &b| order(a, b));
         if let Some(pair) = places.windows(2).find(|pair| order(pair[0], pair[1]).is_eq()) {
-            return Err(error!(Value, "a map cannot have the key {} twice", crate::casts::describe(&keys, pair[0])));
+            return Err(error!(
+                Value,
+                "a map cannot have the key {} twice",
+                crate::casts::describe(&keys, pair[0])
+            ));
         }
         start += length;
     }

@@ -153,14 +153,18 @@ pub(crate) struct Zone(Tz);
 impl Zone {
     pub fn named(name: &str) -> Result<Self> {
         let zone = if name.eq_ignore_ascii_case("utc") { "UTC" } else { name }.parse().ok();
-        zone.map(Self)
-            .ok_or_else(|| error!(Value, "there is no time zone {}; write one like 'Europe/Paris'", excerpt(name)))
+        zone.map(Self).ok_or_else(|| {
+            error!(Value, "there is no time zone {}; write one like 'Europe/Paris'", excerpt(name))
+        })
     }
 
     /// What its clocks show at an instant.
     pub fn local(&self, instant: i64) -> Result<i64> {
         let moment = DateTime::from_timestamp_micros(instant).ok_or_else(out_of_range)?.naive_utc();
-        timestamp(0, instant + i64::from(self.0.offset_from_utc_datetime(&moment).fix().local_minus_utc()) * SECOND)
+        timestamp(
+            0,
+            instant + i64::from(self.0.offset_from_utc_datetime(&moment).fix().local_minus_utc()) * SECOND,
+        )
     }
 
     /// When its clocks show `local`. A repeated hour is taken the second time, and a skipped one by the clock before.
@@ -222,8 +226,12 @@ impl Part {
             "hour" | "hours" | "hr" | "hrs" | "h" => Self::Hour,
             "minute" | "minutes" | "min" | "mins" | "m" => Self::Minute,
             "second" | "seconds" | "sec" | "secs" | "s" => Self::Second,
-            "millisecond" | "milliseconds" | "ms" | "msec" | "msecs" | "msecond" | "mseconds" => Self::Millisecond,
-            "microsecond" | "microseconds" | "us" | "usec" | "usecs" | "usecond" | "useconds" => Self::Microsecond,
+            "millisecond" | "milliseconds" | "ms" | "msec" | "msecs" | "msecond" | "mseconds" => {
+                Self::Millisecond
+            }
+            "microsecond" | "microseconds" | "us" | "usec" | "usecs" | "usecond" | "useconds" => {
+                Self::Microsecond
+            }
             "era" => Self::Era,
             "isoyear" => Self::IsoYear,
             "yearweek" => Self::YearWeek,
@@ -235,7 +243,10 @@ impl Part {
             "timezone" | "timezone_hour" | "timezone_minute" => Self::Offset,
             _ => {
                 let name = excerpt(name);
-                return Err(error!(Value, "a date has no part {name}; try year, month, week, day, hour, minute or second"));
+                return Err(error!(
+                    Value,
+                    "a date has no part {name}; try year, month, week, day, hour, minute or second"
+                ));
             }
         })
     }
@@ -250,7 +261,9 @@ impl Part {
             Self::Quarter => Unit::Months(3),
             Self::Month => Unit::Months(1),
             Self::Week | Self::YearWeek => Unit::Days(7),
-            Self::Day | Self::DayOfWeek | Self::IsoDayOfWeek | Self::DayOfYear | Self::Julian => Unit::Days(1),
+            Self::Day | Self::DayOfWeek | Self::IsoDayOfWeek | Self::DayOfYear | Self::Julian => {
+                Unit::Days(1)
+            }
             Self::Hour => Unit::Micros(HOUR),
             Self::Minute => Unit::Micros(MINUTE),
             Self::Second | Self::Epoch => Unit::Micros(SECOND),

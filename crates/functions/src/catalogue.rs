@@ -61,7 +61,15 @@ impl Function {
         example: &'static str,
         signatures: &'static [Signature],
     ) -> Self {
-        Self { name: signatures[0].name(), aliases: &[], signatures, help, example, class, ordered: |_| false }
+        Self {
+            name: signatures[0].name(),
+            aliases: &[],
+            signatures,
+            help,
+            example,
+            class,
+            ordered: |_| false,
+        }
     }
 
     /// Gives it other names.
@@ -84,8 +92,16 @@ impl Function {
 
 /// Every function.
 pub fn catalogue() -> impl Iterator<Item = &'static Function> {
-    let scalars = scalars::FAMILIES.iter().flat_map(|(_, functions)| *functions);
-    scalars.chain(aggregates::functions()).chain(windows::functions())
+    families().flat_map(|(_, functions)| functions)
+}
+
+/// Every function, under the headings of the manual.
+pub fn families() -> impl Iterator<Item = (&'static str, Vec<&'static Function>)> {
+    let scalars = scalars::FAMILIES.iter().map(|(heading, functions)| (*heading, functions.iter().collect()));
+    scalars.chain([
+        ("Aggregates", aggregates::functions().collect()),
+        ("Windows", windows::functions().collect()),
+    ])
 }
 
 static BY_NAME: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {

@@ -6,8 +6,8 @@ use datafusion::common::ScalarValue;
 use crate::casts::{UNQUOTE, digits};
 use crate::error::error;
 use crate::types::{
-    BLOB, HUGEINT, INTERVAL, JSON, TEXT, TIMESTAMP, entry_types, is_tuple, item_type, list_of, map_of, place_of,
-    sql_name, struct_of,
+    BLOB, HUGEINT, INTERVAL, JSON, TEXT, TIMESTAMP, entry_types, is_tuple, item_type, list_of, map_of,
+    place_of, sql_name, struct_of,
 };
 use crate::{Expr, Kind, Result, cast};
 
@@ -54,7 +54,9 @@ pub(crate) fn implicit(value: Expr, to: &DataType) -> Result<Expr> {
     match (&value.data_type, to) {
         (&JSON, &TEXT) => Ok(Expr::call(&UNQUOTE, vec![value], TEXT)),
         (number, &TEXT) if number.is_numeric() => spelled(value),
-        (from, _) if item_type(from) == Some(&JSON) && item_type(to) == Some(&TEXT) => cast(cast(value, &JSON)?, to),
+        (from, _) if item_type(from) == Some(&JSON) && item_type(to) == Some(&TEXT) => {
+            cast(cast(value, &JSON)?, to)
+        }
         _ => cast(value, to),
     }
 }
@@ -70,7 +72,8 @@ pub(crate) fn spelled(value: Expr) -> Result<Expr> {
 /// `value` as `WHERE` takes it.
 pub fn condition(value: Expr) -> Result<Expr> {
     let name = sql_name(&value.data_type);
-    cast(value, &DataType::Boolean).map_err(|_| error!(Type, "a condition must be true or false, but this is {name}"))
+    cast(value, &DataType::Boolean)
+        .map_err(|_| error!(Type, "a condition must be true or false, but this is {name}"))
 }
 
 /// The type in which values meet, as the results of a `CASE` do.
@@ -144,7 +147,8 @@ impl Common {
     pub fn finish(self) -> Result<DataType> {
         let meet = |a: DataType, b: &DataType| {
             let is_text = |it: &DataType| *it == TEXT;
-            let mixes_text = is_text(&a) != is_text(b) && ![&a, b].iter().any(|it| matches!(it, &JSON | DataType::Null));
+            let mixes_text =
+                is_text(&a) != is_text(b) && ![&a, b].iter().any(|it| matches!(**it, JSON | DataType::Null));
             combine(&a, b).filter(|_| !mixes_text).ok_or_else(|| {
                 error!(Type, "{} and {} have no common type; cast one of them", sql_name(&a), sql_name(b))
             })
@@ -183,12 +187,16 @@ pub(crate) fn combine(a: &DataType, b: &DataType) -> Option<DataType> {
         (Float32, number) | (number, Float32) if number.is_numeric() => Float32,
         _ if a.is_integer() && b.is_integer() => {
             let is_signed = a.is_signed_integer() || b.is_signed_integer();
-            let bytes = |it: &DataType| it.primitive_width().unwrap_or(8) << u8::from(is_signed && it.is_unsigned_integer());
+            let bytes = |it: &DataType| {
+                it.primitive_width().unwrap_or(8) << u8::from(is_signed && it.is_unsigned_integer())
+            };
             let types = if is_signed { [Int8, Int16, Int32, Int64] } else { [UInt8, UInt16, UInt32, UInt64] };
             types.get(bytes(a).max(bytes(b)).ilog2() as usize).cloned().unwrap_or(HUGEINT)
         }
         (Date32, moment @ Timestamp(..)) | (moment @ Timestamp(..), Date32) => combine(&TIMESTAMP, moment)?,
-        (Timestamp(a, a_zone), Timestamp(b, b_zone)) => Timestamp(*a.max(b), a_zone.clone().or(b_zone.clone())),
+        (Timestamp(a, a_zone), Timestamp(b, b_zone)) => {
+            Timestamp(*a.max(b), a_zone.clone().or(b_zone.clone()))
+        }
         (List(a), List(b)) => list_of(combine(a.data_type(), b.data_type())?),
         (Map(..), Map(..)) => {
             let (a, b) = (entry_types(a)?, entry_types(b)?);
@@ -203,7 +211,8 @@ pub(crate) fn combine(a: &DataType, b: &DataType) -> Option<DataType> {
 }
 
 fn combine_fields(a: &Fields, b: &Fields) -> Option<DataType> {
-    let mut fields: Vec<_> = a.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect();
+    let mut fields: Vec<_> =
+        a.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect();
     let by_place = is_tuple(a) || is_tuple(b);
     if by_place && a.len() != b.len() {
         return None;

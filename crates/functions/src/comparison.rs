@@ -65,7 +65,10 @@ fn has_one_form(value: &Expr) -> bool {
 /// `value IN (items)`.
 pub fn in_list(value: Expr, items: Vec<Expr>) -> Result<Expr> {
     if value.is_volatile() && !items.iter().all(|item| item.as_constant().is_some()) {
-        return Err(error!(Unsupported, "IN can test a random value only against constants; name it in a subquery"));
+        return Err(error!(
+            Unsupported,
+            "IN can test a random value only against constants; name it in a subquery"
+        ));
     }
     if value.as_constant().is_some() || value.data_type.is_nested() || items.len() == 1 {
         let tests = items.into_iter().map(|item| compare(value.clone(), Operator::Eq, item));
@@ -124,20 +127,28 @@ fn meet(left: Expr, right: Expr, is_ordering: bool) -> Result<(Expr, Expr)> {
             }
         }
         (_, &TEXT | &JSON) if to.is_numeric() => {
-            if is_whole(&to) && !is_ordering && left.as_constant().is_none() && right.as_constant().is_none() {
+            if is_whole(&to) && !is_ordering && left.as_constant().is_none() && right.as_constant().is_none()
+            {
                 return Ok((spelled(left)?, implicit(right, &TEXT)?));
             }
-            let is_long = is_whole(&to) && integer_literal(&left).is_none_or(|it| it.unsigned_abs() >= 1 << 53);
+            let is_long =
+                is_whole(&to) && integer_literal(&left).is_none_or(|it| it.unsigned_abs() >= 1 << 53);
             let is_long = is_long && (left.as_constant().is_some() || right.as_constant().is_some());
             both(if is_long { &HUGEINT } else { &DataType::Float64 }, left, right)
         }
         (_, &TEXT | &JSON) => both(&to, left, right),
-        _ if is_moment(&to) && from.is_numeric() || to.is_numeric() && is_moment(&from) => {
-            Err(error!(Type, "a date cannot be compared with a number; quote it, as in '2024-01-31', or use year(...)"))
-        }
+        _ if is_moment(&to) && from.is_numeric() || to.is_numeric() && is_moment(&from) => Err(error!(
+            Type,
+            "a date cannot be compared with a number; quote it, as in '2024-01-31', or use year(...)"
+        )),
         _ => {
             let Some(common) = combine(&to, &from) else {
-                return Err(error!(Type, "{} cannot be compared with {}; cast one of them", sql_name(&to), sql_name(&from)));
+                return Err(error!(
+                    Type,
+                    "{} cannot be compared with {}; cast one of them",
+                    sql_name(&to),
+                    sql_name(&from)
+                ));
             };
             if let Some(literal) = exactly(&right, &to) {
                 Ok((left, literal))

@@ -72,7 +72,9 @@ impl From<Error> for DataFusionError {
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         match error {
-            ArrowError::OffsetOverflowError(_) => error!(Limit, "the values of one batch of rows exceed 2 GiB"),
+            ArrowError::OffsetOverflowError(_) => {
+                error!(Limit, "the values of one batch of rows exceed 2 GiB")
+            }
             other => error!(Unsupported, "{other}"),
         }
     }

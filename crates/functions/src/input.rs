@@ -16,10 +16,10 @@ use datafusion::arrow::datatypes::{
 };
 use datafusion::logical_expr::ColumnarValue;
 
+use crate::Result;
 use crate::arrays::{self, MAX_BATCH_BYTES};
 use crate::error::error;
 use crate::types::{TEXT, item_type};
-use crate::Result;
 
 /// The operands of one call on one batch.
 pub(crate) struct Input<'a> {
@@ -61,7 +61,11 @@ impl<'r> Input<'r> {
 
     /// The input of a kernel that is run on one array by another.
     pub fn of(array: &ArrayRef, result: &'r DataType) -> Self {
-        Self { operands: vec![Operand { array: Arc::clone(array), is_constant: false }], rows: array.len(), result }
+        Self {
+            operands: vec![Operand { array: Arc::clone(array), is_constant: false }],
+            rows: array.len(),
+            result,
+        }
     }
 
     /// The same operands, for a step whose result has another type.
@@ -139,7 +143,11 @@ impl<'r> Input<'r> {
 
     /// Like [`Self::map`], for text that is written into an empty buffer.
     #[inline]
-    pub fn print<'a, S: Shape<'a>>(&'a self, shape: S, mut write: impl FnMut(S::Item, &mut String)) -> Result<ArrayRef> {
+    pub fn print<'a, S: Shape<'a>>(
+        &'a self,
+        shape: S,
+        mut write: impl FnMut(S::Item, &mut String),
+    ) -> Result<ArrayRef> {
         self.try_print(shape, |item, out| {
             write(item, out);
             Ok(())
@@ -416,7 +424,10 @@ impl Builder for Booleans {
 
     fn finish(self, _: &DataType) -> Result<ArrayRef> {
         let values = &self.0.values;
-        Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(values.len(), |row| values[row]), self.0.valid())))
+        Ok(Arc::new(BooleanArray::new(
+            BooleanBuffer::collect_bool(values.len(), |row| values[row]),
+            self.0.valid(),
+        )))
     }
 }
 
@@ -432,7 +443,11 @@ impl Output for bool {
 
 fn count_bytes(total: &mut usize, more: usize) -> Result<()> {
     *total += more;
-    if *total > MAX_BATCH_BYTES { Err(error!(Limit, "the values of one batch of rows exceed 2 GiB")) } else { Ok(()) }
+    if *total > MAX_BATCH_BYTES {
+        Err(error!(Limit, "the values of one batch of rows exceed 2 GiB"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Text or JSON, and its size in bytes.
@@ -528,7 +543,9 @@ impl<B: Builder> Builder for Lists<B> {
     }
 
     fn finish(self, data_type: &DataType) -> Result<ArrayRef> {
-        let Some(item) = item_type(data_type) else { return Ok(new_null_array(data_type, self.lengths.values.len())) };
+        let Some(item) = item_type(data_type) else {
+            return Ok(new_null_array(data_type, self.lengths.values.len()));
+        };
         arrays::lists(self.items.finish(item)?, &self.lengths.values, self.lengths.valid())
     }
 }

@@ -7,10 +7,12 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result as EngineResult, ScalarValue};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 
 use crate::input::Input;
-use crate::{Expr, Kind, Result, aggregates, casts, catalogue, comparison, keys, scalars};
+use crate::{Expr, Kind, Result, casts, catalogue, comparison, keys, scalars};
 
 /// Computes a column from columns.
 pub(crate) type Run = fn(&Input) -> Result<ArrayRef>;
@@ -59,8 +61,8 @@ impl Kernel {
         (self.can_fail)(operands)
     }
 
-    pub(crate) fn udf(&'static self, result: DataType) -> Arc<ScalarUDF> {
-        Arc::new(ScalarUDF::new_from_impl(Udf { kernel: self, result }))
+    pub(crate) fn udf(&'static self, result: impl Into<Option<DataType>>) -> Arc<ScalarUDF> {
+        Arc::new(ScalarUDF::new_from_impl(Udf { kernel: self, result: result.into() }))
     }
 
     fn evaluate(&self, operands: &[ColumnarValue], rows: usize, result: &DataType) -> Result<ColumnarValue> {
@@ -106,7 +108,7 @@ pub fn scalar_udfs() -> &'static [Arc<ScalarUDF>] {
         let listed = catalogue().flat_map(|function| function.signatures).filter_map(|it| it.kernel());
         let internal = [casts::KERNELS, comparison::KERNELS, keys::KERNELS];
         let internal = internal.into_iter().chain(scalars::KERNELS.iter().copied()).flatten().copied();
-        listed.chain(internal).map(|kernel| kernel.udf(DataType::Null)).collect()
+        listed.chain(internal).map(|kernel| kernel.udf(None)).collect()
     });
     &ALL
 }
@@ -138,10 +140,26 @@ pub(crate) fn any_operands(is_volatile: bool) -> &'static Signature {
     &SIGNATURES[usize::from(is_volatile)]
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 struct Udf {
     kernel: &'static Kernel,
-    result: DataType,
+    /// `None` for the one that a worker finds by name, which stands for a call with any result.
+    result: Option<DataType>,
+}
+
+impl PartialEq for Udf {
+    fn eq(&self, other: &Self) -> bool {
+        self.kernel == other.kernel
+            && self.result.as_ref().zip(other.result.as_ref()).is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl Eq for Udf {}
+
+impl Hash for Udf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.kernel.hash(state);
+    }
 }
 
 impl ScalarUDFImpl for Udf {
@@ -158,7 +176,7 @@ impl ScalarUDFImpl for Udf {
     }
 
     fn return_type(&self, _: &[DataType]) -> EngineResult<DataType> {
-        Ok(self.result.clone())
+        Ok(self.result.clone().unwrap_or(DataType::Null))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {

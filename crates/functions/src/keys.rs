@@ -60,16 +60,18 @@ pub(crate) fn normalize(values: &ArrayRef) -> Result<ArrayRef> {
                 return Ok(Arc::clone(values));
             }
             // Adding zero turns -0 into 0.
-            Arc::new(floats.unary::<_, $arrow>(|float| if float.is_nan() { <$native>::NAN } else { float + 0.0 }))
+            Arc::new(
+                floats.unary::<_, $arrow>(|float| if float.is_nan() { <$native>::NAN } else { float + 0.0 }),
+            )
         }};
     }
     Ok(match values.data_type() {
         plain if !has_twins(plain) => Arc::clone(values),
         DataType::Float64 => floats!(Float64Type, f64),
         DataType::Float32 => floats!(Float32Type, f32),
-        &INTERVAL => {
-            Arc::new(values.as_primitive::<IntervalMonthDayNanoType>().unary::<_, IntervalMonthDayNanoType>(by_length))
-        }
+        &INTERVAL => Arc::new(
+            values.as_primitive::<IntervalMonthDayNanoType>().unary::<_, IntervalMonthDayNanoType>(by_length),
+        ),
         DataType::Struct(_) => {
             let columns = values.as_struct().columns().iter().map(normalize).collect::<Result<_>>()?;
             arrays::structs(values.data_type(), columns, values.len(), values.nulls().cloned())?

@@ -24,7 +24,7 @@ mod windows;
 
 pub use aggregates::*;
 pub use casts::{cast, convert, try_cast};
-pub use catalogue::{Arguments, Class, Function, call, catalogue, lookup};
+pub use catalogue::{Arguments, Class, Function, call, catalogue, families, lookup};
 pub use coercion::{common_type, condition, unify};
 pub use comparison::{comparable, compare, in_list};
 pub use error::{Error, ErrorKind, Result};

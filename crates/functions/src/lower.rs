@@ -17,7 +17,10 @@ impl Expr {
     }
 
     /// The conditions of a filter. Those that can fail come last as one, and see only rows that passed all before them.
-    pub fn lower_filter(terms: &[Self], column: &dyn Fn(ColumnId) -> Result<Lowered>) -> Result<Vec<Lowered>> {
+    pub fn lower_filter(
+        terms: &[Self],
+        column: &dyn Fn(ColumnId) -> Result<Lowered>,
+    ) -> Result<Vec<Lowered>> {
         let (mut safe, mut risky) = (Vec::new(), Vec::new());
         let any_fails = terms.iter().any(Self::can_fail);
         for term in terms {
@@ -60,16 +63,23 @@ impl Lowering<'_> {
             Kind::Not => Lowered::Not(Box::new(operand(0)?)),
             Kind::IsNull => operand(0)?.is_null(),
             Kind::Case => {
-                let branches = (0..expr.args.len() / 2).map(|at| Ok((operand(2 * at)?, operand(2 * at + 1)?)));
+                let branches =
+                    (0..expr.args.len() / 2).map(|at| Ok((operand(2 * at)?, operand(2 * at + 1)?)));
                 case(branches.collect::<Result<_>>()?, operand(expr.args.len() - 1)?)
             }
             Kind::InList => operand(0)?.in_list(self.all(&expr.args[1..])?, false),
-            Kind::Like { ignores_case } => {
-                Lowered::Like(Like::new(false, Box::new(operand(0)?), Box::new(operand(1)?), None, *ignores_case))
-            }
+            Kind::Like { ignores_case } => Lowered::Like(Like::new(
+                false,
+                Box::new(operand(0)?),
+                Box::new(operand(1)?),
+                None,
+                *ignores_case,
+            )),
             Kind::Field(path) => {
                 let names = path.iter().map(|name| lit(ScalarValue::Utf8View(Some(name.clone()))));
-                scalars::FIELD.udf(expr.data_type.clone()).call([operand(0)?].into_iter().chain(names).collect())
+                scalars::FIELD
+                    .udf(expr.data_type.clone())
+                    .call([operand(0)?].into_iter().chain(names).collect())
             }
             Kind::Spelled => self.lower(&cast(expr.args[0].clone(), &TEXT)?)?,
             Kind::Lambda(_) => return Err(error!(Syntax, "only a function of lists takes a lambda")),
@@ -79,12 +89,16 @@ impl Lowering<'_> {
     fn junction(self, terms: &[Expr], operator: Operator) -> Result<Lowered> {
         let decisive = operator == Operator::Or;
         let (risky, safe): (Vec<&Expr>, Vec<&Expr>) = terms.iter().partition(|term| term.can_fail());
-        let (volatile, safe): (Vec<&Expr>, Vec<&Expr>) = safe.into_iter().partition(|term| term.is_volatile());
+        let (volatile, safe): (Vec<&Expr>, Vec<&Expr>) =
+            safe.into_iter().partition(|term| term.is_volatile());
         let Some((last, risky)) = risky.split_last() else {
             return Ok(balanced(self.all(terms)?, operator).unwrap_or(lit(!decisive)));
         };
         if self.guards == MAX_GUARD_DEPTH {
-            return Err(error!(Limit, "conditions that can fail are inside one another more than {MAX_GUARD_DEPTH} deep"));
+            return Err(error!(
+                Limit,
+                "conditions that can fail are inside one another more than {MAX_GUARD_DEPTH} deep"
+            ));
         }
         let lower = |terms: &[&Expr], guards| {
             terms.iter().map(|term| Self { guards, ..self }.lower(term)).collect::<Result<Vec<_>>>()

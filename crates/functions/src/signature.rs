@@ -18,7 +18,9 @@ use crate::casts::exact_literal;
 use crate::coercion::{Common, implicit, implicit_cost};
 use crate::error::error;
 use crate::kernel::Run;
-use crate::types::{self, BLOB, HUGEINT, INTERVAL, JSON, TEXT, TIME, TIMESTAMP, item_type, list_of, sql_name};
+use crate::types::{
+    self, BLOB, HUGEINT, INTERVAL, JSON, TEXT, TIME, TIMESTAMP, item_type, list_of, sql_name,
+};
 use crate::{Arguments, Error, Expr, Function, Kernel, Kind, Result};
 
 /// One way to call a function.
@@ -137,7 +139,9 @@ impl Signature {
             }
             let wanted = wanted(word, &argument.data_type, &common)?;
             fit.cost += match *word {
-                "any" | "T" | "T[]" => 3 + u32::from(*word == "T[]" && matches!(argument.kind, Kind::Quoted(_))),
+                "any" | "T" | "T[]" => {
+                    3 + u32::from(*word == "T[]" && matches!(argument.kind, Kind::Quoted(_)))
+                }
                 _ => implicit_cost(argument, &wanted)?,
             };
             fit.types.push(wanted);
@@ -223,15 +227,18 @@ pub(crate) fn resolve(function: &Function, mut arguments: Vec<Expr>) -> Result<R
     };
     let words = function.signatures[index].spread(arguments.len()).unwrap_or_default();
     // Quoted text that stands for a number of any type is the literal that it spells.
-    let number = |place: usize| arguments[place].as_text().filter(|_| words[place] == "number").and_then(exact_literal);
+    let number = |place: usize| {
+        arguments[place].as_text().filter(|_| words[place] == "number").and_then(exact_literal)
+    };
     if let Some((place, number)) = (0..words.len()).find_map(|place| Some((place, number(place)?))) {
         arguments[place] = number;
         return resolve(function, arguments);
     }
-    let args = arguments.into_iter().zip(&fit.types).zip(words).map(|((argument, wanted), word)| match word {
-        "any" | "lambda" => Ok(argument),
-        _ => implicit(argument, wanted),
-    });
+    let args =
+        arguments.into_iter().zip(&fit.types).zip(words).map(|((argument, wanted), word)| match word {
+            "any" | "lambda" => Ok(argument),
+            _ => implicit(argument, wanted),
+        });
     Ok(Resolved { index, args: args.collect::<Result<_>>()?, result: fit.result })
 }
 
@@ -251,7 +258,8 @@ pub(crate) fn bind(function: &'static Function, arguments: Arguments) -> Result<
 pub(crate) fn wrong_arguments(function: &Function, arguments: &[Expr]) -> Error {
     let name = function.name;
     let given: Vec<_> = arguments.iter().map(|argument| sql_name(&argument.data_type)).collect();
-    let has_text = arguments.iter().any(|it| matches!(it.data_type, TEXT | JSON) && it.as_constant().is_none());
+    let has_text =
+        arguments.iter().any(|it| matches!(it.data_type, TEXT | JSON) && it.as_constant().is_none());
     if !name.starts_with(char::is_alphabetic) {
         let advice = match name {
             "+" if arguments.iter().all(|argument| argument.data_type == TEXT) => "; || joins text",
@@ -260,8 +268,10 @@ pub(crate) fn wrong_arguments(function: &Function, arguments: &[Expr]) -> Error 
         };
         return error!(Type, "the operator {name} does not take {}{advice}", given.join(" and "));
     }
-    let takes = function.signatures.iter().map(|it| format!("({})", it.parameters().collect::<Vec<_>>().join(", ")));
-    let takes_text = function.signatures.iter().flat_map(Signature::parameters).any(|it| it.starts_with("text"));
+    let takes =
+        function.signatures.iter().map(|it| format!("({})", it.parameters().collect::<Vec<_>>().join(", ")));
+    let takes_text =
+        function.signatures.iter().flat_map(Signature::parameters).any(|it| it.starts_with("text"));
     let advice = if has_text && !takes_text { "; cast the text first" } else { "" };
     let takes = takes.collect::<Vec<_>>().join(" or ");
     error!(Type, "{name} takes {takes}, but was given ({}){advice}", given.join(", "))

@@ -170,7 +170,11 @@ pub fn named() -> Vec<(&'static [&'static str], DataType, &'static str)> {
         (&["tinyint", "int1"], Int8, "An integer of 8 bits."),
         (&["smallint", "int2", "int16", "short"], Int16, "An integer of 16 bits."),
         (&["integer", "int", "int4", "int32", "signed"], Int32, "An integer of 32 bits."),
-        (&["bigint", "int8", "int64", "long", "oid"], Int64, "An integer of 64 bits, as in literals and files."),
+        (
+            &["bigint", "int8", "int64", "long", "oid"],
+            Int64,
+            "An integer of 64 bits, as in literals and files.",
+        ),
         (&["hugeint", "int128"], HUGEINT, "An integer of up to 38 digits."),
         (&["utinyint", "uint8"], UInt8, "An unsigned integer of 8 bits."),
         (&["usmallint", "uint16"], UInt16, "An unsigned integer of 16 bits."),
@@ -178,7 +182,11 @@ pub fn named() -> Vec<(&'static [&'static str], DataType, &'static str)> {
         (&["ubigint", "uint64"], UInt64, "An unsigned integer of 64 bits."),
         (&["float", "real", "float4"], Float32, "A float of 32 bits."),
         (&["double", "float8", "double precision"], Float64, "A float of 64 bits."),
-        (&["decimal", "numeric", "dec"], Decimal128(18, 3), "`DECIMAL(18, 3)`. Up to 38 digits can be asked for."),
+        (
+            &["decimal", "numeric", "dec"],
+            Decimal128(18, 3),
+            "`DECIMAL(18, 3)`. Up to 38 digits can be asked for.",
+        ),
         (
             &["varchar", "text", "string", "char", "bpchar", "nvarchar", "character", "character varying"],
             TEXT,

@@ -65,9 +65,9 @@ pub use find::{Found, find, table_with_log};
 pub use input::{Input, RangeRead, Resume};
 pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
+pub use list::{extension, is_hidden, list, list_paths};
 #[cfg(feature = "arrow")]
 pub use moment::read_moment;
-pub use list::{extension, is_hidden, list, list_paths};
 pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
 pub use place::Place;

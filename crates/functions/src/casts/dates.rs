@@ -23,7 +23,8 @@ pub(super) fn nanos_in(unit: TimeUnit) -> i128 {
 
 /// The numbers that dates or timestamps are stored as, and the nanoseconds that each counts.
 pub(super) fn ticks(values: &ArrayRef) -> Result<(ArrayRef, i128)> {
-    let nanos = if let DataType::Timestamp(unit, _) = values.data_type() { nanos_in(*unit) } else { NANOS_A_DAY };
+    let nanos =
+        if let DataType::Timestamp(unit, _) = values.data_type() { nanos_in(*unit) } else { NANOS_A_DAY };
     Ok((compute::cast(values, &DataType::Int64)?, nanos))
 }
 
@@ -34,7 +35,9 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             DataType::Date32 => a.map(Text, |text| Some(Written::parse(text)?.days as i32)),
             &TIME => a.map(Text, parse_time),
             &INTERVAL => a.map(Text, parse_interval),
-            DataType::Timestamp(TimeUnit::Nanosecond, _) => a.map(Text, |text| i64::try_from(moment(text)?).ok()),
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+                a.map(Text, |text| i64::try_from(moment(text)?).ok())
+            }
             _ => a.map(Text, |text| i64::try_from(moment(text)?.div_euclid(1000)).ok()),
         };
     }
@@ -44,7 +47,9 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (DataType::Date32, 1000) => a.map(Int, |micros| micros.div_euclid(DAY) as i32),
         (DataType::Date32, _) => a.map(Int, |ticks| ticks.div_euclid(a_day) as i32),
         (&TIME, _) => a.map(Int, |ticks| ticks.rem_euclid(a_day) * nanos as i64 / 1000),
-        (DataType::Timestamp(TimeUnit::Nanosecond, _), _) => a.map(Int, |ticks| ticks.checked_mul(nanos as i64)),
+        (DataType::Timestamp(TimeUnit::Nanosecond, _), _) => {
+            a.map(Int, |ticks| ticks.checked_mul(nanos as i64))
+        }
         // Not rounded, which could move a time into the next day.
         (_, 1) => a.map(Int, |nanos| nanos.div_euclid(1000)),
         _ => a.map(Int, |ticks| ticks.checked_mul((nanos / 1000) as i64)),
@@ -81,7 +86,10 @@ impl Written {
         let is_negative = cursor.eat("-");
         let mut year = cursor.number(6)?;
         let is_short = text.len() - cursor.0.len() < 3;
-        let mark = ["-", "/", " "].into_iter().find(|mark| cursor.eat(mark)).filter(|mark| *mark == "-" || !is_short)?;
+        let mark = ["-", "/", " "]
+            .into_iter()
+            .find(|mark| cursor.eat(mark))
+            .filter(|mark| *mark == "-" || !is_short)?;
         let month = cursor.number(2).filter(|_| cursor.eat(mark))?;
         let day = cursor.number(2)?;
         if is_negative {
@@ -106,7 +114,8 @@ impl Written {
 fn parse_time(text: &str) -> Option<i64> {
     let mut cursor = Cursor(text.trim_ascii());
     let plain = cursor.time_of_day().filter(|_| cursor.offset().is_some());
-    let dated = || Written::parse(text).or_else(|| Written::parse(&format!("1970-01-01 {}", text.trim_ascii())));
+    let dated =
+        || Written::parse(text).or_else(|| Written::parse(&format!("1970-01-01 {}", text.trim_ascii())));
     Some(plain.or_else(|| Some(dated()?.nanos))? / 1000)
 }
 
@@ -166,7 +175,8 @@ impl<'a> Cursor<'a> {
 
     fn number(&mut self, most_digits: usize) -> Option<i64> {
         let digits;
-        (digits, self.0) = self.0.split_at(self.0.bytes().take(most_digits).take_while(u8::is_ascii_digit).count());
+        (digits, self.0) =
+            self.0.split_at(self.0.bytes().take(most_digits).take_while(u8::is_ascii_digit).count());
         digits.parse().ok()
     }
 
@@ -181,7 +191,11 @@ impl<'a> Cursor<'a> {
         let minutes = if self.eat(":") { sixtieth(self)? } else { return None };
         let seconds = if self.eat(":") { sixtieth(self)? } else { return Some(minutes * MINUTE * 1000) };
         let fraction = if self.eat(".") { self.take(|byte| byte.is_ascii_digit()) } else { "" };
-        let nanos = fraction.bytes().chain([b'0'; 9]).take(9).fold(0, |nanos, digit| nanos * 10 + i64::from(digit - b'0'));
+        let nanos = fraction
+            .bytes()
+            .chain([b'0'; 9])
+            .take(9)
+            .fold(0, |nanos, digit| nanos * 10 + i64::from(digit - b'0'));
         Some((minutes * MINUTE + seconds * SECOND) * 1000 + nanos)
     }
 

@@ -11,7 +11,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use datafusion::arrow::compute::{self, CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
-pub(crate) use numbers::{digits, divide_rounding, exact_literal, power_of_ten, to_float};
+pub(crate) use numbers::{digits, divide_rounding, exact_literal, power_of_ten};
 pub(crate) use print::{json as to_json, write_float};
 
 use crate::error::{error, excerpt};
@@ -33,7 +33,8 @@ static CONVERT: Kernel = Kernel::new("convert", |a| {
             .map_err(|_| error!(Value, "a value is out of range for {}", sql_name(a.result)));
     };
     let ticks = compute::cast(a.stored(0), &DataType::Int64)?;
-    Input::of(&ticks, a.result).try_map(Int, |ticks| calendar::from_micros(i128::from(ticks) * dates::nanos_in(*unit) / 1000))
+    Input::of(&ticks, a.result)
+        .try_map(Int, |ticks| calendar::from_micros(i128::from(ticks) * dates::nanos_in(*unit) / 1000))
 });
 
 /// JSON as text, in which a string has no quotes.
@@ -118,10 +119,15 @@ fn exists(from: &DataType, to: &DataType) -> bool {
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) | (Timestamp(..), &TIME) => true,
         (List(from), List(to)) => exists(from.data_type(), to.data_type()),
         (Struct(from), Struct(to)) => nested::sources(from, to).is_some_and(|sources| {
-            sources.iter().zip(to).all(|(source, to)| source.is_none_or(|at| exists(from[at].data_type(), to.data_type())))
+            sources
+                .iter()
+                .zip(to)
+                .all(|(source, to)| source.is_none_or(|at| exists(from[at].data_type(), to.data_type())))
         }),
         (Map(from, _), Map(to, _)) => exists(from.data_type(), to.data_type()),
-        (Struct(from), Map(..)) => entry_types(to).is_some_and(|(_, to)| from.iter().all(|it| exists(it.data_type(), to))),
+        (Struct(from), Map(..)) => {
+            entry_types(to).is_some_and(|(_, to)| from.iter().all(|it| exists(it.data_type(), to)))
+        }
         _ => is_countable(from) && is_countable(to),
     }
 }
@@ -133,7 +139,8 @@ fn is_widening(from: &DataType, to: &DataType) -> bool {
         (_, DataType::Float64, Some((whole, _)), _) => from.is_integer() && whole <= 10,
         (_, DataType::Decimal128(..), Some(from), Some(to)) => from.0 <= to.0 && from.1 <= to.1,
         _ if from.is_integer() && to.is_integer() => {
-            from.primitive_width() < to.primitive_width() && (from.is_unsigned_integer() || to.is_signed_integer())
+            from.primitive_width() < to.primitive_width()
+                && (from.is_unsigned_integer() || to.is_signed_integer())
         }
         _ => false,
     }
@@ -150,7 +157,8 @@ fn never_fails(from: &DataType, to: &DataType) -> bool {
 }
 
 fn run(a: &Input, mode: Mode) -> Result<ArrayRef> {
-    let (values, DataType::Decimal128(precision, scale), 2) = (a.array(0)?, a.result, a.operands.len()) else {
+    let (values, DataType::Decimal128(precision, scale), 2) = (a.array(0)?, a.result, a.operands.len())
+    else {
         return cast_with(a.stored(0), a.result, mode);
     };
     let mut doubles = a.giving(a.result);
@@ -204,12 +212,21 @@ fn check(values: &ArrayRef, cast: ArrayRef, mode: Mode) -> Result<ArrayRef> {
     Err(match (values.data_type(), cast.data_type()) {
         (&TEXT, &JSON) => error!(Value, "{value} is not JSON; json_valid tells such values from the rest"),
         (&TEXT, DataType::Date32 | DataType::Timestamp(..)) => {
-            error!(Value, "cannot convert {value} to {to}; strptime reads other formats, and TRY_CAST gives null")
+            error!(
+                Value,
+                "cannot convert {value} to {to}; strptime reads other formats, and TRY_CAST gives null"
+            )
         }
         (&TEXT | &JSON, _) => error!(Value, "cannot convert {value} to {to}; TRY_CAST gives null instead"),
         (_, narrow) if narrow.is_integer() => {
-            let (bits, sign) = (8 * narrow.primitive_width().unwrap_or(8), if narrow.is_signed_integer() { "" } else { "unsigned " });
-            error!(Value, "{value} is out of range for an {sign}integer of {bits} bits; TRY_CAST gives null instead")
+            let (bits, sign) = (
+                8 * narrow.primitive_width().unwrap_or(8),
+                if narrow.is_signed_integer() { "" } else { "unsigned " },
+            );
+            error!(
+                Value,
+                "{value} is out of range for an {sign}integer of {bits} bits; TRY_CAST gives null instead"
+            )
         }
         (_, DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
             error!(Value, "{value} is out of range for a timestamp in nanoseconds; cast those to TIMESTAMP")

@@ -41,9 +41,11 @@ pub(super) fn from_nested(values: &ArrayRef, to: &DataType, mode: Mode) -> Resul
             let columns = arrays::fields(values)?.into_iter().map(|column| cast_with(&column, item, mode));
             let columns = columns.chain([Ok(new_null_array(item, 0))]).collect::<Result<Vec<_>>>()?;
             let (items, starts) = arrays::joined(&columns)?;
-            let lengths: Vec<_> = (0..rows).map(|row| if values.is_valid(row) { from.len() } else { 0 }).collect();
+            let lengths: Vec<_> =
+                (0..rows).map(|row| if values.is_valid(row) { from.len() } else { 0 }).collect();
             let entries = || (0..rows).flat_map(|row| (0..lengths[row]).map(move |at| (row, at)));
-            let keys: ArrayRef = Arc::new(StringViewArray::from_iter_values(entries().map(|(_, at)| from[at].name())));
+            let keys: ArrayRef =
+                Arc::new(StringViewArray::from_iter_values(entries().map(|(_, at)| from[at].name())));
             let places: Vec<_> = entries().map(|(row, at)| starts[at] + row).collect();
             (keys, arrays::gather(&items, &places)?, lengths)
         }
@@ -96,7 +98,9 @@ pub(super) fn from_json(values: &ArrayRef, to: &DataType, mode: Mode) -> Result<
                 let members = json::members(text)?.filter(|(key, _)| fields.find(key).is_some());
                 Some(members.map(|(key, json)| (Some(key), value(json))).collect())
             }
-            DataType::Map(..) => Some(json::members(text)?.map(|(key, json)| (Some(key), value(json))).collect()),
+            DataType::Map(..) => {
+                Some(json::members(text)?.map(|(key, json)| (Some(key), value(json))).collect())
+            }
             _ => Some(json::items(text)?.map(|json| (None, value(json))).collect()),
         }
     };
@@ -109,7 +113,9 @@ pub(super) fn from_json(values: &ArrayRef, to: &DataType, mode: Mode) -> Result<
 fn assemble(rows: Vec<Option<Vec<Part>>>, source: &DataType, to: &DataType, mode: Mode) -> Result<ArrayRef> {
     let valid = Some(rows.iter().map(Option::is_some).collect());
     let cast = |parts: Vec<Option<&str>>, to: &DataType| match (source, to) {
-        (&JSON, &TEXT) => Ok(Arc::new(parts.into_iter().map(|it| json::unquoted(it?)).collect::<StringViewArray>()) as _),
+        (&JSON, &TEXT) => {
+            Ok(Arc::new(parts.into_iter().map(|it| json::unquoted(it?)).collect::<StringViewArray>()) as _)
+        }
         (&JSON, _) => cast_with(&(Arc::new(LargeStringArray::from(parts)) as _), to, mode),
         _ => cast_with(&(Arc::new(StringViewArray::from(parts)) as _), to, mode),
     };
@@ -162,7 +168,9 @@ fn cut_at(text: &str, mark: u8) -> Option<(&str, Option<&str>)> {
     let (mut quote, mut depth, mut bytes) = (None, 0_usize, text.bytes().enumerate());
     while let Some((at, byte)) = bytes.next() {
         match (quote, byte) {
-            (_, b'\\') if quote.is_some() || matches!(text.as_bytes().get(at + 1), Some(b'"' | b'\'')) => _ = bytes.next(),
+            (_, b'\\') if quote.is_some() || matches!(text.as_bytes().get(at + 1), Some(b'"' | b'\'')) => {
+                _ = bytes.next()
+            }
             (Some(open), _) => quote = quote.filter(|_| byte != open),
             (None, b'"' | b'\'') => quote = Some(byte),
             (None, b'[' | b'{' | b'(') => depth += 1,
@@ -190,7 +198,8 @@ fn unquoted(part: &str) -> Option<Cow<'_, str>> {
             (None, '"' | '\'') => quote.replace(sign).is_none(),
             (Some(open), _) => open == sign && quote.take().is_some(),
             (None, _) => {
-                depth += i32::from(matches!(sign, '[' | '{' | '(')) - i32::from(matches!(sign, ']' | '}' | ')'));
+                depth +=
+                    i32::from(matches!(sign, '[' | '{' | '(')) - i32::from(matches!(sign, ']' | '}' | ')'));
                 false
             }
         };

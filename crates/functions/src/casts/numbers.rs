@@ -55,7 +55,9 @@ fn rescale(unscaled: i128, from: i8, to: i8) -> Option<i128> {
 pub(crate) fn to_float(unscaled: i128, scale: i8) -> f64 {
     match i64::try_from(unscaled) {
         // Both are exact as floats, so the division is the only rounding.
-        Ok(small) if small.unsigned_abs() < 1 << 53 && scale <= 18 => small as f64 / power_of_ten(scale) as i64 as f64,
+        Ok(small) if small.unsigned_abs() < 1 << 53 && scale <= 18 => {
+            small as f64 / power_of_ten(scale) as i64 as f64
+        }
         _ if scale == 0 => unscaled as f64,
         _ => format!("{unscaled}e-{scale}").parse().unwrap_or(f64::NAN),
     }
@@ -76,7 +78,8 @@ pub(super) fn float_to_decimal(float: f64, scale: i8) -> Option<i128> {
 /// `text` without the underscores that stand between its digits.
 fn without_underscores(text: &str) -> Option<String> {
     let is_between = |pair: &[&str]| {
-        pair[0].ends_with(|it: char| it.is_ascii_hexdigit()) && pair[1].starts_with(|it: char| it.is_ascii_hexdigit())
+        pair[0].ends_with(|it: char| it.is_ascii_hexdigit())
+            && pair[1].starts_with(|it: char| it.is_ascii_hexdigit())
     };
     let parts: Vec<&str> = text.split('_').collect();
     (parts.len() > 1 && parts.windows(2).all(is_between)).then(|| parts.concat())
@@ -99,10 +102,12 @@ pub(super) fn parse_decimal(text: &str, scale: i8) -> Option<i128> {
         return None;
     }
     let Ok(kept) = usize::try_from(whole.len() as i64 + exponent + i64::from(scale)) else { return Some(0) };
-    let mut value =
-        all().take(kept).try_fold(0_i128, |value, digit| value.checked_mul(10)?.checked_add((digit - b'0').into()))?;
+    let mut value = all()
+        .take(kept)
+        .try_fold(0_i128, |value, digit| value.checked_mul(10)?.checked_add((digit - b'0').into()))?;
     if value != 0 {
-        value = value.checked_mul(10_i128.checked_pow(kept.saturating_sub(all().count()).try_into().ok()?)?)?;
+        value =
+            value.checked_mul(10_i128.checked_pow(kept.saturating_sub(all().count()).try_into().ok()?)?)?;
     }
     value = value.checked_add(all().nth(kept).is_some_and(|digit| digit >= b'5').into())?;
     Some(if text.starts_with('-') { -value } else { value })
@@ -138,7 +143,8 @@ pub(crate) fn exact_literal(text: &str) -> Option<Expr> {
         return Some(Expr::literal(integer));
     }
     let scale = text.trim_ascii().split_once('.').map_or(0, |(_, fraction)| fraction.len()).min(38) as i8;
-    let exact = parse_decimal(text, scale).filter(|it| it.abs() < power_of_ten(38) && !text.contains(['e', 'E']));
+    let exact =
+        parse_decimal(text, scale).filter(|it| it.abs() < power_of_ten(38) && !text.contains(['e', 'E']));
     let Some(unscaled) = exact else { return parse_float::<f64>(text).map(Expr::literal) };
     let precision = unscaled.unsigned_abs().checked_ilog10().map_or(1, |log| log as i8 + 1).max(scale);
     Some(Expr::literal(ScalarValue::Decimal128(Some(unscaled), precision as u8, scale)))
@@ -150,7 +156,9 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let from = values.data_type();
     let by_way_of = |middle: &DataType| cast(&cast(values, middle)?, to);
     let a = Input::of(values, to);
-    let fits = |unscaled: &i128| unscaled.unsigned_abs() < power_of_ten(digits(to).map_or(0, |(a, b)| a + b)) as u128;
+    let fits = |unscaled: &i128| {
+        unscaled.unsigned_abs() < power_of_ten(digits(to).map_or(0, |(a, b)| a + b)) as u128
+    };
     match (from, to) {
         (&TEXT, Boolean) => a.map(Text, parse_boolean),
         (&TEXT, Float64) => a.map(Text, parse_float::<f64>),
@@ -159,12 +167,16 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (&TEXT, &HUGEINT) => a.map(Text, |text| parse_integer(text).filter(fits)),
         (&TEXT, Decimal128(_, scale)) => a.map(Text, |text| parse_decimal(text, *scale).filter(fits)),
 
-        (Float64, Float32) => a.map(Float, |wide| Some(wide as f32).filter(|it| it.is_finite() == wide.is_finite())),
+        (Float64, Float32) => {
+            a.map(Float, |wide| Some(wide as f32).filter(|it| it.is_finite() == wide.is_finite()))
+        }
         (Float64, Int64) => a.map(Float, |float| {
             let whole = float.round_ties_even();
             (whole >= i64::MIN as f64 && whole < -(i64::MIN as f64)).then_some(whole as i64)
         }),
-        (Float64, &HUGEINT) => a.map(Float, |float| Some(float.round_ties_even() as i128).filter(|it| fits(it) && !float.is_nan())),
+        (Float64, &HUGEINT) => a.map(Float, |float| {
+            Some(float.round_ties_even() as i128).filter(|it| fits(it) && !float.is_nan())
+        }),
         (Float64, Decimal128(_, scale)) => a.map(Float, |float| float_to_decimal(float, *scale).filter(fits)),
         (Float32, Decimal128(..)) if *to != HUGEINT => cast(&super::print::text(values)?, to),
         (Float32, _) if *to != Float64 => by_way_of(&Float64),
@@ -172,7 +184,9 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Decimal128(..), Boolean) => a.map(Unscaled, |unscaled| unscaled != 0),
         (Decimal128(_, scale), Float64) => a.map(Unscaled, |unscaled| to_float(unscaled, *scale)),
         (Decimal128(..), Float32) => by_way_of(&Float64),
-        (Decimal128(_, from), Decimal128(_, to)) => a.map(Unscaled, |it| rescale(it, *from, *to).filter(fits)),
+        (Decimal128(_, from), Decimal128(_, to)) => {
+            a.map(Unscaled, |it| rescale(it, *from, *to).filter(fits))
+        }
         (Decimal128(_, scale), Int64) => a.map(Unscaled, |it| i64::try_from(rescale(it, *scale, 0)?).ok()),
         (&HUGEINT, UInt64) => a.map(Unscaled, |whole| u64::try_from(whole).ok()),
 

@@ -19,7 +19,8 @@ pub(super) fn text(values: &ArrayRef) -> Result<ArrayRef> {
         DataType::Float64 => a.print(Float, |float, out| write_float(zmij::Buffer::new().format(float), out)),
         DataType::Float32 => {
             let doubles = compute::cast(values, &DataType::Float64)?;
-            Input::of(&doubles, &TEXT).print(Float, |float, out| write_float(zmij::Buffer::new().format(float as f32), out))
+            Input::of(&doubles, &TEXT)
+                .print(Float, |float, out| write_float(zmij::Buffer::new().format(float as f32), out))
         }
         DataType::Date32 | DataType::Timestamp(..) => {
             let (ticks, nanos) = dates::ticks(values)?;
@@ -145,7 +146,13 @@ impl Notation {
         }))
     }
 
-    fn write_joined(self, brackets: [char; 2], count: usize, out: &mut String, write: &dyn Fn(usize, &mut String)) {
+    fn write_joined(
+        self,
+        brackets: [char; 2],
+        count: usize,
+        out: &mut String,
+        write: &dyn Fn(usize, &mut String),
+    ) {
         out.push(brackets[0]);
         for at in 0..count {
             out.push_str(match self {
@@ -196,7 +203,11 @@ fn write_nested(a: &Input, notation: Notation) -> Result<ArrayRef> {
     let (brackets, write): (_, Writer) = match values.as_map_opt() {
         None => (['[', ']'], notation.writer(&arrays::items(values))?),
         Some(maps) => {
-            let key = notation.writer(&if is_json { cast_array(maps.keys(), &TEXT)? } else { maps.keys().clone() })?;
+            let key = notation.writer(&if is_json {
+                cast_array(maps.keys(), &TEXT)?
+            } else {
+                maps.keys().clone()
+            })?;
             let value = notation.writer(maps.values())?;
             let write = move |at, out: &mut String| {
                 key(at, out);
@@ -206,5 +217,7 @@ fn write_nested(a: &Input, notation: Notation) -> Result<ArrayRef> {
             (['{', '}'], Box::new(write))
         }
     };
-    a.print(Items, |items, out| notation.write_joined(brackets, items.len(), out, &|at, out| write(items.start + at, out)))
+    a.print(Items, |items, out| {
+        notation.write_joined(brackets, items.len(), out, &|at, out| write(items.start + at, out))
+    })
 }

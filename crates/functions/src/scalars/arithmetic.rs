@@ -27,9 +27,15 @@ pub(super) static FUNCTIONS: &[Function] = &[
             kernel("+(date, integer) -> date", |a| {
                 a.try_map((Date, Int), |(date, days)| calendar::date(i128::from(date) + i128::from(days)))
             }),
-            kernel("+(moment, interval) -> moment", |a| a.try_map((Moment, Span), |(from, by)| shift(from, by, 1))),
-            kernel("+(interval, interval) -> interval", |a| a.try_map((Span, Span), |(a, b)| add_intervals(a, b, 1))),
-            kernel("+(time, interval) -> time", |a| a.map((Time, Span), |(time, by)| turn_clock(time, by, 1))),
+            kernel("+(moment, interval) -> moment", |a| {
+                a.try_map((Moment, Span), |(from, by)| shift(from, by, 1))
+            }),
+            kernel("+(interval, interval) -> interval", |a| {
+                a.try_map((Span, Span), |(a, b)| add_intervals(a, b, 1))
+            }),
+            kernel("+(time, interval) -> time", |a| {
+                a.map((Time, Span), |(time, by)| turn_clock(time, by, 1))
+            }),
             kernel("+(date, time) -> timestamp", |a| {
                 a.try_map((Date, Time), |(date, time)| calendar::timestamp(date.into(), time))
             }),
@@ -61,10 +67,18 @@ pub(super) static FUNCTIONS: &[Function] = &[
             kernel("-(moment, moment) -> interval", |a| {
                 a.try_map((Moment, Moment), |(a, b)| calendar::from_micros(i128::from(a) - i128::from(b)))
             }),
-            kernel("-(moment, interval) -> moment", |a| a.try_map((Moment, Span), |(from, by)| shift(from, by, -1))),
-            kernel("-(interval, interval) -> interval", |a| a.try_map((Span, Span), |(a, b)| add_intervals(a, b, -1))),
-            kernel("-(interval) -> interval", |a| a.try_map(Span, |it| add_intervals(Interval::ZERO, it, -1))),
-            kernel("-(time, interval) -> time", |a| a.map((Time, Span), |(time, by)| turn_clock(time, by, -1))),
+            kernel("-(moment, interval) -> moment", |a| {
+                a.try_map((Moment, Span), |(from, by)| shift(from, by, -1))
+            }),
+            kernel("-(interval, interval) -> interval", |a| {
+                a.try_map((Span, Span), |(a, b)| add_intervals(a, b, -1))
+            }),
+            kernel("-(interval) -> interval", |a| {
+                a.try_map(Span, |it| add_intervals(Interval::ZERO, it, -1))
+            }),
+            kernel("-(time, interval) -> time", |a| {
+                a.map((Time, Span), |(time, by)| turn_clock(time, by, -1))
+            }),
             kernel("-(time, time) -> interval", |a| {
                 a.try_map((Time, Time), |(a, b)| calendar::interval(0, 0, i128::from(a) - i128::from(b)))
             }),
@@ -107,7 +121,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The quotient, rounded towards zero if both numbers are integers.",
         "-7 // 2",
         &[rewrite("//(number, number) -> number", |args| {
-            let common = Some(operand_type(&args)?).filter(|_| args.iter().all(|arg| is_whole(&arg.data_type)));
+            let common =
+                Some(operand_type(&args)?).filter(|_| args.iter().all(|arg| is_whole(&arg.data_type)));
             both(&QUOTIENT, args, common.unwrap_or(DataType::Float64))
         })],
     )
@@ -118,10 +133,22 @@ pub(super) static FUNCTIONS: &[Function] = &[
         &[rewrite("%(number, number) -> number", |args| in_common(&REMAINDER, args))],
     )
     .also(&["mod"]),
-    scalar("The power.", "2 ^ 10", &[kernel("^(float, float) -> float", |a| a.map((Float, Float), |(x, y)| x.powf(y)))])
-        .also(&["**", "pow", "power"]),
-    scalar("The bits that both have.", "12 & 10", &[rewrite("&(whole, whole) -> whole", |args| on_wholes(&AND, args))]),
-    scalar("The bits that either has.", "12 | 10", &[rewrite("|(whole, whole) -> whole", |args| on_wholes(&OR, args))]),
+    scalar(
+        "The power.",
+        "2 ^ 10",
+        &[kernel("^(float, float) -> float", |a| a.map((Float, Float), |(x, y)| x.powf(y)))],
+    )
+    .also(&["**", "pow", "power"]),
+    scalar(
+        "The bits that both have.",
+        "12 & 10",
+        &[rewrite("&(whole, whole) -> whole", |args| on_wholes(&AND, args))],
+    ),
+    scalar(
+        "The bits that either has.",
+        "12 | 10",
+        &[rewrite("|(whole, whole) -> whole", |args| on_wholes(&OR, args))],
+    ),
     scalar(
         "The bits that only one has.",
         "xor(12, 10)",
@@ -131,8 +158,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The bits that it lacks.",
         "~12",
         &[rewrite("~(whole) -> whole", |args| {
-            let unsigned_ones = ScalarValue::max(&args[0].data_type).filter(|max| max.data_type().is_unsigned_integer());
-            let ones = cast(Expr::literal(unsigned_ones.unwrap_or(ScalarValue::from(-1_i64))), &args[0].data_type)?;
+            let unsigned_ones =
+                ScalarValue::max(&args[0].data_type).filter(|max| max.data_type().is_unsigned_integer());
+            let ones =
+                cast(Expr::literal(unsigned_ones.unwrap_or(ScalarValue::from(-1_i64))), &args[0].data_type)?;
             on_wholes(&XOR, [args, vec![ones]].concat())
         })],
     ),
@@ -172,14 +201,20 @@ static MULTIPLY: Kernel = Kernel::new("multiply", |a| match a.result {
 static NEGATE: Kernel = Kernel::new("negate", |a| numeric::neg(a.stored(0)).map_err(explain));
 
 static QUOTIENT: Kernel = Kernel::new("quotient", |a| match a.result {
-    DataType::Decimal128(..) => a.try_map((Unscaled, Unscaled), |(a, b)| a.checked_div(b).ok_or_else(division_by_zero)),
-    DataType::Float64 => a.try_map((Float, Float), |(a, b)| if b == 0.0 { Err(division_by_zero()) } else { Ok(a / b) }),
+    DataType::Decimal128(..) => {
+        a.try_map((Unscaled, Unscaled), |(a, b)| a.checked_div(b).ok_or_else(division_by_zero))
+    }
+    DataType::Float64 => {
+        a.try_map((Float, Float), |(a, b)| if b == 0.0 { Err(division_by_zero()) } else { Ok(a / b) })
+    }
     _ => arrow(a, numeric::div),
 })
 .fallible_if(may_divide_by_zero);
 
 static REMAINDER: Kernel = Kernel::new("remainder", |a| match a.result {
-    DataType::Decimal128(..) => a.try_map((Unscaled, Unscaled), |(a, b)| a.checked_rem(b).ok_or_else(division_by_zero)),
+    DataType::Decimal128(..) => {
+        a.try_map((Unscaled, Unscaled), |(a, b)| a.checked_rem(b).ok_or_else(division_by_zero))
+    }
     _ => arrow(a, numeric::rem),
 })
 .fallible_if(may_divide_by_zero);
@@ -209,7 +244,11 @@ fn swapped(name: &str, mut args: Vec<Expr>) -> Result<Expr> {
 fn operand_type(args: &[Expr]) -> Result<DataType> {
     let common = common_type(&[&args[0], &args[1]])?;
     let is_narrow = common.is_integer() && common != DataType::UInt64;
-    Ok(if is_narrow && args.iter().any(|arg| integer_literal(arg).is_some()) { DataType::Int64 } else { common })
+    Ok(if is_narrow && args.iter().any(|arg| integer_literal(arg).is_some()) {
+        DataType::Int64
+    } else {
+        common
+    })
 }
 
 fn both(kernel: &'static Kernel, args: Vec<Expr>, data_type: DataType) -> Result<Expr> {
@@ -231,11 +270,16 @@ fn sum(kernel: &'static Kernel, args: Vec<Expr>) -> Result<Expr> {
 }
 
 fn product(args: Vec<Expr>) -> Result<Expr> {
-    let (DataType::Decimal128(..), Some(a), Some(b)) = (operand_type(&args)?, digits_of(&args[0]), digits_of(&args[1])) else {
+    let (DataType::Decimal128(..), Some(a), Some(b)) =
+        (operand_type(&args)?, digits_of(&args[0]), digits_of(&args[1]))
+    else {
         return in_common(&MULTIPLY, args);
     };
     if a.1 + b.1 > 38 {
-        return Err(error!(Limit, "this product has more than 38 digits after the point; cast an operand to DOUBLE"));
+        return Err(error!(
+            Limit,
+            "this product has more than 38 digits after the point; cast an operand to DOUBLE"
+        ));
     }
     let args = args.into_iter().zip([a, b]).map(|(arg, (whole, scale))| cast(arg, &decimal_of(whole, scale)));
     Ok(Expr::call(&MULTIPLY, args.collect::<Result<_>>()?, decimal_of(a.0 + b.0, a.1 + b.1)))
@@ -250,7 +294,11 @@ pub(super) fn on_wholes(kernel: &'static Kernel, args: Vec<Expr>) -> Result<Expr
 
 /// Applies an operator to two `BIGINT`s or two `HUGEINT`s.
 #[inline]
-pub(super) fn wholes(a: &Input, symbol: &str, operator: impl Fn(i128, i128) -> Option<i128>) -> Result<ArrayRef> {
+pub(super) fn wholes(
+    a: &Input,
+    symbol: &str,
+    operator: impl Fn(i128, i128) -> Option<i128>,
+) -> Result<ArrayRef> {
     if *a.result == HUGEINT {
         return decimals(a, operator);
     }
@@ -275,7 +323,12 @@ fn arrow(a: &Input, kernel: ArrowKernel) -> Result<ArrayRef> {
 }
 
 /// Checking each row defeats vectorisation, so operands too small to overflow take the wrapping kernel.
-fn checked(a: &Input, checked: ArrowKernel, wrapping: ArrowKernel, result_bits: fn(u32, u32) -> u32) -> Result<ArrayRef> {
+fn checked(
+    a: &Input,
+    checked: ArrowKernel,
+    wrapping: ArrowKernel,
+    result_bits: fn(u32, u32) -> u32,
+) -> Result<ArrayRef> {
     let bits = magnitude_bits(&a.operands[0]).zip(magnitude_bits(&a.operands[1]));
     arrow(a, if bits.is_some_and(|(left, right)| result_bits(left, right) < 62) { wrapping } else { checked })
 }
@@ -287,8 +340,11 @@ fn magnitude_bits(operand: &Operand) -> Option<u32> {
 }
 
 fn may_divide_by_zero(operands: &[Expr]) -> bool {
-    let Some(divisor) = operands[1].as_constant().and_then(|divisor| divisor.to_array().ok()) else { return true };
-    casts::cast_array(&divisor, &DataType::Boolean).is_ok_and(|nonzero| nonzero.as_boolean().false_count() > 0)
+    let Some(divisor) = operands[1].as_constant().and_then(|divisor| divisor.to_array().ok()) else {
+        return true;
+    };
+    casts::cast_array(&divisor, &DataType::Boolean)
+        .is_ok_and(|nonzero| nonzero.as_boolean().false_count() > 0)
 }
 
 fn explain(error: ArrowError) -> Error {

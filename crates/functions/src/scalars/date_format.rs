@@ -48,12 +48,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The weekday in English.",
         "dayname(DATE '2024-02-29')",
-        &[rewrite("dayname(moment) -> text", |args| apply("strftime", [args, vec![Expr::quoted("%A")]].concat()))],
+        &[rewrite("dayname(moment) -> text", |args| {
+            apply("strftime", [args, vec![Expr::quoted("%A")]].concat())
+        })],
     ),
     scalar(
         "The month in English.",
         "monthname(DATE '2024-02-29')",
-        &[rewrite("monthname(moment) -> text", |args| apply("strftime", [args, vec![Expr::quoted("%B")]].concat()))],
+        &[rewrite("monthname(moment) -> text", |args| {
+            apply("strftime", [args, vec![Expr::quoted("%B")]].concat())
+        })],
     ),
 ];
 
@@ -91,9 +95,14 @@ fn compile(format: &str, direction: Direction) -> Result<Vec<Item<'static>>> {
             (Some('b' | 'h'), Direction::Read) => translated.push_str("%B"),
             (Some('z'), Direction::Read) => translated.push_str("%#z"),
             (Some('z'), _) => translated.push_str("+00"),
-            (Some('Z'), Direction::Write { has_zone }) => translated.push_str(if has_zone { "UTC" } else { "" }),
+            (Some('Z'), Direction::Write { has_zone }) => {
+                translated.push_str(if has_zone { "UTC" } else { "" })
+            }
             (Some('Z'), _) => {
-                return Err(error!(Unsupported, "zone names (%Z) cannot be read in '{format}'; use an offset (%z)"));
+                return Err(error!(
+                    Unsupported,
+                    "zone names (%Z) cannot be read in '{format}'; use an offset (%z)"
+                ));
             }
             (code, _) => translated.extend(['%'].into_iter().chain(code)),
         }
@@ -103,7 +112,8 @@ fn compile(format: &str, direction: Direction) -> Result<Vec<Item<'static>>> {
 }
 
 fn strftime(a: &Input) -> Result<ArrayRef> {
-    let (direction, mut formats) = (Direction::Write { has_zone: *a.stored(0).data_type() != TIMESTAMP }, Memo::new());
+    let (direction, mut formats) =
+        (Direction::Write { has_zone: *a.stored(0).data_type() != TIMESTAMP }, Memo::new());
     a.try_print((Moment, Text), |(micros, format), out| {
         let items = formats.get(format, |format| compile(format, direction))?;
         let moment = DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?;
@@ -121,7 +131,8 @@ fn bind(kernel: &'static Kernel, args: Vec<Expr>) -> Result<Expr> {
     }
     let has_zone = constant_texts(&formats).is_some_and(|formats| formats.iter().any(|it| it.contains("%z")));
     // A column that was recognised as dates is read again from its file's spelling.
-    let is_recognised = matches!(text.data_type, DataType::Date32 | DataType::Timestamp(..) | DataType::Time64(_));
+    let is_recognised =
+        matches!(text.data_type, DataType::Date32 | DataType::Timestamp(..) | DataType::Time64(_));
     let text = if is_recognised { spelled(text)? } else { implicit(text, &TEXT)? };
     Ok(Expr::call(kernel, vec![text, formats], if has_zone { timestamp_tz() } else { TIMESTAMP }))
 }
@@ -141,7 +152,11 @@ fn strptime(a: &Input, is_strict: bool) -> Result<ArrayRef> {
             return Ok(None);
         }
         let formats = listed().collect::<Vec<_>>().join("' or '");
-        Err(error!(Value, "strptime cannot read {} as '{formats}'; try_strptime gives null instead", excerpt(text)))
+        Err(error!(
+            Value,
+            "strptime cannot read {} as '{formats}'; try_strptime gives null instead",
+            excerpt(text)
+        ))
     })
 }
 
@@ -159,7 +174,11 @@ fn read(text: &str, items: &[Item]) -> Option<i64> {
             _ = parsed.set_isoweek(1);
         }
         if has_week && parsed.day().is_none() || parsed.isoyear().is_some() {
-            _ = parsed.set_weekday(if parsed.week_from_sun().is_some() { chrono::Weekday::Sun } else { chrono::Weekday::Mon });
+            _ = parsed.set_weekday(if parsed.week_from_sun().is_some() {
+                chrono::Weekday::Sun
+            } else {
+                chrono::Weekday::Mon
+            });
         } else if parsed.ordinal().is_none() {
             _ = (parsed.set_month(1), parsed.set_day(1));
         }

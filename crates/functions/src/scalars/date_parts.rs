@@ -4,7 +4,9 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 
 use super::{constant_texts, scalar};
-use crate::calendar::{self, Civil, DAY, HOUR, Interval, MINUTE, Part, SECOND, Unit, iso_week, split, weekday};
+use crate::calendar::{
+    self, Civil, DAY, HOUR, Interval, MINUTE, Part, SECOND, Unit, iso_week, split, weekday,
+};
 use crate::catalogue::apply;
 use crate::error::{error, excerpt};
 use crate::input::{Date, Input, Int, Memo, Moment, Span, Text, Time};
@@ -177,7 +179,10 @@ static DATE_PART: Kernel = Kernel::new("date_part", |a| {
         &TIME => a.try_map((Text, Time), |(name, time)| of_clock(name).and_then(|_| of_day(name, (0, time)))),
         &INTERVAL => a.try_map((Text, Span), |(name, interval)| match Part::named(name)? {
             // A year has 365.25 days here, and 360 where intervals are compared.
-            Part::Epoch => Ok((calendar::length(interval) + i128::from(interval.months / 12) * i128::from(DAY * 21 / 4)) as f64 / 1e6),
+            Part::Epoch => Ok((calendar::length(interval)
+                + i128::from(interval.months / 12) * i128::from(DAY * 21 / 4))
+                as f64
+                / 1e6),
             part => of_interval(part, name, interval).map(|whole| whole as f64),
         }),
         _ => a.try_map((Text, Moment), |(name, micros)| of_day(name, split(micros))),
@@ -248,12 +253,15 @@ fn of_interval(part: Part, name: &str, interval: Interval) -> Result<i64> {
 }
 
 fn of_clock(name: &str) -> Result<Part> {
-    let part = Some(Part::named(name)?).filter(|part| *part == Part::Offset || matches!(part.unit(), Some(Unit::Micros(_))));
+    let part = Some(Part::named(name)?)
+        .filter(|part| *part == Part::Offset || matches!(part.unit(), Some(Unit::Micros(_))));
     part.ok_or_else(|| error!(Value, "a time of day has no part {}", excerpt(name)))
 }
 
 fn unit_of(part: Part) -> Result<Unit> {
-    part.unit().ok_or_else(|| error!(Value, "that part is not a period; try year, month, week, day, hour, minute or second"))
+    part.unit().ok_or_else(|| {
+        error!(Value, "that part is not a period; try year, month, week, day, hour, minute or second")
+    })
 }
 
 fn unit_named(name: &str) -> Result<Unit> {
@@ -291,7 +299,9 @@ fn boundaries(part: Part, start: i64, end: i64) -> Result<i64> {
     }
     match unit_of(part)? {
         Unit::Months(unit @ 12..) => Ok(Civil::of(last).year * 12 / unit - Civil::of(first).year * 12 / unit),
-        Unit::Months(unit) => Ok(Civil::of(last).months().div_euclid(unit) - Civil::of(first).months().div_euclid(unit)),
+        Unit::Months(unit) => {
+            Ok(Civil::of(last).months().div_euclid(unit) - Civil::of(first).months().div_euclid(unit))
+        }
         Unit::Days(unit) => Ok((last - first) / unit),
         Unit::Micros(unit) => narrow(i128::from(end.div_euclid(unit)) - i128::from(start.div_euclid(unit))),
     }

@@ -20,9 +20,22 @@ macro_rules! units {
             concat!("An interval of so many ", $name, "."),
             concat!("to_", $name, "(2)"),
             &[
-                kernel(concat!("to_", $name, "(integer) -> interval"), |a| whole_units(a, [$months, $days, $micros])),
+                kernel(concat!("to_", $name, "(integer) -> interval"), |a| {
+                    whole_units(a, [$months, $days, $micros])
+                }),
                 rewrite(concat!("to_", $name, "(float) -> interval"), |args| {
-                    apply("*", [vec![Expr::literal(ScalarValue::new_interval_mdn($months, $days, $micros * 1000))], args].concat())
+                    apply(
+                        "*",
+                        [
+                            vec![Expr::literal(ScalarValue::new_interval_mdn(
+                                $months,
+                                $days,
+                                $micros * 1000,
+                            ))],
+                            args,
+                        ]
+                        .concat(),
+                    )
                 }),
             ],
         )
@@ -30,8 +43,12 @@ macro_rules! units {
 }
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    scalar("When the query began.", "now() > DATE '2024-01-01'", &[custom("now() -> timestamptz", |call| now(&call, &timestamp_tz()))])
-        .also(&["current_timestamp", "get_current_timestamp", "transaction_timestamp"]),
+    scalar(
+        "When the query began.",
+        "now() > DATE '2024-01-01'",
+        &[custom("now() -> timestamptz", |call| now(&call, &timestamp_tz()))],
+    )
+    .also(&["current_timestamp", "get_current_timestamp", "transaction_timestamp"]),
     scalar(
         "The same without a zone.",
         "current_localtimestamp() = now()",
@@ -53,7 +70,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "So long before the query began.",
         "ago(INTERVAL 1 DAY) < now()",
-        &[custom("ago(interval) -> timestamptz", |mut call| apply("-", [now(&call, &timestamp_tz())?, call.values.remove(0)]))],
+        &[custom("ago(interval) -> timestamptz", |mut call| {
+            apply("-", [now(&call, &timestamp_tz())?, call.values.remove(0)])
+        })],
     ),
     scalar(
         "The value cast to a date.",
@@ -85,12 +104,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The timestamp of a year, month, day, hour, minute and second, or of so many microseconds since 1970.",
         "make_timestamp(2024, 2, 29, 13, 45, 30.25)",
         &[
-            fallible("make_timestamp(integer, integer, integer, integer, integer, float) -> timestamp", |a| {
-                a.try_map((Int, Int, Int, Int, Int, Float), |(year, month, day, hour, minute, second)| {
-                    calendar::timestamp(days_of(year, month, day)?, time_of(hour, minute, second)?)
-                })
+            fallible(
+                "make_timestamp(integer, integer, integer, integer, integer, float) -> timestamp",
+                |a| {
+                    a.try_map((Int, Int, Int, Int, Int, Float), |(year, month, day, hour, minute, second)| {
+                        calendar::timestamp(days_of(year, month, day)?, time_of(hour, minute, second)?)
+                    })
+                },
+            ),
+            fallible("make_timestamp(integer) -> timestamp", |a| {
+                a.try_map(Int, |micros| calendar::timestamp(0, micros))
             }),
-            fallible("make_timestamp(integer) -> timestamp", |a| a.try_map(Int, |micros| calendar::timestamp(0, micros))),
         ],
     ),
     scalar(
@@ -102,11 +126,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "Like `make_timestamp`, but the instant, in UTC or in the zone that comes last.",
         "make_timestamptz(2024, 2, 29, 13, 45, 0, 'Europe/Paris')",
         &[
-            rewrite("make_timestamptz(integer, integer, integer, integer, integer, float, text?) -> timestamptz", |mut args| {
-                let zone = args.drain(6..).next().unwrap_or(Expr::quoted("UTC"));
-                apply("timezone", [zone, apply("make_timestamp", args)?])
+            rewrite(
+                "make_timestamptz(integer, integer, integer, integer, integer, float, text?) -> timestamptz",
+                |mut args| {
+                    let zone = args.drain(6..).next().unwrap_or(Expr::quoted("UTC"));
+                    apply("timezone", [zone, apply("make_timestamp", args)?])
+                },
+            ),
+            rewrite("make_timestamptz(integer) -> timestamptz", |args| {
+                cast(apply("make_timestamp", args)?, &timestamp_tz())
             }),
-            rewrite("make_timestamptz(integer) -> timestamptz", |args| cast(apply("make_timestamp", args)?, &timestamp_tz())),
         ],
     ),
     scalar(
@@ -115,7 +144,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         &[fallible("to_timestamp(float) -> timestamptz", |a| {
             a.try_map(Float, |seconds| {
                 let micros = calendar::timestamp(0, (seconds * 1e6).round_ties_even() as i64).ok();
-                micros.filter(|_| !seconds.is_nan()).ok_or_else(|| error!(Value, "to_timestamp({seconds}) is out of range"))
+                micros
+                    .filter(|_| !seconds.is_nan())
+                    .ok_or_else(|| error!(Value, "to_timestamp({seconds}) is out of range"))
             })
         })],
     ),
@@ -132,20 +163,28 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The last day of the month.",
         "last_day(DATE '2024-02-01')",
         &[kernel("last_day(moment) -> date", |a| {
-            a.map(Moment, |micros| (Civil::of_months(Civil::of(split(micros).0).months() + 1).days() - 1) as i32)
+            a.map(Moment, |micros| {
+                (Civil::of_months(Civil::of(split(micros).0).months() + 1).days() - 1) as i32
+            })
         })],
     ),
     scalar(
         "The number of days in the month.",
         "days_in_month(DATE '2024-02-01')",
-        &[kernel("days_in_month(moment) -> integer", |a| a.map(Moment, |micros| Civil::of(split(micros).0).month_length()))],
+        &[kernel("days_in_month(moment) -> integer", |a| {
+            a.map(Moment, |micros| Civil::of(split(micros).0).month_length())
+        })],
     ),
     scalar(
         "The years, months, days and time from the second to the first, or from the only one to today.",
         "age(DATE '2024-03-01', DATE '1990-06-15')",
         &[
-            kernel("age(moment, moment) -> interval", |a| a.try_map((Moment, Moment), |(end, start)| age(end, start))),
-            custom("age(moment) -> interval", |mut call| apply("age", [now(&call, &DataType::Date32)?, call.values.remove(0)])),
+            kernel("age(moment, moment) -> interval", |a| {
+                a.try_map((Moment, Moment), |(end, start)| age(end, start))
+            }),
+            custom("age(moment) -> interval", |mut call| {
+                apply("age", [now(&call, &DataType::Date32)?, call.values.remove(0)])
+            }),
         ],
     ),
     scalar(
@@ -153,16 +192,23 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "time_bucket(INTERVAL 15 MINUTE, TIMESTAMP '2024-02-29 13:50')",
         &[
             kernel("time_bucket(interval, moment, moment?) -> moment", |a| {
-                a.try_map((Span, Moment, Optional(Moment)), |(width, micros, origin)| bucket(width, micros, origin))
+                a.try_map((Span, Moment, Optional(Moment)), |(width, micros, origin)| {
+                    bucket(width, micros, origin)
+                })
             }),
             kernel("time_bucket(interval, moment, interval) -> moment", |a| {
-                a.try_map((Span, Moment, Span), |(width, micros, by)| shift(bucket(width, shift(micros, by, -1)?, None)?, by, 1))
+                a.try_map((Span, Moment, Span), |(width, micros, by)| {
+                    shift(bucket(width, shift(micros, by, -1)?, None)?, by, 1)
+                })
             }),
             rewrite("time_bucket(interval, date, date?) -> date", bucket_of_date),
             rewrite("time_bucket(interval, date, interval) -> date", bucket_of_date),
             rewrite("time_bucket(interval, timestamptz, text) -> timestamptz", |args| {
                 let [width, instant, zone] = exactly(args);
-                apply("timezone", [zone.clone(), apply("time_bucket", [width, apply("timezone", [zone, instant])?])?])
+                apply(
+                    "timezone",
+                    [zone.clone(), apply("time_bucket", [width, apply("timezone", [zone, instant])?])?],
+                )
             }),
         ],
     ),
@@ -198,12 +244,16 @@ fn whole_units(a: &Input, unit: [i64; 3]) -> Result<ArrayRef> {
 }
 
 fn days_of(year: i64, month: i64, day: i64) -> Result<i64> {
-    Civil { year, month, day }.checked_days().ok_or_else(|| error!(Value, "there is no date {year}-{month:02}-{day:02}"))
+    Civil { year, month, day }
+        .checked_days()
+        .ok_or_else(|| error!(Value, "there is no date {year}-{month:02}-{day:02}"))
 }
 
 fn time_of(hour: i64, minute: i64, second: f64) -> Result<i64> {
     let fits = (0..=24).contains(&hour) && (0..60).contains(&minute) && (0.0..61.0).contains(&second);
-    let time = fits.then(|| hour * HOUR + minute * MINUTE + (second * 1e6).round() as i64).filter(|time| *time <= DAY);
+    let time = fits
+        .then(|| hour * HOUR + minute * MINUTE + (second * 1e6).round() as i64)
+        .filter(|time| *time <= DAY);
     time.ok_or_else(|| error!(Value, "there is no time {hour}:{minute:02}:{second:02}"))
 }
 
@@ -224,19 +274,25 @@ fn age(end: i64, start: i64) -> Result<Interval> {
 }
 
 fn bucket_of_date(args: Vec<Expr>) -> Result<Expr> {
-    let widened = args.into_iter().map(|arg| if arg.data_type == DataType::Date32 { cast(arg, &TIMESTAMP) } else { Ok(arg) });
+    let widened = args
+        .into_iter()
+        .map(|arg| if arg.data_type == DataType::Date32 { cast(arg, &TIMESTAMP) } else { Ok(arg) });
     cast(apply("time_bucket", widened.collect::<Result<Vec<_>>>()?)?, &DataType::Date32)
 }
 
 fn bucket(width: Interval, micros: i64, origin: Option<i64>) -> Result<i64> {
     const MONDAY: i64 = 10_959 * DAY;
-    let floor = |count: i64, origin: i64, step: i64| count.checked_sub(count.checked_sub(origin)?.rem_euclid(step));
+    let floor =
+        |count: i64, origin: i64, step: i64| count.checked_sub(count.checked_sub(origin)?.rem_euclid(step));
     let month = |micros| Civil::of(split(micros).0).months();
     let length = i64::from(width.days).saturating_mul(DAY).saturating_add(width.nanoseconds / 1000);
     match (width.months, length) {
-        (0, 1..) => calendar::timestamp(0, floor(micros, origin.unwrap_or(MONDAY), length).unwrap_or(i64::MIN)),
+        (0, 1..) => {
+            calendar::timestamp(0, floor(micros, origin.unwrap_or(MONDAY), length).unwrap_or(i64::MIN))
+        }
         (months @ 1.., 0) => {
-            let first = floor(month(micros), month(origin.unwrap_or(MONDAY)), months.into()).unwrap_or_default();
+            let first =
+                floor(month(micros), month(origin.unwrap_or(MONDAY)), months.into()).unwrap_or_default();
             calendar::timestamp(Civil::of_months(first).days(), 0)
         }
         _ => Err(error!(Value, "time_bucket takes a positive width, in months or else in days and less")),

@@ -39,7 +39,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The bytes that Base64 spells.",
         "decode(from_base64('YWJj'))",
         &[fallible("from_base64(text) -> blob", |a| {
-            a.try_map(Text, |text| BASE64_STANDARD.decode(text).map_err(|_| error!(Value, "{} is not Base64", excerpt(text))))
+            a.try_map(Text, |text| {
+                BASE64_STANDARD.decode(text).map_err(|_| error!(Value, "{} is not Base64", excerpt(text)))
+            })
         })],
     ),
     of_bytes!(
@@ -78,8 +80,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
                 if number < 0 || !(2..=36).contains(&base) {
                     return Err(error!(Value, "to_base takes a number from 0 and a base from 2 to 36"));
                 }
-                let rests = std::iter::successors(Some(number), |rest| Some(rest / base).filter(|rest| *rest > 0));
-                let mut digits: Vec<char> = rests.filter_map(|rest| char::from_digit((rest % base) as u32, 36)).collect();
+                let rests =
+                    std::iter::successors(Some(number), |rest| Some(rest / base).filter(|rest| *rest > 0));
+                let mut digits: Vec<char> =
+                    rests.filter_map(|rest| char::from_digit((rest % base) as u32, 36)).collect();
                 digits.resize(digits.len().max(checked_size("to_base", length.unwrap_or(0).into())?), '0');
                 Ok(digits.iter().rev().map(char::to_ascii_uppercase).collect::<String>())
             })
@@ -95,14 +99,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "decode('\\xC3\\xA9'::BLOB)",
         &[fallible("decode(blob) -> text", |a| {
             a.try_map(Blob, |bytes| {
-                str::from_utf8(bytes).map_err(|_| error!(Value, "decode met bytes that are not UTF-8; hex shows any"))
+                str::from_utf8(bytes)
+                    .map_err(|_| error!(Value, "decode met bytes that are not UTF-8; hex shows any"))
             })
         })],
     ),
     scalar(
         "With percent escapes, as one part of a URL.",
         "url_encode('a b/c')",
-        &[kernel("url_encode(text) -> text", |a| a.print(Text, |text, out| out.extend(utf8_percent_encode(text, RESERVED_IN_URLS))))],
+        &[kernel("url_encode(text) -> text", |a| {
+            a.print(Text, |text, out| out.extend(utf8_percent_encode(text, RESERVED_IN_URLS)))
+        })],
     ),
     scalar(
         "Without percent escapes.",
@@ -118,7 +125,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
 
 /// Reads `width` digits to a byte. The first byte may have fewer.
 fn from_digits(text: &str, base: u32, width: usize) -> Result<Vec<u8>> {
-    let byte = |digits: &[u8]| digits.iter().try_fold(0, |byte, &digit| Some(byte * base + char::from(digit).to_digit(base)?));
-    let bytes: Option<_> = text.as_bytes().rchunks(width).rev().map(|digits| Some(byte(digits)? as u8)).collect();
+    let byte = |digits: &[u8]| {
+        digits.iter().try_fold(0, |byte, &digit| Some(byte * base + char::from(digit).to_digit(base)?))
+    };
+    let bytes: Option<_> =
+        text.as_bytes().rchunks(width).rev().map(|digits| Some(byte(digits)? as u8)).collect();
     bytes.ok_or_else(|| error!(Value, "{} is not digits in base {base}", excerpt(text)))
 }

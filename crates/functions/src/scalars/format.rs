@@ -31,7 +31,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "A number of bytes in KiB, MiB and so on.",
         "format_bytes(1536)",
-        &[kernel("format_bytes(integer) -> text", |a| a.map(Int, |bytes| size(bytes, 1024, ["KiB", "MiB", "GiB", "TiB", "PiB"])))],
+        &[kernel("format_bytes(integer) -> text", |a| {
+            a.map(Int, |bytes| size(bytes, 1024, ["KiB", "MiB", "GiB", "TiB", "PiB"]))
+        })],
     )
     .also(&["formatreadablesize"]),
     scalar(
@@ -49,9 +51,18 @@ pub(super) static FUNCTIONS: &[Function] = &[
                 let Some(width) = width.or(Some(80.0)).filter(|width| (1.0..=1000.0).contains(width)) else {
                     return Err(error!(Value, "a bar's width must be from 1 to 1000"));
                 };
-                let share = if value <= least { 0.0 } else if value >= greatest { width } else { width * (value - least) / (greatest - least) };
+                let share = if value <= least {
+                    0.0
+                } else if value >= greatest {
+                    width
+                } else {
+                    width * (value - least) / (greatest - least)
+                };
                 let eighths = (share.clamp(0.0, width) * 8.0) as usize;
-                out.extend(std::iter::repeat_n('█', eighths / 8).chain("▏▎▍▌▋▊▉".chars().nth((eighths % 8).wrapping_sub(1))));
+                out.extend(
+                    std::iter::repeat_n('█', eighths / 8)
+                        .chain("▏▎▍▌▋▊▉".chars().nth((eighths % 8).wrapping_sub(1))),
+                );
                 out.extend(std::iter::repeat_n(' ', (width as usize).saturating_sub(eighths.div_ceil(8))));
                 Ok(())
             })
@@ -101,8 +112,12 @@ fn fill(a: &Input, write: fn(Template, &mut String) -> Result<()>) -> Result<Arr
         }
         let values = a.operands[1..].iter().map(|operand| match (&operand.array, operand.at(row)) {
             (array, at) if *array.data_type() == TEXT => Value::Text(array.as_string_view().value(at)),
-            (array, at) if *array.data_type() == HUGEINT => Value::Integer(array.as_primitive::<Decimal128Type>().value(at)),
-            (array, at) if array.data_type().is_floating() => Value::Float(array.as_primitive::<Float64Type>().value(at)),
+            (array, at) if *array.data_type() == HUGEINT => {
+                Value::Integer(array.as_primitive::<Decimal128Type>().value(at))
+            }
+            (array, at) if array.data_type().is_floating() => {
+                Value::Float(array.as_primitive::<Float64Type>().value(at))
+            }
             (array, at) => Value::Boolean(array.as_boolean().value(at)),
         });
         let mut out = String::new();
@@ -149,14 +164,20 @@ impl<'a> Template<'a> {
     fn value(&mut self, place: Option<usize>) -> Result<Value<'a>> {
         self.used += usize::from(place.is_none());
         let value = self.values.get(place.unwrap_or_else(|| self.used - 1));
-        value.copied().ok_or_else(|| error!(Value, "the format {} needs more values than it has", excerpt(self.text)))
+        value
+            .copied()
+            .ok_or_else(|| error!(Value, "the format {} needs more values than it has", excerpt(self.text)))
     }
 
     /// A width or precision that a value gives.
     fn count(&mut self, place: Option<usize>) -> Result<usize> {
         match self.value(place)? {
             Value::Integer(count @ 0..) => Ok(count.try_into().unwrap_or(usize::MAX)),
-            _ => Err(error!(Value, "a width or precision in the format {} must be an integer from 0", excerpt(self.text))),
+            _ => Err(error!(
+                Value,
+                "a width or precision in the format {} must be an integer from 0",
+                excerpt(self.text)
+            )),
         }
     }
 
@@ -168,7 +189,8 @@ impl<'a> Template<'a> {
 fn printf(mut template: Template, out: &mut String) -> Result<()> {
     while template.copy_to(&['%'], out).is_some() {
         let start = template.rest;
-        let place = template.number().filter(|_| template.eat("$").is_some()).map(|place| place.wrapping_sub(1));
+        let place =
+            template.number().filter(|_| template.eat("$").is_some()).map(|place| place.wrapping_sub(1));
         template.rest = if place.is_some() { template.rest } else { start };
         let mut style = Style { align: Some('>'), ..Style::default() };
         while let Some(flag) = template.eat("-+ #0,'_") {
@@ -208,7 +230,8 @@ fn format(mut template: Template, out: &mut String) -> Result<()> {
         let value = template.value(place)?;
         if template.eat(":").is_some() {
             let mut signs = template.rest.chars();
-            if let (Some(fill), Some('<' | '>' | '^')) = (signs.next().filter(|it| *it != '}'), signs.next()) {
+            if let (Some(fill), Some('<' | '>' | '^')) = (signs.next().filter(|it| *it != '}'), signs.next())
+            {
                 (style.fill, template.rest) = (Some(fill), &template.rest[fill.len_utf8()..]);
             }
             style.align = template.eat("<>^");
@@ -264,11 +287,16 @@ impl Style {
                 self.pad("", characters(text, 0, kept), '<', out);
                 return Ok(());
             }
-            (Value::Boolean(it), None | Some('s')) => return self.write(Value::Text(if it { "true" } else { "false" }), out),
+            (Value::Boolean(it), None | Some('s')) => {
+                return self.write(Value::Text(if it { "true" } else { "false" }), out);
+            }
             (Value::Boolean(it), _) => return self.write(Value::Integer(it.into()), out),
-            (Value::Integer(integer), Some('f' | 'e' | 'g')) => return self.write(Value::Float(integer as f64), out),
+            (Value::Integer(integer), Some('f' | 'e' | 'g')) => {
+                return self.write(Value::Float(integer as f64), out);
+            }
             (Value::Integer(code), Some('c')) => {
-                let sign = u32::try_from(code).ok().and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER);
+                let sign =
+                    u32::try_from(code).ok().and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER);
                 self.pad("", &sign.to_string(), '<', out);
                 return Ok(());
             }
@@ -286,13 +314,17 @@ impl Style {
                 (float.is_sign_negative() && !float.is_nan(), "", self.float(float.abs(), code))
             }
             (Value::Float(float), Some(code)) => {
-                return Err(error!(Value, "the format code {code} takes an integer, not {float}; f takes any number"));
+                return Err(error!(
+                    Value,
+                    "the format code {code} takes an integer, not {float}; f takes any number"
+                ));
             }
             (Value::Text(text), Some(code)) => {
                 return Err(error!(Value, "the format code {code} takes a number, not {}", excerpt(text)));
             }
         };
-        let mut head: String = if is_negative { Some('-') } else { self.plus }.into_iter().chain(prefix.chars()).collect();
+        let mut head: String =
+            if is_negative { Some('-') } else { self.plus }.into_iter().chain(prefix.chars()).collect();
         let mut digits = self.grouped(&digits);
         if self.code.is_some_and(|code| code.is_ascii_uppercase()) {
             head.make_ascii_uppercase();
@@ -332,7 +364,8 @@ impl Style {
 
     fn grouped(&self, digits: &str) -> String {
         let whole = digits.bytes().take_while(u8::is_ascii_digit).count();
-        let mark = |at: usize| self.thousands.filter(|_| at > 0 && at < whole && (whole - at).is_multiple_of(3));
+        let mark =
+            |at: usize| self.thousands.filter(|_| at > 0 && at < whole && (whole - at).is_multiple_of(3));
         digits.char_indices().flat_map(|(at, digit)| mark(at).into_iter().chain([digit])).collect()
     }
 

@@ -21,9 +21,17 @@ use crate::{ErrorKind, Expr, Function, Kernel, Result, arrays, cast, compare, co
 const MAX_REPEATED: usize = 256;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    scalar("The first value that is not null.", "coalesce(NULL, 2, 3)", &[rewrite("coalesce(T, T...) -> T", coalesce)])
-        .also(&["ifnull"]),
-    scalar("The first value, or null if it equals the second.", "nullif(0, 0)", &[rewrite("nullif(any, any) -> any", null_if)]),
+    scalar(
+        "The first value that is not null.",
+        "coalesce(NULL, 2, 3)",
+        &[rewrite("coalesce(T, T...) -> T", coalesce)],
+    )
+    .also(&["ifnull"]),
+    scalar(
+        "The first value, or null if it equals the second.",
+        "nullif(0, 0)",
+        &[rewrite("nullif(any, any) -> any", null_if)],
+    ),
     scalar(
         "The first value if the condition is true, and else the second.",
         "if(2 > 1, 'yes', 'no')",
@@ -47,7 +55,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The name of a value's type, as `chunkmill info` gives it.",
         "typeof(1)",
-        &[rewrite("typeof(any) -> text", |args| Ok(Expr::literal(ScalarValue::Utf8View(Some(sql_name(&args[0].data_type))))))],
+        &[rewrite("typeof(any) -> text", |args| {
+            Ok(Expr::literal(ScalarValue::Utf8View(Some(sql_name(&args[0].data_type)))))
+        })],
     ),
     scalar(
         "The first value, cast to the type of the second.",
@@ -70,7 +80,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
             None => Ok(new_null_array(a.result, a.rows)),
         })],
     ),
-    scalar("A float from 0 up to 1.", "random() < 1", &[volatile("random() -> float", |a| a.map(Row, |_| fastrand::f64()))]),
+    scalar(
+        "A float from 0 up to 1.",
+        "random() < 1",
+        &[volatile("random() -> float", |a| a.map(Row, |_| fastrand::f64()))],
+    ),
     scalar(
         "A random UUID.",
         "len(uuid())",
@@ -130,11 +144,16 @@ fn can_repeat(value: &Expr) -> bool {
 fn coalesce(mut args: Vec<Expr>) -> Result<Expr> {
     let data_type = args[0].data_type.clone();
     args.retain(|arg| !arg.as_constant().is_some_and(|value| value.is_null()));
-    args.truncate(args.iter().position(|arg| arg.as_constant().is_some()).map_or(usize::MAX, |place| place + 1));
+    args.truncate(
+        args.iter().position(|arg| arg.as_constant().is_some()).map_or(usize::MAX, |place| place + 1),
+    );
     let Some((last, earlier)) = args.split_last() else { return Ok(Expr::null(&data_type)) };
     // What can fail is computed only where it is needed.
     if earlier.is_empty() || args[1..].iter().any(Expr::can_fail) && earlier.iter().all(can_repeat) {
-        return Ok(Expr::case(earlier.iter().map(|arg| (arg.clone().is_null().negated(), arg.clone())), last.clone()));
+        return Ok(Expr::case(
+            earlier.iter().map(|arg| (arg.clone().is_null().negated(), arg.clone())),
+            last.clone(),
+        ));
     }
     Ok(Expr::call(&COALESCE, args, data_type))
 }
@@ -160,7 +179,8 @@ fn extreme(a: &Input, wanted: Ordering) -> Result<ArrayRef> {
     }
     a.operands[1..].iter().try_fold(a.array(0)?, |best, next| {
         let (order, is_present) = (keys::comparator(&next.array, &best)?, arrays::presence(&next.array));
-        let wins = |row| is_present(next.at(row)) && (best.is_null(row) || order(next.at(row), row) == wanted);
+        let wins =
+            |row| is_present(next.at(row)) && (best.is_null(row) || order(next.at(row), row) == wanted);
         Ok(zip(&(0..a.rows).map(wins).collect(), next, &best)?)
     })
 }

@@ -95,7 +95,9 @@ fn hasher(column: &ArrayRef) -> Result<Hasher> {
             let (data, width) = (column.to_data(), other.primitive_width().unwrap_or_default());
             Box::new(move |row, seed| mix(seed, &data.buffers()[0][(data.offset() + row) * width..][..width]))
         }
-        other => return Err(error!(Type, "hash does not take {}; cast it to VARCHAR first", sql_name(other))),
+        other => {
+            return Err(error!(Type, "hash does not take {}; cast it to VARCHAR first", sql_name(other)));
+        }
     };
     Ok(match column.logical_nulls() {
         None => present,

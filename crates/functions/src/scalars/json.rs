@@ -22,9 +22,9 @@ macro_rules! at_path {
             $help,
             $example,
             &[
-                rewrite(concat!($name, "(json, text", $($alone,)? ") -> ", $result), |args| $finish(find(args)?)),
-                rewrite(concat!($name, "(json, integer) -> ", $result), |args| $finish(find(args)?)),
-                rewrite(concat!($name, "(json, text[]) -> ", $result, "[]"), |args| $finish(find(args)?)),
+                rewrite(concat!($name, "(json, text", $($alone,)? ") -> ", $result), |args| find(args).and_then($finish)),
+                rewrite(concat!($name, "(json, integer) -> ", $result), |args| find(args).and_then($finish)),
+                rewrite(concat!($name, "(json, text[]) -> ", $result, "[]"), |args| find(args).and_then($finish)),
             ],
         )
     };
@@ -111,7 +111,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
             if args.len() % 2 == 1 {
                 return Err(error!(Type, "json_object takes keys and values by turns"));
             }
-            let args = args.into_iter().enumerate().map(|(at, arg)| if at % 2 == 0 { implicit(arg, &TEXT) } else { Ok(arg) });
+            let args = args
+                .into_iter()
+                .enumerate()
+                .map(|(at, arg)| if at % 2 == 0 { implicit(arg, &TEXT) } else { Ok(arg) });
             Ok(Expr::call(&OBJECT, args.collect::<Result<_>>()?, JSON))
         })],
     ),
@@ -130,7 +133,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The structure of a value, as `from_json` takes it.",
         "json_structure('{\"a\": [1.5]}')",
-        &[fallible("json_structure(json) -> json", |a| a.try_map(Json, |json| Ok(structure(&[&tree(json)?]).to_string())))],
+        &[fallible("json_structure(json) -> json", |a| {
+            a.try_map(Json, |json| Ok(structure(&[&tree(json)?]).to_string()))
+        })],
     ),
     scalar(
         "Whether the second value, or one with more items or members, is within the first.",
@@ -144,7 +149,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "json_merge_patch('{\"a\": 1, \"b\": 2}', '{\"a\": null, \"c\": 3}')",
         &[rewrite("json_merge_patch(json, json, json...) -> json", |mut args| {
             let first = args.remove(0);
-            Ok(args.into_iter().fold(first, |merged, patch| Expr::call(&MERGE_PATCH, vec![merged, patch], JSON)))
+            Ok(args
+                .into_iter()
+                .fold(first, |merged, patch| Expr::call(&MERGE_PATCH, vec![merged, patch], JSON)))
         })],
     ),
     scalar(
@@ -161,20 +168,29 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
 ];
 
-pub(super) static KERNELS: &[&Kernel] = &[
-    &FIND, &FIND_ALL, &MEMBER, &TEXT_OF, &SCALAR_OF, &TYPE_OF, &KEYS_OF, &LENGTH_OF, &OBJECT, &MERGE_PATCH,
-];
+pub(super) static KERNELS: &[&Kernel] =
+    &[&FIND, &FIND_ALL, &MEMBER, &TEXT_OF, &SCALAR_OF, &TYPE_OF, &KEYS_OF, &LENGTH_OF, &OBJECT, &MERGE_PATCH];
 
 static FIND: Kernel = Kernel::new("json_find", |a| {
     let mut paths = Memo::new();
     match a.stored(1).data_type() {
-        &TEXT => a.try_map((Json, Text), |(json, path)| Ok(paths.get(path, Path::parse)?.one(json)?.map(json::compact))),
-        DataType::Int64 => a.map((Json, Int), |(json, index)| json_path::item(json, index).map(json::compact)),
+        &TEXT => a.try_map((Json, Text), |(json, path)| {
+            Ok(paths.get(path, Path::parse)?.one(json)?.map(json::compact))
+        }),
+        DataType::Int64 => {
+            a.map((Json, Int), |(json, index)| json_path::item(json, index).map(json::compact))
+        }
         _ => {
             let all = arrays::items(a.stored(1));
-            let all = all.as_string_view().iter().map(|path| path.map(Path::parse).transpose()).collect::<Result<Vec<_>>>()?;
+            let all = all
+                .as_string_view()
+                .iter()
+                .map(|path| path.map(Path::parse).transpose())
+                .collect::<Result<Vec<_>>>()?;
             a.try_map((Json, Items), |(json, places)| {
-                let found = all[places].iter().map(|path| Ok(path.as_ref().map(|it| it.one(json)).transpose()?.flatten().map(json::compact)));
+                let found = all[places].iter().map(|path| {
+                    Ok(path.as_ref().map(|it| it.one(json)).transpose()?.flatten().map(json::compact))
+                });
                 found.collect::<Result<Vec<_>>>().map(List)
             })
         }
@@ -183,10 +199,13 @@ static FIND: Kernel = Kernel::new("json_find", |a| {
 
 static FIND_ALL: Kernel = Kernel::new("json_find_all", |a| {
     let mut paths = Memo::new();
-    a.try_map((Json, Text), |(json, path)| Ok(List(paths.get(path, Path::parse)?.all(json).into_iter().map(json::compact))))
+    a.try_map((Json, Text), |(json, path)| {
+        Ok(List(paths.get(path, Path::parse)?.all(json).into_iter().map(json::compact)))
+    })
 });
 
-static MEMBER: Kernel = Kernel::new("json_member", |a| a.map((Json, Text), |(json, key)| json_path::member(json, key)));
+static MEMBER: Kernel =
+    Kernel::new("json_member", |a| a.map((Json, Text), |(json, key)| json_path::member(json, key)));
 
 static TEXT_OF: Kernel = Kernel::new("json_text", |a| lifted(a, |a| a.map(Json, json::unquoted)));
 
@@ -200,8 +219,9 @@ static KEYS_OF: Kernel = Kernel::new("json_keys", |a| {
     lifted(a, |a| a.map(Json, |json| List(json::members(json).into_iter().flatten().map(|(key, _)| key))))
 });
 
-static LENGTH_OF: Kernel =
-    Kernel::new("json_length", |a| lifted(a, |a| a.map(Json, |json| json::items(json).map_or(0, Iterator::count) as i64)));
+static LENGTH_OF: Kernel = Kernel::new("json_length", |a| {
+    lifted(a, |a| a.map(Json, |json| json::items(json).map_or(0, Iterator::count) as i64))
+});
 
 static OBJECT: Kernel = Kernel::new("json_object", |a| {
     if a.valid((0..a.operands.len()).step_by(2)).is_some() {
@@ -248,7 +268,9 @@ fn each(kernel: &'static Kernel, found: Expr, result: DataType) -> Result<Expr> 
 
 /// Runs a kernel on JSON, or on each item of lists of it.
 fn lifted(a: &Input, run: crate::kernel::Run) -> Result<ArrayRef> {
-    let Some(result) = item_type(a.result).filter(|_| *a.stored(0).data_type() != JSON) else { return run(a) };
+    let Some(result) = item_type(a.result).filter(|_| *a.stored(0).data_type() != JSON) else {
+        return run(a);
+    };
     let (items, lengths) = arrays::flatten(a.stored(0))?;
     arrays::lists(run(&Input::of(&items, result))?, &lengths, a.valid([0]))
 }
@@ -275,21 +297,29 @@ fn build(a: &Input, [open, close]: [char; 2], marks: [char; 2]) -> Result<ArrayR
         for (place, (column, operand)) in columns.iter().zip(&a.operands).enumerate() {
             let at = operand.at(row);
             out.extend((place > 0).then_some(marks[place % 2]));
-            out.push_str(&json::compact(if column.is_valid(at) { column.as_string::<i64>().value(at) } else { "null" }));
+            out.push_str(&json::compact(if column.is_valid(at) {
+                column.as_string::<i64>().value(at)
+            } else {
+                "null"
+            }));
         }
         out.push(close);
     })
 }
 
 fn tree(json: &str) -> Result<Value> {
-    serde_json::from_str(json).map_err(|cause| error!(Limit, "the JSON {} cannot be taken apart: {cause}", excerpt(json)))
+    serde_json::from_str(json)
+        .map_err(|cause| error!(Limit, "the JSON {} cannot be taken apart: {cause}", excerpt(json)))
 }
 
 fn transform(args: Vec<Expr>, cast: fn(Expr, &DataType) -> Result<Expr>) -> Result<Expr> {
     let [json, structure] = exactly(args);
     let structure = structure.as_text().and_then(|text| serde_json::from_str(text).ok());
     let Some(to) = structure.as_ref().and_then(type_with) else {
-        return Err(error!(Type, r#"a structure is constant JSON with the names of types, such as '{{"a": ["INTEGER"]}}'"#));
+        return Err(error!(
+            Type,
+            r#"a structure is constant JSON with the names of types, such as '{{"a": ["INTEGER"]}}'"#
+        ));
     };
     if to == TEXT { implicit(json, &to) } else { cast(json, &to) }
 }
@@ -298,9 +328,11 @@ fn type_with(structure: &Value) -> Option<DataType> {
     match structure {
         Value::String(name) => type_named(&name.to_ascii_lowercase()),
         Value::Array(items) if items.len() == 1 => type_with(&items[0]).map(list_of),
-        Value::Object(members) if !members.is_empty() => {
-            members.iter().map(|(key, value)| Some((key.clone(), type_with(value)?))).collect::<Option<Vec<_>>>().map(struct_of)
-        }
+        Value::Object(members) if !members.is_empty() => members
+            .iter()
+            .map(|(key, value)| Some((key.clone(), type_with(value)?)))
+            .collect::<Option<Vec<_>>>()
+            .map(struct_of),
         _ => None,
     }
 }
@@ -308,10 +340,14 @@ fn type_with(structure: &Value) -> Option<DataType> {
 fn type_named(name: &str) -> Option<DataType> {
     let (item, depth) = (name.trim_end_matches("[]"), name.matches("[]").count());
     let item = match item.strip_prefix("decimal(").and_then(|rest| rest.strip_suffix(')')?.split_once(',')) {
-        Some((precision, scale)) => match (precision.trim().parse().ok()?, scale.trim().parse::<u8>().ok()?) {
-            (precision @ 1..=38, scale) if scale <= precision => DataType::Decimal128(precision, scale as i8),
-            _ => return None,
-        },
+        Some((precision, scale)) => {
+            match (precision.trim().parse().ok()?, scale.trim().parse::<u8>().ok()?) {
+                (precision @ 1..=38, scale) if scale <= precision => {
+                    DataType::Decimal128(precision, scale as i8)
+                }
+                _ => return None,
+            }
+        }
         None if item == "null" => JSON,
         None => types::by_name(item)?,
     };
@@ -325,12 +361,17 @@ fn structure(values: &[&Value]) -> Value {
     let name = match () {
         _ if values.is_empty() => "NULL",
         _ if all(Value::is_array) => {
-            return vec![structure(&values.iter().filter_map(|it| it.as_array()).flatten().collect::<Vec<_>>())].into();
+            return vec![structure(
+                &values.iter().filter_map(|it| it.as_array()).flatten().collect::<Vec<_>>(),
+            )]
+            .into();
         }
         _ if all(Value::is_object) => {
             let mut members = serde_json::Map::new();
             for key in values.iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys()) {
-                members.entry(key).or_insert_with(|| structure(&values.iter().filter_map(|it| it.get(key)).collect::<Vec<_>>()));
+                members.entry(key).or_insert_with(|| {
+                    structure(&values.iter().filter_map(|it| it.get(key)).collect::<Vec<_>>())
+                });
             }
             return if members.is_empty() { "JSON".into() } else { members.into() };
         }
@@ -356,7 +397,9 @@ fn contains(all: &Value, part: &Value) -> bool {
 
 fn covers(all: &Value, part: &Value) -> bool {
     match (all, part) {
-        (Value::Array(all), Value::Array(part)) => part.iter().all(|part| all.iter().any(|item| covers(item, part))),
+        (Value::Array(all), Value::Array(part)) => {
+            part.iter().all(|part| all.iter().any(|item| covers(item, part)))
+        }
         (Value::Object(all), Value::Object(part)) => {
             part.iter().all(|(key, part)| all.get(key).is_some_and(|value| covers(value, part)))
         }
@@ -368,7 +411,10 @@ fn covers(all: &Value, part: &Value) -> bool {
 fn merged(target: &str, patch: &str) -> String {
     let Some(changes) = json::members(patch) else { return json::compact(patch).into_owned() };
     let changes: Vec<_> = changes.collect();
-    let kept = json::members(target).into_iter().flatten().filter(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
+    let kept = json::members(target)
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
     let kept = kept.map(|(key, value)| format!("{}:{}", json::quoted(&key), json::compact(value)));
     let changed = changes.iter().filter(|(_, value)| *value != "null").map(|(key, value)| {
         format!("{}:{}", json::quoted(key), merged(json_path::member(target, key).unwrap_or("null"), value))

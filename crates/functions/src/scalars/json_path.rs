@@ -24,7 +24,9 @@ enum Step {
 impl Path {
     pub fn parse(path: &str) -> Result<Self> {
         if let Some(pointer) = path.strip_prefix('/') {
-            return Ok(Self(pointer.split('/').map(|it| Step::Token(it.replace("~1", "/").replace("~0", "~"))).collect()));
+            return Ok(Self(
+                pointer.split('/').map(|it| Step::Token(it.replace("~1", "/").replace("~0", "~"))).collect(),
+            ));
         }
         let Some(mut rest) = path.strip_prefix('$').or(path.is_empty().then_some("")) else {
             return Ok(Self(vec![Step::Key(path.to_owned())]));
@@ -32,8 +34,9 @@ impl Path {
         let mut steps = Vec::new();
         while !rest.is_empty() {
             let step;
-            (step, rest) = next_step(rest)
-                .ok_or_else(|| error!(Value, "{} is not a JSON path, such as '$.items[0].id'", excerpt(path)))?;
+            (step, rest) = next_step(rest).ok_or_else(|| {
+                error!(Value, "{} is not a JSON path, such as '$.items[0].id'", excerpt(path))
+            })?;
             steps.push(step);
         }
         Ok(Self(steps))
@@ -45,14 +48,19 @@ impl Path {
 
     pub fn one<'j>(&self, json: &'j str) -> Result<Option<&'j str>> {
         if self.names_many() {
-            return Err(error!(Value, "a JSON path with * or .. must be one constant, since it gives a list"));
+            return Err(error!(
+                Value,
+                "a JSON path with * or .. must be one constant, since it gives a list"
+            ));
         }
         Ok(self.0.iter().try_fold(json, |json, step| step.child(json)))
     }
 
     pub fn all<'j>(&self, json: &'j str) -> Vec<&'j str> {
         self.0.iter().fold(vec![json], |found, step| match step {
-            Step::AnyKey => found.into_iter().filter_map(json::members).flatten().map(|(_, value)| value).collect(),
+            Step::AnyKey => {
+                found.into_iter().filter_map(json::members).flatten().map(|(_, value)| value).collect()
+            }
             Step::AnyIndex => found.into_iter().filter_map(json::items).flatten().collect(),
             Step::Descend => {
                 let (mut all, mut level) = (found, 0);
@@ -69,7 +77,10 @@ impl Path {
 }
 
 fn children(json: &str) -> impl Iterator<Item = &str> {
-    json::items(json).into_iter().flatten().chain(json::members(json).into_iter().flatten().map(|(_, value)| value))
+    json::items(json)
+        .into_iter()
+        .flatten()
+        .chain(json::members(json).into_iter().flatten().map(|(_, value)| value))
 }
 
 pub(super) fn member<'j>(json: &'j str, key: &str) -> Option<&'j str> {
@@ -109,7 +120,8 @@ fn next_step(path: &str) -> Option<(Step, &str)> {
     }
     if let Some(bare) = path.strip_prefix('.') {
         let (key, rest) = bare.split_at(bare.find(['.', '[']).unwrap_or(bare.len()));
-        return (!key.is_empty()).then(|| (if key == "*" { Step::AnyKey } else { Step::Key(key.to_owned()) }, rest));
+        return (!key.is_empty())
+            .then(|| (if key == "*" { Step::AnyKey } else { Step::Key(key.to_owned()) }, rest));
     }
     let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
     let step = match index {

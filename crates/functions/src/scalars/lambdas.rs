@@ -1,12 +1,15 @@
 //! The functions of lists that take a lambda.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Column, DFSchema, Result as EngineResult};
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::{ColumnarValue, Expr as Lowered, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr as Lowered, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::scalar;
@@ -45,7 +48,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "list_reduce([1, 2, 3], lambda total, x: total + x)",
         &[rewrite("list_reduce(list, lambda, any?) -> any", |mut args| {
             let total = total_type(&args[0], args.get(2));
-            if let Some(initial) = args.drain(2..).next_back() {
+            if let Some(initial) = args.split_off(2).pop() {
                 args.push(implicit(initial, &total)?);
             }
             Ok(Expr::call(&REDUCE, with_body(args, |body| as_total(body, &total))?, total))
@@ -91,11 +94,17 @@ fn total_type(list: &Expr, initial: Option<&Expr>) -> DataType {
 /// Refuses a cast that would round each step.
 fn as_total(body: Expr, total: &DataType) -> Result<Expr> {
     let keeps_decimals = digits(&body.data_type).zip(digits(total)).is_some_and(|(from, to)| from.1 <= to.1);
-    if keeps_decimals || *total == TEXT || combine(&body.data_type, total).as_ref() == Some(total) && body.data_type != TEXT {
+    if keeps_decimals
+        || *total == TEXT
+        || combine(&body.data_type, total).as_ref() == Some(total) && body.data_type != TEXT
+    {
         return cast(body, total);
     }
     let (gives, takes) = (sql_name(&body.data_type), sql_name(total));
-    Err(error!(Type, "the lambda of list_reduce takes {takes} but gives {gives}; cast the list or the starting value to that"))
+    Err(error!(
+        Type,
+        "the lambda of list_reduce takes {takes} but gives {gives}; cast the list or the starting value to that"
+    ))
 }
 
 fn with_body(mut args: Vec<Expr>, change: impl FnOnce(Expr) -> Result<Expr>) -> Result<Vec<Expr>> {
@@ -106,7 +115,7 @@ fn with_body(mut args: Vec<Expr>, change: impl FnOnce(Expr) -> Result<Expr>) -> 
 }
 
 /// An expression that is ready to run on columns in memory.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 pub(super) struct Compiled {
     schema: SchemaRef,
     physical: Arc<dyn PhysicalExpr>,
@@ -114,7 +123,8 @@ pub(super) struct Compiled {
 
 /// The schema of these columns, in which [`column_named`] finds each.
 pub(super) fn schema_of(columns: &[(ColumnId, DataType)]) -> SchemaRef {
-    let fields = columns.iter().map(|(id, data_type)| Field::new(format!("c{}", id.0), data_type.clone(), true));
+    let fields =
+        columns.iter().map(|(id, data_type)| Field::new(format!("c{}", id.0), data_type.clone(), true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
@@ -122,11 +132,28 @@ pub(super) fn column_named(id: ColumnId) -> Result<Lowered> {
     Ok(Lowered::Column(Column::new_unqualified(format!("c{}", id.0))))
 }
 
+impl PartialEq for Compiled {
+    fn eq(&self, other: &Self) -> bool {
+        self.schema == other.schema && *self.physical == *other.physical
+    }
+}
+
+impl Eq for Compiled {}
+
+impl Hash for Compiled {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.physical.hash(state);
+    }
+}
+
 impl Compiled {
     pub fn new(expr: &Expr, columns: &[(ColumnId, DataType)]) -> Result<Self> {
         let (schema, lowered) = (schema_of(columns), expr.lower(&column_named)?);
         let names = DFSchema::try_from(Arc::clone(&schema))?;
-        Ok(Self { physical: create_physical_expr(&lowered, &names, &ExecutionProps::new(), &Default::default())?, schema })
+        Ok(Self {
+            physical: create_physical_expr(&lowered, &names, &ExecutionProps::new(), &Default::default())?,
+            schema,
+        })
     }
 
     pub fn run(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
@@ -138,15 +165,20 @@ impl Compiled {
 
 /// If `call` has a lambda: the function that runs it, and its operands, which end with the columns that the body uses.
 pub(crate) fn with_lambda(kernel: &'static Kernel, call: &Expr) -> Result<Option<(ScalarUDF, Vec<Expr>)>> {
-    let Some(lambda @ Expr { kind: Kind::Lambda(parameters), .. }) = call.args.get(1) else { return Ok(None) };
+    let Some(lambda @ Expr { kind: Kind::Lambda(parameters), .. }) = call.args.get(1) else {
+        return Ok(None);
+    };
     let total = (*kernel == REDUCE).then(|| call.data_type.clone());
     let types = total.into_iter().chain([item_of(&call.args[0]).clone(), DataType::Int64]);
     let mut columns: Vec<_> = parameters.iter().copied().zip(types).collect();
-    let (mut operands, mut free): (Vec<Expr>, Vec<ColumnId>) = ([&call.args[..1], &call.args[2..]].concat(), Vec::new());
+    let (mut operands, mut free): (Vec<Expr>, Vec<ColumnId>) =
+        ([&call.args[..1], &call.args[2..]].concat(), Vec::new());
     let (own, parameters) = (operands.len(), columns.len());
     lambda.for_each_column(&mut |id| free.push(id));
     lambda.any(&mut |part| {
-        if let Some(id) = part.as_column().filter(|id| free.contains(id) && columns.iter().all(|(known, _)| known != id)) {
+        if let Some(id) =
+            part.as_column().filter(|id| free.contains(id) && columns.iter().all(|(known, _)| known != id))
+        {
             columns.push((id, part.data_type.clone()));
             operands.push(part.clone());
         }
@@ -171,7 +203,12 @@ struct WithLambda {
 
 impl WithLambda {
     /// The body's values for these parameters, each of which belongs to one of `rows` of the operands.
-    fn apply(&self, mut parameters: Vec<ArrayRef>, operands: &[ArrayRef], rows: &[usize]) -> Result<ArrayRef> {
+    fn apply(
+        &self,
+        mut parameters: Vec<ArrayRef>,
+        operands: &[ArrayRef],
+        rows: &[usize],
+    ) -> Result<ArrayRef> {
         parameters.truncate(self.parameters);
         let captured = operands[self.own..].iter().map(|column| gather(column, rows));
         self.body.run(parameters.into_iter().map(Ok).chain(captured).collect::<Result<_>>()?, rows.len())
@@ -188,7 +225,8 @@ impl WithLambda {
         if *self.kernel == TRANSFORM {
             return arrays::lists(values, &lengths, valid);
         }
-        let kept: Vec<usize> = (0..items.len()).filter(|&at| values.is_valid(at) && values.as_boolean().value(at)).collect();
+        let kept: Vec<usize> =
+            (0..items.len()).filter(|&at| values.is_valid(at) && values.as_boolean().value(at)).collect();
         lengths.fill(0);
         kept.iter().for_each(|&at| lengths[owners[at]] += 1);
         arrays::lists(gather(&items, &kept)?, &lengths, valid)
@@ -196,19 +234,26 @@ impl WithLambda {
 
     /// Takes one step for all the lists at once, until the longest ends.
     fn reduce(&self, operands: &[ArrayRef], items: &ArrayRef, lengths: &[usize]) -> Result<ArrayRef> {
-        let starts: Vec<usize> = lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length))).collect();
+        let starts: Vec<usize> =
+            lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length))).collect();
         let mut rows: Vec<usize> = (0..lengths.len()).filter(|&row| operands[0].is_valid(row)).collect();
-        let nth = |rows: &[usize], step| gather(items, &rows.iter().map(|&row| starts[row] + step).collect::<Vec<_>>());
+        let nth = |rows: &[usize], step| {
+            gather(items, &rows.iter().map(|&row| starts[row] + step).collect::<Vec<_>>())
+        };
         let (mut totals, mut step) = match self.own {
             2 => (gather(&operands[1], &rows)?, 0),
             _ if rows.iter().any(|&row| lengths[row] == 0) => {
-                return Err(error!(Value, "list_reduce met an empty list; give it a starting value after the lambda"));
+                return Err(error!(
+                    Value,
+                    "list_reduce met an empty list; give it a starting value after the lambda"
+                ));
             }
             _ => (crate::casts::cast_array(&nth(&rows, 0)?, &self.result)?, 1),
         };
         let (mut finished, mut places, mut count) = (Vec::new(), vec![NOWHERE; lengths.len()], 0);
         loop {
-            let (going, done): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&at| lengths[rows[at]] > step);
+            let (going, done): (Vec<usize>, Vec<usize>) =
+                (0..rows.len()).partition(|&at| lengths[rows[at]] > step);
             done.iter().zip(count..).for_each(|(&at, place)| places[rows[at]] = place);
             count += done.len();
             if !done.is_empty() || going.is_empty() {

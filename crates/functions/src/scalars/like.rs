@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::DataType;
 
 use super::{exactly, scalar};
 use crate::catalogue::apply;
-use crate::coercion::{implicit, spelled};
+use crate::coercion::implicit;
 use crate::error::{error, excerpt};
 use crate::input::{Optional, Text};
 use crate::signature::rewrite;
@@ -31,7 +31,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "glob('app.csv', '*.[ct]sv')",
         &[rewrite("glob(text, text) -> boolean", |args| {
             let [text, pattern] = exactly(args);
-            apply("regexp_full_match", [text, Expr::call(&GLOB_PATTERN, vec![pattern], TEXT), Expr::quoted("s")])
+            apply(
+                "regexp_full_match",
+                [text, Expr::call(&GLOB_PATTERN, vec![pattern], TEXT), Expr::quoted("s")],
+            )
         })],
     ),
     like_escape!("like_escape", "`text LIKE pattern ESCAPE escape`.", false, |test| test),
@@ -53,9 +56,16 @@ static LIKE_PATTERN: Kernel = Kernel::new("like_pattern", |a| {
         while let Some(mut sign) = signs.next() {
             let is_escaped = Some(sign) == escape;
             if is_escaped {
-                sign = signs.next().ok_or_else(|| error!(Value, "the pattern {} ends with its escape", excerpt(pattern)))?;
+                sign = signs
+                    .next()
+                    .ok_or_else(|| error!(Value, "the pattern {} ends with its escape", excerpt(pattern)))?;
             }
-            out.extend((sign == '\\' || is_escaped && matches!(sign, '%' | '_')).then_some('\\').into_iter().chain([sign]));
+            out.extend(
+                (sign == '\\' || is_escaped && matches!(sign, '%' | '_'))
+                    .then_some('\\')
+                    .into_iter()
+                    .chain([sign]),
+            );
         }
         Ok(())
     })
@@ -73,11 +83,14 @@ static GLOB_PATTERN: Kernel = Kernel::new("glob_pattern", |a| {
                 '?' => out.push('.'),
                 '\\' => out.push_str(&signs.next().map_or(NOTHING.to_owned(), literal)),
                 '[' => {
-                    let (open, rest) = signs.as_str().strip_prefix('!').map_or(("[", signs.as_str()), |rest| ("[^", rest));
+                    let (open, rest) =
+                        signs.as_str().strip_prefix('!').map_or(("[", signs.as_str()), |rest| ("[^", rest));
                     let Some((end, _)) = rest.char_indices().skip(1).find(|(_, sign)| *sign == ']') else {
                         return out.push_str(NOTHING);
                     };
-                    let member = |(at, sign)| if sign == '-' && at > 0 && at + 1 < end { "-".to_owned() } else { literal(sign) };
+                    let member = |(at, sign)| {
+                        if sign == '-' && at > 0 && at + 1 < end { "-".to_owned() } else { literal(sign) }
+                    };
                     out.extend([open, &rest[..end].char_indices().map(member).collect::<String>(), "]"]);
                     signs = rest[end + 1..].chars();
                 }
@@ -90,8 +103,9 @@ static GLOB_PATTERN: Kernel = Kernel::new("glob_pattern", |a| {
 /// `text LIKE pattern ESCAPE escape`, or `ILIKE`. A number is matched as its file spells it.
 pub fn like(text: Expr, pattern: Expr, escape: Option<Expr>, ignores_case: bool) -> Result<Expr> {
     let as_text = |value: Expr| match &value.data_type {
-        nested if nested.is_nested() => Err(error!(Type, "LIKE takes text, but was given {}", sql_name(nested))),
-        DataType::Date32 | DataType::Timestamp(..) => spelled(value),
+        nested if nested.is_nested() => {
+            Err(error!(Type, "LIKE takes text, but was given {}", sql_name(nested)))
+        }
         _ => implicit(value, &TEXT),
     };
     let pattern = [pattern].into_iter().chain(escape).map(as_text).collect::<Result<_>>()?;

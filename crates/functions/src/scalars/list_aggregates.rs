@@ -6,8 +6,8 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::filter;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::EmitTo;
+use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::physical_expr::aggregate::LoweredAggregateBuilder;
 
 use super::lambdas::{Compiled, column_named, schema_of};
@@ -16,7 +16,8 @@ use crate::error::error;
 use crate::signature::rewrite;
 use crate::types::item_type;
 use crate::{
-    AggregateCall, Arguments, Calls, ColumnId, Expr, Function, Kernel, Modifiers, Result, WindowCall, aggregate, arrays,
+    AggregateCall, Arguments, Calls, ColumnId, Expr, Function, Kernel, Modifiers, Result, WindowCall,
+    aggregate, arrays,
 };
 
 const ITEM: ColumnId = ColumnId(0);
@@ -30,7 +31,9 @@ macro_rules! of_items {
         scalar(
             concat!("`", $name, "` of the items."),
             concat!("list_", $name, "(", $example, ")"),
-            &[rewrite(concat!("list_", $name, "(list) -> any"), |args| bind([args, vec![Expr::quoted($name)]].concat()))],
+            &[rewrite(concat!("list_", $name, "(list) -> any"), |args| {
+                bind([args, vec![Expr::quoted($name)]].concat())
+            })],
         )
     };
 }
@@ -129,13 +132,24 @@ fn run(step: &AggregateCall, items: &ArrayRef, lengths: &[usize]) -> Result<Arra
     let (properties, context) = (ExecutionProps::new(), Default::default());
     let built = LoweredAggregateBuilder::new(&lowered, &names, &schema, &properties, &context).build()?;
     let batch = datafusion::arrow::array::RecordBatch::try_new(Arc::clone(&schema), vec![Arc::clone(items)])?;
-    let evaluate = |expr: &Arc<dyn datafusion::physical_expr::PhysicalExpr>| expr.evaluate(&batch)?.into_array(items.len());
-    let inputs = built.aggregate.expressions().into_iter().chain(built.order_bys.iter().map(|key| Arc::clone(&key.expr)));
+    let evaluate = |expr: &Arc<dyn datafusion::physical_expr::PhysicalExpr>| {
+        expr.evaluate(&batch)?.into_array(items.len())
+    };
+    let inputs = built
+        .aggregate
+        .expressions()
+        .into_iter()
+        .chain(built.order_bys.iter().map(|key| Arc::clone(&key.expr)));
     let inputs = inputs.map(|expr| evaluate(&expr)).collect::<Result<Vec<_>, _>>()?;
     let mask = built.filter.as_ref().map(evaluate).transpose()?;
     if built.aggregate.groups_accumulator_supported() {
         let mut totals = built.aggregate.create_groups_accumulator()?;
-        totals.update_batch(&inputs, &arrays::owners(lengths), mask.as_ref().map(|it| it.as_boolean()), lengths.len())?;
+        totals.update_batch(
+            &inputs,
+            &arrays::owners(lengths),
+            mask.as_ref().map(|it| it.as_boolean()),
+            lengths.len(),
+        )?;
         return Ok(totals.evaluate(EmitTo::All)?);
     }
     let (mut totals, mut start) = (Vec::new(), 0);

@@ -25,9 +25,13 @@ macro_rules! series {
             $help,
             concat!($name, "(1, 7, 2)"),
             &[
-                fallible(concat!($name, "(integer, integer?, integer?) -> integer[]"), |a| integers(a, $includes_stop)),
+                fallible(concat!($name, "(integer, integer?, integer?) -> integer[]"), |a| {
+                    integers(a, $includes_stop)
+                }),
                 fallible(concat!($name, "(moment, moment, interval) -> moment[]"), |a| {
-                    a.try_map((Moment, Moment, Span), |(start, stop, step)| moments(start, stop, step, $includes_stop).map(List))
+                    a.try_map((Moment, Moment, Span), |(start, stop, step)| {
+                        moments(start, stop, step, $includes_stop).map(List)
+                    })
                 }),
             ],
         )
@@ -82,10 +86,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
                     match step {
                         0 => Err(error!(Value, "a slice's step cannot be 0")),
                         1.. => fill(out, places(slice(items.len(), first, last)).step_by(stride)),
-                        _ => {
-                            let (low, high) = (if last == OPEN_END { 1 } else { last }, if first == OPEN_START { -1 } else { first });
-                            fill(out, places(slice(items.len(), low, high)).rev().step_by(stride))
-                        }
+                        _ => fill(out, places(slice(items.len(), last, first)).rev().step_by(stride)),
                     }
                 })
             }),
@@ -360,10 +361,6 @@ pub(super) static FUNCTIONS: &[Function] = &[
     .also(&["array_cosine_distance", "<=>"]),
 ];
 
-/// What stands for a slice's start or end that is left out, whichever way its step goes.
-const OPEN_START: i64 = i64::MIN;
-const OPEN_END: i64 = i64::MAX;
-
 pub(super) static KERNELS: &[&Kernel] = &[&ZIP];
 
 static ZIP: Kernel = Kernel::new("list_zip", |a| {
@@ -379,9 +376,17 @@ static ZIP: Kernel = Kernel::new("list_zip", |a| {
     arrays::check_batch_items(total)?;
     let columns = places.map(|place| {
         let padded = |(row, &length)| span(a, place, row).chain(std::iter::repeat(NOWHERE)).take(length);
-        arrays::gather(&items(a.stored(place)), &lengths.iter().enumerate().flat_map(padded).collect::<Vec<_>>())
+        arrays::gather(
+            &items(a.stored(place)),
+            &lengths.iter().enumerate().flat_map(padded).collect::<Vec<_>>(),
+        )
     });
-    let rows = arrays::structs(item_type(a.result).unwrap_or(a.result), columns.collect::<Result<_>>()?, total, None)?;
+    let rows = arrays::structs(
+        item_type(a.result).unwrap_or(a.result),
+        columns.collect::<Result<_>>()?,
+        total,
+        None,
+    )?;
     arrays::lists(rows, &lengths, None)
 });
 
@@ -398,9 +403,16 @@ fn fill(out: &mut Vec<usize>, places: impl IntoIterator<Item = usize>) -> Result
 }
 
 pub(super) fn concat(a: &Input) -> Result<ArrayRef> {
-    let (all, starts) = arrays::joined(&a.operands.iter().map(|list| items(&list.array)).collect::<Vec<_>>())?;
+    let (all, starts) =
+        arrays::joined(&a.operands.iter().map(|list| items(&list.array)).collect::<Vec<_>>())?;
     a.pick_lists(&all, Row, |row, out| {
-        fill(out, starts.iter().enumerate().flat_map(|(place, start)| span(a, place, row).map(move |item| start + item)))
+        fill(
+            out,
+            starts
+                .iter()
+                .enumerate()
+                .flat_map(|(place, start)| span(a, place, row).map(move |item| start + item)),
+        )
     })
 }
 
@@ -442,7 +454,8 @@ impl Search {
     fn found(&self, wanted: Range<usize>, all: Range<usize>) -> impl Iterator<Item = (usize, bool)> {
         let mut sorted: Vec<usize> = all.collect();
         sorted.sort_unstable_by(|&a, &b| (self.among_all)(a, b));
-        let search = move |item| (item, sorted.binary_search_by(|&other| (self.with_wanted)(other, item)).is_ok());
+        let search =
+            move |item| (item, sorted.binary_search_by(|&other| (self.with_wanted)(other, item)).is_ok());
         wanted.filter(|&item| (self.is_present)(item)).map(search)
     }
 }
@@ -466,11 +479,14 @@ impl Sorter {
             }
             _ => Ok(false),
         };
-        let (descends, nulls_first) = (is_second(direction, ["ASC", "DESC"])?, is_second(nulls, ["NULLS LAST", "NULLS FIRST"])?);
+        let (descends, nulls_first) =
+            (is_second(direction, ["ASC", "DESC"])?, is_second(nulls, ["NULLS LAST", "NULLS FIRST"])?);
         let mut places: Vec<usize> = items.collect();
         places.sort_by(|&a, &b| {
             let is_late = |item| (self.is_present)(item) == nulls_first;
-            is_late(a).cmp(&is_late(b)).then_with(|| if descends { (self.order)(b, a) } else { (self.order)(a, b) })
+            is_late(a)
+                .cmp(&is_late(b))
+                .then_with(|| if descends { (self.order)(b, a) } else { (self.order)(a, b) })
         });
         Ok(places)
     }
@@ -490,11 +506,17 @@ fn moments(start: i64, stop: i64, step: Interval, includes_stop: bool) -> Result
     let parts = crate::calendar::parts(step);
     let (rises, falls) = (parts.iter().any(|part| *part > 0), parts.iter().any(|part| *part < 0));
     if rises == falls {
-        return if rises { Err(error!(Value, "the parts of a range's step must have one sign")) } else { Ok(Vec::new()) };
+        return if rises {
+            Err(error!(Value, "the parts of a range's step must have one sign"))
+        } else {
+            Ok(Vec::new())
+        };
     }
     checked_size("a range", (i128::from(stop) - i128::from(start)) / crate::calendar::length(step))?;
     let all = std::iter::successors(Some(start), |&moment| shift(moment, step, 1).ok());
-    Ok(all.take_while(|&moment| if moment == stop { includes_stop } else { (moment < stop) == rises }).collect())
+    Ok(all
+        .take_while(|&moment| if moment == stop { includes_stop } else { (moment < stop) == rises })
+        .collect())
 }
 
 fn vectors(a: &Input, measure: fn(&[f64], &[f64]) -> f64) -> Result<ArrayRef> {
@@ -502,7 +524,12 @@ fn vectors(a: &Input, measure: fn(&[f64], &[f64]) -> f64) -> Result<ArrayRef> {
     let (left, right) = (left.as_primitive::<Float64Type>(), right.as_primitive::<Float64Type>());
     a.try_map((Items, Items), |(a, b)| {
         if a.len() != b.len() || a.clone().zip(b.clone()).any(|(a, b)| left.is_null(a) || right.is_null(b)) {
-            return Err(error!(Value, "vectors must have one length and no nulls; these have {} and {} items", a.len(), b.len()));
+            return Err(error!(
+                Value,
+                "vectors must have one length and no nulls; these have {} and {} items",
+                a.len(),
+                b.len()
+            ));
         }
         Ok(measure(&left.values()[a], &right.values()[b]))
     })

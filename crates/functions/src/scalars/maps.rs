@@ -21,7 +21,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "map(['a', 'b'], [1, 2])",
         &[
             rewrite("map(list, list) -> map", |args| {
-                let item = |place: usize| item_type(&args[place].data_type).cloned().unwrap_or(DataType::Null);
+                let item =
+                    |place: usize| item_type(&args[place].data_type).cloned().unwrap_or(DataType::Null);
                 let data_type = map_of(item(0), item(1));
                 Ok(Expr::call(&MAP, args, data_type))
             }),
@@ -53,7 +54,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The keys and values, as structs.",
         "map_entries(map(['a'], [1]))",
         &[rewrite("map_entries(map) -> struct[]", |args| {
-            Ok(listed(&ENTRIES, args, |key, value| struct_of([("key".to_owned(), key), ("value".to_owned(), value)])))
+            Ok(listed(&ENTRIES, args, |key, value| {
+                struct_of([("key".to_owned(), key), ("value".to_owned(), value)])
+            }))
         })],
     ),
     scalar(
@@ -95,7 +98,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
 ];
 
-pub(super) static KERNELS: &[&Kernel] = &[&MAP, &FROM_ENTRIES, &KEYS, &VALUES, &ENTRIES, &VALUE, &VALUE_LISTED, &CONCAT];
+pub(super) static KERNELS: &[&Kernel] =
+    &[&MAP, &FROM_ENTRIES, &KEYS, &VALUES, &ENTRIES, &VALUE, &VALUE_LISTED, &CONCAT];
 
 static MAP: Kernel = Kernel::new("map", |a| {
     let valid = a.valid([0, 1]);
@@ -123,7 +127,9 @@ static ENTRIES: Kernel = Kernel::new("map_entries", |a| {
 
 static VALUE: Kernel = Kernel::new("map_value", |a| {
     let (maps, order) = (a.stored(0).as_map(), comparator(a.stored(0).as_map().keys(), a.stored(1))?);
-    a.pick(maps.values(), (Items, Place), |(mut entries, key)| entries.find(|&entry| order(entry, key).is_eq()))
+    a.pick(maps.values(), (Items, Place), |(mut entries, key)| {
+        entries.find(|&entry| order(entry, key).is_eq())
+    })
 });
 
 static VALUE_LISTED: Kernel = Kernel::new("map_value_listed", |a| {
@@ -135,7 +141,8 @@ static VALUE_LISTED: Kernel = Kernel::new("map_value_listed", |a| {
 });
 
 static CONCAT: Kernel = Kernel::new("map_concat", |a| {
-    let (entries, starts) = arrays::joined(&a.operands.iter().map(|map| items(&map.array)).collect::<Vec<_>>())?;
+    let (entries, starts) =
+        arrays::joined(&a.operands.iter().map(|map| items(&map.array)).collect::<Vec<_>>())?;
     let (keys, values) = (entries.as_struct().column(0), entries.as_struct().column(1));
     let (order, mut pairs, mut lengths) = (comparator(keys, keys)?, Vec::new(), Vec::new());
     for row in 0..a.rows {
@@ -143,7 +150,9 @@ static CONCAT: Kernel = Kernel::new("map_concat", |a| {
         let mut all: Vec<usize> = starts.iter().enumerate().flat_map(of_map).collect();
         all.sort_by(|&a, &b| order(a, b));
         let before = pairs.len();
-        pairs.extend(all.chunk_by(|&a, &b| order(a, b).is_eq()).map(|twins| (twins[0], twins[twins.len() - 1])));
+        pairs.extend(
+            all.chunk_by(|&a, &b| order(a, b).is_eq()).map(|twins| (twins[0], twins[twins.len() - 1])),
+        );
         pairs[before..].sort_unstable();
         lengths.push(pairs.len() - before);
     }
@@ -153,7 +162,8 @@ static CONCAT: Kernel = Kernel::new("map_concat", |a| {
 });
 
 fn types_of(map: &Expr) -> (DataType, DataType) {
-    entry_types(&map.data_type).map_or((DataType::Null, DataType::Null), |(key, value)| (key.clone(), value.clone()))
+    entry_types(&map.data_type)
+        .map_or((DataType::Null, DataType::Null), |(key, value)| (key.clone(), value.clone()))
 }
 
 fn listed(kernel: &'static Kernel, args: Vec<Expr>, item: fn(DataType, DataType) -> DataType) -> Expr {
@@ -173,7 +183,11 @@ fn lookup(args: Vec<Expr>, result: fn(DataType) -> DataType, kernel: &'static Ke
     common.add(&Expr::null(&key));
     common.add(&wanted);
     let key = common.finish()?;
-    Ok(Expr::call(kernel, vec![cast(map, &map_of(key.clone(), value.clone()))?, implicit(wanted, &key)?], result(value)))
+    Ok(Expr::call(
+        kernel,
+        vec![cast(map, &map_of(key.clone(), value.clone()))?, implicit(wanted, &key)?],
+        result(value),
+    ))
 }
 
 fn among(lister: &str, args: Vec<Expr>) -> Result<Expr> {

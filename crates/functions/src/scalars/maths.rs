@@ -53,15 +53,22 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "Rounds down.",
         "floor(-2.5)",
-        &[rewrite("floor(float) -> float", |args| rounded(&FLOOR, args)), rewrite("floor(decimal) -> decimal", |args| rounded(&FLOOR, args))],
+        &[
+            rewrite("floor(float) -> float", |args| rounded(&FLOOR, args)),
+            rewrite("floor(decimal) -> decimal", |args| rounded(&FLOOR, args)),
+        ],
     ),
     scalar(
         "Rounds up.",
         "ceil(2.1)",
-        &[rewrite("ceil(float) -> float", |args| rounded(&CEIL, args)), rewrite("ceil(decimal) -> decimal", |args| rounded(&CEIL, args))],
+        &[
+            rewrite("ceil(float) -> float", |args| rounded(&CEIL, args)),
+            rewrite("ceil(decimal) -> decimal", |args| rounded(&CEIL, args)),
+        ],
     )
     .also(&["ceiling"]),
-    of_float!("even", "Rounds away from zero to an even number.", "2.1", |x| ((x.abs() / 2.0).ceil() * 2.0).copysign(x)),
+    of_float!("even", "Rounds away from zero to an even number.", "2.1", |x| ((x.abs() / 2.0).ceil() * 2.0)
+        .copysign(x)),
     of_float!("sqrt", "The square root.", "16", f64::sqrt),
     of_float!("cbrt", "The cube root.", "8", f64::cbrt),
     of_float!("exp", "e to this power.", "1", f64::exp),
@@ -73,7 +80,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "log(2, 64)",
         &[
             rewrite("log(float) -> float", |args| apply("log10", args)),
-            kernel("log(float, float) -> float", |a| a.map((Float, Float), |(base, x)| x.log10() / base.log10())),
+            kernel("log(float, float) -> float", |a| {
+                a.map((Float, Float), |(base, x)| x.log10() / base.log10())
+            }),
         ],
     ),
     of_float!("sin", "The sine, of radians.", "0", f64::sin),
@@ -112,11 +121,15 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The next float after the first, towards the second.",
         "nextafter(1, 2)",
-        &[
-            kernel("nextafter(float, float) -> float", |a| a.map((Float, Float), |(x, y)| libm::nextafter(x, y))),
-        ],
+        &[kernel("nextafter(float, float) -> float", |a| {
+            a.map((Float, Float), |(x, y)| libm::nextafter(x, y))
+        })],
     ),
-    scalar("Whether it is NaN.", "isnan(0 / 0)", &[kernel("isnan(float) -> boolean", |a| a.map(Float, f64::is_nan))]),
+    scalar(
+        "Whether it is NaN.",
+        "isnan(0 / 0)",
+        &[kernel("isnan(float) -> boolean", |a| a.map(Float, f64::is_nan))],
+    ),
     scalar(
         "Whether it is infinite.",
         "isinf(1 / 0)",
@@ -156,14 +169,19 @@ pub(super) static FUNCTIONS: &[Function] = &[
         &[fallible("factorial(integer) -> hugeint", |a| {
             a.try_map(Int, |n| match n {
                 0..=33 => Ok((1..=i128::from(n)).product::<i128>()),
-                _ => Err(error!(Value, "factorial takes an integer from 0 to 33, not {n}; gamma gives a float")),
+                _ => Err(error!(
+                    Value,
+                    "factorial takes an integer from 0 to 33, not {n}; gamma gives a float"
+                )),
             })
         })],
     ),
     scalar(
         "In how many ways the second number of things can be chosen from the first.",
         "binom(5, 2)",
-        &[fallible("binom(integer, integer) -> hugeint", |a| a.try_map((Int, Int), |(n, k)| binomial(n.into(), k.into())))],
+        &[fallible("binom(integer, integer) -> hugeint", |a| {
+            a.try_map((Int, Int), |(n, k)| binomial(n.into(), k.into()))
+        })],
     ),
     scalar(
         "How many bits are set.",
@@ -190,9 +208,11 @@ static ROUND_EVEN: Kernel = Kernel::new("round_even", |a| {
 });
 
 static GCD: Kernel = Kernel::new("gcd", |a| wholes(a, "gcd", |a, b| Some(gcd(a, b))));
-static LCM: Kernel = Kernel::new("lcm", |a| wholes(a, "lcm", |a, b| (a / gcd(a, b).max(1)).checked_mul(b)?.checked_abs()));
-static BIT_COUNT: Kernel =
-    Kernel::new("bit_count", |a| a.map((Unscaled, Int), |(whole, bits)| i64::from((whole << (128 - bits)).count_ones())));
+static LCM: Kernel =
+    Kernel::new("lcm", |a| wholes(a, "lcm", |a, b| (a / gcd(a, b).max(1)).checked_mul(b)?.checked_abs()));
+static BIT_COUNT: Kernel = Kernel::new("bit_count", |a| {
+    a.map((Unscaled, Int), |(whole, bits)| i64::from((whole << (128 - bits)).count_ones()))
+});
 
 fn floats(a: &Input, function: impl Fn(f64) -> f64) -> Result<ArrayRef> {
     Ok(std::sync::Arc::new(a.stored(0).as_primitive::<Float64Type>().unary::<_, Float64Type>(function)))
@@ -234,7 +254,8 @@ fn rounded(kernel: &'static Kernel, mut args: Vec<Expr>) -> Result<Expr> {
 
 #[inline]
 fn round(a: &Input, of_float: impl Fn(f64) -> f64, divide: fn(i128, i128) -> i128) -> Result<ArrayRef> {
-    let (DataType::Decimal128(_, from), DataType::Decimal128(_, to)) = (a.stored(0).data_type(), a.result) else {
+    let (DataType::Decimal128(_, from), DataType::Decimal128(_, to)) = (a.stored(0).data_type(), a.result)
+    else {
         if a.operands.len() == 1 {
             return floats(a, of_float);
         }
@@ -243,7 +264,8 @@ fn round(a: &Input, of_float: impl Fn(f64) -> f64, divide: fn(i128, i128) -> i12
             if known.0 != decimals {
                 known = (decimals, 10_f64.powf(decimals.unsigned_abs() as f64));
             }
-            let rounded = if decimals < 0 { of_float(x / known.1) * known.1 } else { of_float(x * known.1) / known.1 };
+            let rounded =
+                if decimals < 0 { of_float(x / known.1) * known.1 } else { of_float(x * known.1) / known.1 };
             match rounded.is_finite() {
                 true => rounded,
                 false if decimals < 0 && x.is_finite() => 0.0,
@@ -256,7 +278,8 @@ fn round(a: &Input, of_float: impl Fn(f64) -> f64, divide: fn(i128, i128) -> i12
         if from - decimals > 38 {
             return Ok(0);
         }
-        let rounded = divide(unscaled, power_of_ten(from - decimals)).checked_mul(power_of_ten(to - decimals));
+        let rounded =
+            divide(unscaled, power_of_ten(from - decimals)).checked_mul(power_of_ten(to - decimals));
         rounded.filter(|it| it.abs() < power_of_ten(38)).ok_or_else(too_many_digits)
     })
 }

@@ -74,12 +74,15 @@ const fn scalar(help: &'static str, example: &'static str, signatures: &'static 
 /// The arguments of a signature that has exactly `N`.
 fn exactly<const N: usize>(args: Vec<Expr>) -> [Expr; N] {
     let mut args = args.into_iter();
-    std::array::from_fn(|_| args.next().unwrap_or_else(|| Expr::literal(datafusion::common::ScalarValue::Null)))
+    std::array::from_fn(|_| {
+        args.next().unwrap_or_else(|| Expr::literal(datafusion::common::ScalarValue::Null))
+    })
 }
 
 /// The texts of a constant list with no nulls.
 fn constant_texts(list: &Expr) -> Option<Vec<String>> {
     use datafusion::arrow::array::AsArray;
-    let (items, _) = crate::arrays::flatten(&list.as_constant().filter(|it| !it.is_null())?.to_array().ok()?).ok()?;
+    let (items, _) =
+        crate::arrays::flatten(&list.as_constant().filter(|it| !it.is_null())?.to_array().ok()?).ok()?;
     items.as_string_view_opt()?.iter().map(|text| text.map(str::to_owned)).collect()
 }

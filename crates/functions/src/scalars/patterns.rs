@@ -24,7 +24,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "Whether all of the text matches.",
         "regexp_full_match('Room 12', '\\d+')",
-        &[kernel("regexp_full_match(text, text, text?) -> boolean", |a| is_match(a, Patterns { is_whole: true, last: None }))],
+        &[kernel("regexp_full_match(text, text, text?) -> boolean", |a| {
+            is_match(a, Patterns { is_whole: true, last: None })
+        })],
     ),
     scalar(
         "The first match or a group of it, and empty text if there is none. With names, a struct of the groups.",
@@ -35,14 +37,19 @@ pub(super) static FUNCTIONS: &[Function] = &[
                 a.try_map((Text, Text, Optional(Int), Optional(Text)), |(text, pattern, group, options)| {
                     let pattern = patterns.get(pattern, options)?;
                     let group = pattern.group(group)?;
-                    Ok(pattern.find(text, 0, group > 0).and_then(|found| pattern.part(text, found, group)).unwrap_or(""))
+                    Ok(pattern
+                        .find(text, 0, group > 0)
+                        .and_then(|found| pattern.part(text, found, group))
+                        .unwrap_or(""))
                 })
             }),
             rewrite("regexp_extract(text, text, text) -> text", |mut args| {
                 args.insert(2, Expr::literal(0_i64));
                 crate::catalogue::apply("regexp_extract", args)
             }),
-            rewrite("regexp_extract(text, text, text[], text?) -> struct", |args| named(args, |groups| groups)),
+            rewrite("regexp_extract(text, text, text[], text?) -> struct", |args| {
+                named(args, |groups| groups)
+            }),
         ],
     ),
     scalar(
@@ -74,7 +81,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
                 let (regex, mut rest, mut parts) = (&patterns.get(pattern, options)?.regex, text, Vec::new());
                 while let Some(found) = regex.find(rest).filter(|_| !rest.is_empty()) {
                     // An empty match at the start splits off one character.
-                    let span = if found.end() == 0 { rest.ceil_char_boundary(1)..rest.ceil_char_boundary(1) } else { found.range() };
+                    let span = if found.end() == 0 {
+                        rest.ceil_char_boundary(1)..rest.ceil_char_boundary(1)
+                    } else {
+                        found.range()
+                    };
                     if span.start == rest.len() {
                         break;
                     }
@@ -91,7 +102,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "regexp_escape('1.5')",
         &[kernel("regexp_escape(text) -> text", |a| {
             let is_special = |sign: char| sign.is_ascii() && !sign.is_ascii_alphanumeric() && sign != '_';
-            a.print(Text, |text, out| out.extend(text.chars().flat_map(|it| is_special(it).then_some('\\').into_iter().chain([it]))))
+            a.print(Text, |text, out| {
+                out.extend(text.chars().flat_map(|it| is_special(it).then_some('\\').into_iter().chain([it])))
+            })
         })],
     ),
 ];
@@ -111,14 +124,27 @@ static NAMED_GROUPS: Kernel = Kernel::new("named_groups", |a| {
             return Ok(List(pattern.all(text, 1..count + 1)));
         }
         let found = pattern.find(text, 0, true);
-        Ok(List((1..=count).map(|group| found.and_then(|it| pattern.part(text, it, group)).or(Some(""))).collect()))
+        Ok(List(
+            (1..=count)
+                .map(|group| found.and_then(|it| pattern.part(text, it, group)).or(Some("")))
+                .collect(),
+        ))
     })?;
     let (parts, lengths) = arrays::flatten(&flat)?;
     let matches = parts.len() / count;
-    let column = |group| arrays::gather(&parts, &(0..matches).map(|at| at * count + group).collect::<Vec<_>>());
+    let column =
+        |group| arrays::gather(&parts, &(0..matches).map(|at| at * count + group).collect::<Vec<_>>());
     let structs = arrays::structs(groups, (0..count).map(column).collect::<Result<_>>()?, matches, None)?;
-    let lists = arrays::lists(structs.clone(), &lengths.iter().map(|it| it / count).collect::<Vec<_>>(), flat.nulls().cloned())?;
-    if each.is_some() { Ok(lists) } else { Input::of(&lists, a.result).pick(&structs, crate::input::Items, |mut one| one.next()) }
+    let lists = arrays::lists(
+        structs.clone(),
+        &lengths.iter().map(|it| it / count).collect::<Vec<_>>(),
+        flat.nulls().cloned(),
+    )?;
+    if each.is_some() {
+        Ok(lists)
+    } else {
+        Input::of(&lists, a.result).pick(&structs, crate::input::Items, |mut one| one.next())
+    }
 });
 
 fn named(mut args: Vec<Expr>, result: fn(DataType) -> DataType) -> Result<Expr> {
@@ -130,13 +156,16 @@ fn named(mut args: Vec<Expr>, result: fn(DataType) -> DataType) -> Result<Expr> 
 }
 
 fn is_match<'a>(a: &'a Input, mut patterns: Patterns<'a>) -> Result<ArrayRef> {
-    a.try_map((Text, Text, Optional(Text)), |(text, pattern, options)| Ok(patterns.get(pattern, options)?.regex.is_match(text)))
+    a.try_map((Text, Text, Optional(Text)), |(text, pattern, options)| {
+        Ok(patterns.get(pattern, options)?.regex.is_match(text))
+    })
 }
 
 fn replace(a: &Input) -> Result<ArrayRef> {
     let mut patterns = Patterns::default();
     a.try_print((Text, Text, Text, Optional(Text)), |(text, pattern, replacement, options), out| {
-        let (pattern, is_global) = (patterns.get(pattern, options)?, options.is_some_and(|it| it.contains('g')));
+        let (pattern, is_global) =
+            (patterns.get(pattern, options)?, options.is_some_and(|it| it.contains('g')));
         let (mut copied, mut from, mut last_end) = (0, 0, None);
         while let Some((start, end)) = pattern.find(text, from, replacement.contains('\\')) {
             from = if start == end { text.ceil_char_boundary(end + 1).max(end + 1) } else { end };
@@ -149,10 +178,16 @@ fn replace(a: &Input) -> Result<ArrayRef> {
                 out.push_str(plain);
                 out.push_str(match escaped.bytes().next() {
                     Some(b'\\') => "\\",
-                    Some(digit @ b'0'..=b'9') => {
-                        pattern.part(text, (start, end), pattern.group(Some((digit - b'0').into()))?).unwrap_or("")
+                    Some(digit @ b'0'..=b'9') => pattern
+                        .part(text, (start, end), pattern.group(Some((digit - b'0').into()))?)
+                        .unwrap_or(""),
+                    _ => {
+                        return Err(error!(
+                            Value,
+                            "in the replacement {}, write \\\\ for a backslash",
+                            excerpt(replacement)
+                        ));
                     }
-                    _ => return Err(error!(Value, "in the replacement {}, write \\\\ for a backslash", excerpt(replacement))),
                 });
                 rest = &escaped[1..];
             }
@@ -179,7 +214,10 @@ impl Pattern {
         let number = number.unwrap_or(0);
         usize::try_from(number).ok().filter(|group| *group < self.groups.len()).ok_or_else(|| {
             let pattern = excerpt(self.regex.as_str());
-            error!(Value, "the pattern {pattern} has no group {number}; groups are in brackets, and count from 1")
+            error!(
+                Value,
+                "the pattern {pattern} has no group {number}; groups are in brackets, and count from 1"
+            )
         })
     }
 
@@ -270,7 +308,8 @@ fn compile(pattern: &str, options: &str, is_whole: bool) -> Result<Regex> {
 fn from_re2(pattern: &str) -> String {
     let is_count = |rest: &str| {
         rest.split_once('}').is_some_and(|(count, _)| {
-            count.starts_with(|it: char| it.is_ascii_digit()) && count.bytes().all(|it| it.is_ascii_digit() || it == b',')
+            count.starts_with(|it: char| it.is_ascii_digit())
+                && count.bytes().all(|it| it.is_ascii_digit() || it == b',')
         })
     };
     let (mut out, mut rest, mut class_start) = (String::new(), pattern, None);

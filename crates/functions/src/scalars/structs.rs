@@ -17,17 +17,25 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "struct_pack(a := 1, b := 'x')",
         &[custom("struct_pack(any...) -> struct", |call| pack(named(call, 0)?))],
     ),
-    scalar("A struct whose fields have only places: `(1, 2)`.", "row(1, 'x')", &[rewrite("row(any...) -> struct", |args| Ok(row(args)))]),
+    scalar(
+        "A struct whose fields have only places: `(1, 2)`.",
+        "row(1, 'x')",
+        &[rewrite("row(any...) -> struct", |args| Ok(row(args)))],
+    ),
     scalar(
         "The field with this name, or at this place from 1.",
         "struct_extract({a: 1, b: 2}, 'b')",
         &[rewrite("struct_extract(struct, any) -> any", |args| {
             let [value, which] = exactly(args);
             let place = integer_literal(&which).and_then(|place| usize::try_from(place).ok()?.checked_sub(1));
-            let by_place = place.and_then(|place| fields_of(&value).get(place).map(|field| field.name().clone()));
+            let by_place =
+                place.and_then(|place| fields_of(&value).get(place).map(|field| field.name().clone()));
             match which.as_text().or(by_place.as_deref()) {
                 Some(name) => field(value, name),
-                None => Err(error!(Type, "a struct's field is chosen by a constant: its name, or its place from 1")),
+                None => Err(error!(
+                    Type,
+                    "a struct's field is chosen by a constant: its name, or its place from 1"
+                )),
             }
         })],
     )
@@ -35,7 +43,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "With more fields.",
         "struct_insert({a: 1}, b := 2)",
-        &[custom("struct_insert(struct, any, any...) -> struct", |call| pack([members(&call.values[0])?, named(call, 1)?].concat()))],
+        &[custom("struct_insert(struct, any, any...) -> struct", |call| {
+            pack([members(&call.values[0])?, named(call, 1)?].concat())
+        })],
     ),
     scalar(
         "With fields replaced or added.",
@@ -134,7 +144,13 @@ fn members(value: &Expr) -> Result<Vec<(String, Expr)>> {
 
 /// The arguments from `first` on, with their names.
 fn named(call: Arguments, first: usize) -> Result<Vec<(String, Expr)>> {
-    let members: Option<_> = call.names.into_iter().zip(call.values).skip(first).map(|(name, value)| Some((name?, value))).collect();
+    let members: Option<_> = call
+        .names
+        .into_iter()
+        .zip(call.values)
+        .skip(first)
+        .map(|(name, value)| Some((name?, value)))
+        .collect();
     members.ok_or_else(|| error!(Syntax, "each field needs a name, as in name := value"))
 }
 
@@ -150,7 +166,8 @@ pub(super) fn distinct(data_type: DataType) -> Result<DataType> {
 }
 
 fn pack(members: Vec<(String, Expr)>) -> Result<Expr> {
-    let data_type = distinct(struct_of(members.iter().map(|(name, value)| (name.clone(), value.data_type.clone()))))?;
+    let data_type =
+        distinct(struct_of(members.iter().map(|(name, value)| (name.clone(), value.data_type.clone()))))?;
     Ok(Expr::call(&PACK, members.into_iter().map(|(_, value)| value).collect(), data_type))
 }
 

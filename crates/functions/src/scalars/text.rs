@@ -35,7 +35,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "Those that are not null, joined.",
         "concat('a', NULL, 1)",
         &[
-            kernel("concat(text, text...) -> text", |a| a.print(Row, |row, out| out.extend(present(a, 0, row)))),
+            kernel("concat(text, text...) -> text", |a| {
+                a.print(Row, |row, out| out.extend(present(a, 0, row)))
+            }),
             rewrite("concat(T[], T[]...) -> T[]", |args| apply("list_concat", args)),
             rewrite("concat(any, any...) -> text", |args| {
                 apply("concat", args.into_iter().map(|arg| implicit(arg, &TEXT)).collect::<Result<Vec<_>>>()?)
@@ -45,15 +47,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "Those that are not null, with the first argument between them.",
         "concat_ws('-', 'a', NULL, 'b')",
-        &[
-            kernel("concat_ws(text, text, text...) -> text", |a| {
-                a.print((Text, Row), |(separator, row), out| {
-                    for (at, text) in present(a, 1, row).enumerate() {
-                        out.extend([if at == 0 { "" } else { separator }, text]);
-                    }
-                })
-            }),
-        ],
+        &[kernel("concat_ws(text, text, text...) -> text", |a| {
+            a.print((Text, Row), |(separator, row), out| {
+                for (at, text) in present(a, 1, row).enumerate() {
+                    out.extend([if at == 0 { "" } else { separator }, text]);
+                }
+            })
+        })],
     ),
     scalar(
         "The number of characters or items.",
@@ -109,7 +109,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "Without spaces, or any of these characters, at either end.",
         "trim('  a b ')",
-        &[kernel("trim(text, text?) -> text", |a| a.map((Text, Optional(Text)), |(text, set)| text.trim_matches(trimmed(set))))],
+        &[kernel("trim(text, text?) -> text", |a| {
+            a.map((Text, Optional(Text)), |(text, set)| text.trim_matches(trimmed(set)))
+        })],
     ),
     scalar(
         "Without them at the start.",
@@ -140,7 +142,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The first characters, or all but the last if the count is negative.",
         "left('chunkmill', 5)",
         &[kernel("left(text, integer) -> text", |a| {
-            a.map((Text, Int), |(text, count)| characters(text, 0, if count < 0 { length(text) as i64 + count } else { count }))
+            a.map((Text, Int), |(text, count)| {
+                characters(text, 0, if count < 0 { length(text) as i64 + count } else { count })
+            })
         })],
     ),
     scalar(
@@ -148,14 +152,20 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "right('chunkmill', 4)",
         &[kernel("right(text, integer) -> text", |a| {
             a.map((Text, Int), |(text, count)| {
-                characters(text, if count < 0 { count.saturating_neg() } else { length(text) as i64 - count }, i64::MAX)
+                characters(
+                    text,
+                    if count < 0 { count.saturating_neg() } else { length(text) as i64 - count },
+                    i64::MAX,
+                )
             })
         })],
     ),
     scalar(
         "The number of characters as a reader sees them.",
         "length_grapheme('🇫🇷')",
-        &[kernel("length_grapheme(text) -> integer", |a| a.map(Text, |text| text.graphemes(true).count() as i64))],
+        &[kernel("length_grapheme(text) -> integer", |a| {
+            a.map(Text, |text| text.graphemes(true).count() as i64)
+        })],
     ),
     scalar(
         "`substring`, by characters as a reader sees them.",
@@ -170,7 +180,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "`left`, by characters as a reader sees them.",
         "left_grapheme('🇫🇷b', 1)",
         &[kernel("left_grapheme(text, integer) -> text", |a| {
-            a.map((Text, Int), |(text, count)| graphemes(text, |length| (0, if count < 0 { length + count } else { count })))
+            a.map((Text, Int), |(text, count)| {
+                graphemes(text, |length| (0, if count < 0 { length + count } else { count }))
+            })
         })],
     ),
     scalar(
@@ -178,7 +190,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "right_grapheme('a🇫🇷', 1)",
         &[kernel("right_grapheme(text, integer) -> text", |a| {
             a.map((Text, Int), |(text, count)| {
-                graphemes(text, |length| (if count < 0 { count.saturating_neg() } else { length - count }, length))
+                graphemes(text, |length| {
+                    (if count < 0 { count.saturating_neg() } else { length - count }, length)
+                })
             })
         })],
     ),
@@ -188,7 +202,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         &[kernel("overlay(text, text, integer, integer?) -> text", |a| {
             a.print((Text, Text, Int, Optional(Int)), |(text, new, start, count), out| {
                 let start = start.saturating_sub(1);
-                let end = start.saturating_add(count.filter(|count| *count >= 0).unwrap_or(length(new) as i64));
+                let end =
+                    start.saturating_add(count.filter(|count| *count >= 0).unwrap_or(length(new) as i64));
                 out.extend([characters(text, 0, start), new, characters(text, end, i64::MAX)]);
             })
         })],
@@ -242,7 +257,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "translate('12.5 kg', '. ', ',')",
         &[kernel("translate(text, text, text) -> text", |a| {
             a.print((Text, Text, Text), |(text, old, new), out| {
-                let translated = |sign| old.chars().position(|it| it == sign).map_or(Some(sign), |at| new.chars().nth(at));
+                let translated =
+                    |sign| old.chars().position(|it| it == sign).map_or(Some(sign), |at| new.chars().nth(at));
                 out.extend(text.chars().filter_map(translated));
             })
         })],
@@ -261,7 +277,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "Whether text has this part, a list this item, or a map this key.",
         "contains('chunkmill', 'km')",
         &[
-            kernel("contains(text, text) -> boolean", |a| matching(comparison::contains(&a.operands[0], &a.operands[1])?)),
+            kernel("contains(text, text) -> boolean", |a| {
+                matching(comparison::contains(&a.operands[0], &a.operands[1])?)
+            }),
             rewrite("contains(T[], T) -> boolean", |args| apply("list_contains", args)),
             rewrite("contains(map, any) -> boolean", |args| apply("map_contains", args)),
         ],
@@ -269,13 +287,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "Whether it starts with this.",
         "starts_with('chunkmill', 'chunk')",
-        &[kernel("starts_with(text, text) -> boolean", |a| matching(comparison::starts_with(&a.operands[0], &a.operands[1])?))],
+        &[kernel("starts_with(text, text) -> boolean", |a| {
+            matching(comparison::starts_with(&a.operands[0], &a.operands[1])?)
+        })],
     )
     .also(&["prefix", "^@"]),
     scalar(
         "Whether it ends with this.",
         "ends_with('chunkmill', 'mill')",
-        &[kernel("ends_with(text, text) -> boolean", |a| matching(comparison::ends_with(&a.operands[0], &a.operands[1])?))],
+        &[kernel("ends_with(text, text) -> boolean", |a| {
+            matching(comparison::ends_with(&a.operands[0], &a.operands[1])?)
+        })],
     )
     .also(&["suffix"]),
     scalar(
@@ -291,7 +313,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "string_split('a,b,c', ',')",
         &[kernel("string_split(text, text) -> text[]", |a| {
             a.map((Text, Nullable(Text)), |(text, separator)| {
-                List(separator.map(|it| split(text, it)).into_iter().flatten().chain(separator.is_none().then_some(text)))
+                List(
+                    separator
+                        .map(|it| split(text, it))
+                        .into_iter()
+                        .flatten()
+                        .chain(separator.is_none().then_some(text)),
+                )
             })
         })],
     )
@@ -309,12 +337,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The code point of the first character, or 0.",
         "ascii('A')",
-        &[kernel("ascii(text) -> integer", |a| a.map(Text, |text| text.chars().next().map_or(0, |sign| sign as i64)))],
+        &[kernel("ascii(text) -> integer", |a| {
+            a.map(Text, |text| text.chars().next().map_or(0, |sign| sign as i64))
+        })],
     ),
     scalar(
         "The code point of the first character, or -1.",
         "unicode('é')",
-        &[kernel("unicode(text) -> integer", |a| a.map(Text, |text| text.chars().next().map_or(-1, |sign| sign as i64)))],
+        &[kernel("unicode(text) -> integer", |a| {
+            a.map(Text, |text| text.chars().next().map_or(-1, |sign| sign as i64))
+        })],
     )
     .also(&["ord"]),
     scalar(
@@ -351,7 +383,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "Like `levenshtein`, but swapping two neighbours counts as one.",
         "damerau_levenshtein('ab', 'ba')",
         &[kernel("damerau_levenshtein(text, text) -> integer", |a| {
-            a.try_map((Text, Text), |(a, b)| distance(a, b, strsim::damerau_levenshtein).map(|count| count as i64))
+            a.try_map((Text, Text), |(a, b)| {
+                distance(a, b, strsim::damerau_levenshtein).map(|count| count as i64)
+            })
         })],
     ),
     scalar(
@@ -360,7 +394,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
         &[fallible("hamming(text, text) -> integer", |a| {
             a.try_map((Text, Text), |(a, b)| match strsim::hamming(a, b) {
                 Ok(count) => Ok(count as i64),
-                Err(_) => Err(error!(Value, "hamming takes texts of one length, unlike {} and {}", excerpt(a), excerpt(b))),
+                Err(_) => Err(error!(
+                    Value,
+                    "hamming takes texts of one length, unlike {} and {}",
+                    excerpt(a),
+                    excerpt(b)
+                )),
             })
         })],
     )
@@ -383,7 +422,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "Like `jaro_similarity`, but a common start counts for more.",
         "jaro_winkler_similarity('duck', 'dock')",
-        &[kernel("jaro_winkler_similarity(text, text, float?) -> float", |a| similarity(a, strsim::jaro_winkler))],
+        &[kernel("jaro_winkler_similarity(text, text, float?) -> float", |a| {
+            similarity(a, strsim::jaro_winkler)
+        })],
     ),
     scalar(
         "The last part of a path, without its extension if that is asked for.",
@@ -399,13 +440,18 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "All but the last part of a path.",
         "parse_dirpath('logs/2024/app.csv')",
         &[kernel("parse_dirpath(text) -> text", |a| {
-            a.map(Text, |path| path.rsplit_once(SLASHES).map_or("", |(folder, _)| if path.len() == 1 { path } else { folder }))
+            a.map(Text, |path| {
+                path.rsplit_once(SLASHES)
+                    .map_or("", |(folder, _)| if path.len() == 1 { path } else { folder })
+            })
         })],
     ),
     scalar(
         "The first folder of a path.",
         "parse_dirname('logs/2024/app.csv')",
-        &[kernel("parse_dirname(text) -> text", |a| a.map(Text, |path| path.find(SLASHES).map_or("", |at| &path[..at.max(1)])))],
+        &[kernel("parse_dirname(text) -> text", |a| {
+            a.map(Text, |path| path.find(SLASHES).map_or("", |at| &path[..at.max(1)]))
+        })],
     ),
     scalar(
         "The parts of a path.",
@@ -504,7 +550,12 @@ fn pad(a: &Input, name: &str) -> Result<ArrayRef> {
 
 fn distance<T>(a: &str, b: &str, measure: fn(&str, &str) -> T) -> Result<T> {
     if a.len().saturating_mul(b.len()) > MAX_PAIRS {
-        return Err(error!(Limit, "texts of {} and {} bytes are too long to measure; take their left(...)", a.len(), b.len()));
+        return Err(error!(
+            Limit,
+            "texts of {} and {} bytes are too long to measure; take their left(...)",
+            a.len(),
+            b.len()
+        ));
     }
     Ok(measure(a, b))
 }

@@ -1,1 +1,4 @@
 //! The functions, through the crate's public interface.
+
+mod catalogue;
+mod lowering;
