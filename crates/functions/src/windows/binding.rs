@@ -105,8 +105,8 @@ fn bound_at(rows_ahead: i64) -> WindowFrameBound {
         i64::MIN => unbounded_start(),
         i64::MAX => WindowFrameBound::Following(None::<u64>.into()),
         0 => WindowFrameBound::CurrentRow,
-        ..0 => WindowFrameBound::Preceding(rows_ahead.unsigned_abs().into()),
-        1.. => WindowFrameBound::Following(rows_ahead.unsigned_abs().into()),
+        rows if rows < 0 => WindowFrameBound::Preceding(rows_ahead.unsigned_abs().into()),
+        _ => WindowFrameBound::Following(rows_ahead.unsigned_abs().into()),
     }
 }
 
