@@ -68,6 +68,12 @@ pub(crate) fn gather(values: &ArrayRef, places: &[usize]) -> Result<ArrayRef> {
     if values.is_empty() {
         return Ok(new_null_array(values.data_type(), places.len()));
     }
+    if matches!(values.data_type(), DataType::List(_) | DataType::Map(..)) {
+        // A list that is taken many times is copied as often.
+        let offsets = offsets(values);
+        let length = |&at: &usize| if at == NOWHERE { 0 } else { (offsets[at + 1] - offsets[at]) as usize };
+        check_batch_items(places.iter().map(length).sum())?;
+    }
     let places: UInt32Array =
         places.iter().map(|&place| (place != NOWHERE).then_some(place as u32)).collect();
     Ok(take(values, &places, None)?)

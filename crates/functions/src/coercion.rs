@@ -31,7 +31,8 @@ fn type_cost(from: &DataType, to: &DataType) -> Option<u32> {
     use DataType::*;
     Some(match (from, to) {
         _ if from == to => 0,
-        (Null, _) | (Float32, Float64) | (Timestamp(..), Timestamp(..)) => 1,
+        (Null, _) | (Float32, Float64) => 1,
+        (Timestamp(_, from), Timestamp(_, to)) => 1 + u32::from(from != to),
         (UInt64 | &HUGEINT, Int64) => 7,
         (Decimal128(_, 0), Int64) => 9,
         (_, Int64) if from.is_integer() => 1,

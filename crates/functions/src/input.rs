@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, Datum, LargeStringArray,
-    StringViewArray, StringViewBuilder, UInt32Array, make_array, new_null_array,
+    StringViewArray, StringViewBuilder, make_array, new_null_array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
-use datafusion::arrow::compute::{cast, take};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{
     ArrowNativeType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
@@ -90,7 +90,7 @@ impl<'r> Input<'r> {
         if !operand.is_constant || self.rows == 1 {
             return Ok(Arc::clone(&operand.array));
         }
-        Ok(take(&operand.array, &UInt32Array::from_value(0, self.rows), None)?)
+        arrays::gather(&operand.array, &vec![0; self.rows])
     }
 
     /// All the operands, with a value for every row.

@@ -235,7 +235,7 @@ static SHIFT_RIGHT: Kernel = Kernel::new("shift_right", |a| {
     wholes(a, ">>", |value, bits| Some(if (0..width).contains(&bits) { value >> bits } else { 0 }))
 });
 
-fn swapped(name: &str, mut args: Vec<Expr>) -> Result<Expr> {
+pub(super) fn swapped(name: &str, mut args: Vec<Expr>) -> Result<Expr> {
     args.reverse();
     apply(name, args)
 }

@@ -1,7 +1,7 @@
 //! The parts of dates, times and intervals, and rounding and counting by them.
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
 use super::{constant_texts, scalar};
 use crate::calendar::{
@@ -64,6 +64,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
     part!("second" -> "integer", "The whole second.", "time", "interval"),
     part!("millisecond" -> "integer", "The milliseconds since the minute began.", "time", "interval"),
     part!("microsecond" -> "integer", "The microseconds since the minute began.", "time", "interval"),
+    scalar(
+        "The nanoseconds since the minute began.",
+        "nanosecond(TIME '13:45:30.25')",
+        &[rewrite("nanosecond(any) -> integer", |args| match args[0].data_type {
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+                let minute = apply("date_trunc", [Expr::quoted("minute"), args[0].clone()])?;
+                apply("-", [apply("epoch_ns", args)?, apply("epoch_ns", [minute])?])
+            }
+            _ => apply("*", [apply("microsecond", args)?, Expr::literal(1000_i64)]),
+        })],
+    ),
     part!("week" -> "integer", "The ISO week.").also(&["weekofyear"]),
     part!("isoyear" -> "integer", "The year of the ISO week."),
     part!("yearweek" -> "integer", "The ISO year and week as one number."),

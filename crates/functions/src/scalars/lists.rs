@@ -5,6 +5,7 @@ use std::ops::Range;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, DynComparator, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 
+use super::arithmetic::swapped;
 use super::text::{characters, length};
 use super::{exactly, scalar};
 use crate::arrays::{self, NOWHERE, checked_size, items, presence};
@@ -190,6 +191,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
         })],
     )
     .also(&["array_has_all", "@>"]),
+    scalar(
+        "`list_has_all`, the other way round.",
+        "[3, 1] <@ [1, 2, 3]",
+        &[rewrite("<@(T[], T[]) -> boolean", |args| swapped("list_has_all", args))],
+    ),
     scalar(
         "The distinct items of the first that the second has too.",
         "list_intersect([3, 1, 2], [1, 3])",

@@ -88,6 +88,18 @@ pub(super) static FUNCTIONS: &[Function] = &[
             crate::cast(args.remove(0), &unnamed)
         })],
     ),
+    scalar(
+        "Whether a field has this value.",
+        "struct_contains((1, 2), 2)",
+        &[rewrite("struct_contains(struct, any) -> boolean", |args| among_fields("list_contains", args))],
+    )
+    .also(&["struct_has"]),
+    scalar(
+        "The place of the first field that has this value, from 1.",
+        "struct_position((1, 2), 2)",
+        &[rewrite("struct_position(struct, any) -> integer", |args| among_fields("list_position", args))],
+    )
+    .also(&["struct_indexof"]),
 ];
 
 pub(super) static KERNELS: &[&Kernel] = &[&FIELD, &PACK];
@@ -140,6 +152,12 @@ fn unless_null(value: &Expr, result: Expr) -> Expr {
 
 fn members(value: &Expr) -> Result<Vec<(String, Expr)>> {
     fields_of(value).iter().map(|it| Ok((it.name().clone(), field(value.clone(), it.name())?))).collect()
+}
+
+fn among_fields(search: &str, args: Vec<Expr>) -> Result<Expr> {
+    let [value, wanted] = exactly(args);
+    let all = apply("list_value", members(&value)?.into_iter().map(|(_, field)| field).collect::<Vec<_>>())?;
+    apply(search, [unless_null(&value, all), wanted])
 }
 
 /// The arguments from `first` on, with their names.
