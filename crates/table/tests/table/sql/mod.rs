@@ -2,12 +2,16 @@
 
 mod asof;
 mod cases;
+mod functions;
 mod limits;
 mod samples;
 mod sums;
 
 use std::path::{Path, PathBuf};
 
+use chunkmill_functions::types::{TEXT, canonical};
+use chunkmill_functions::{Expr, cast, convert};
+use chunkmill_table::datafusion::common::ScalarValue;
 use chunkmill_table::output::Cells;
 use chunkmill_table::{Result, Session, SessionBuilder};
 
@@ -35,6 +39,26 @@ fn rows(session: &Session, sql: &str) -> Result<Vec<Vec<String>>> {
         rows.extend(
             (0..batch.num_rows()).map(|row| columns.iter().map(|column| cell(column, row)).collect()),
         );
+    }
+    Ok(rows)
+}
+
+/// The rows of a query, with each value cast to text.
+fn texts(session: &Session, sql: &str) -> Result<Vec<Vec<String>>> {
+    let mut rows = Vec::new();
+    for batch in session.sql(sql)?.batches() {
+        let batch = batch?;
+        let cell = |row, column| {
+            let value = Expr::literal(ScalarValue::try_from_array(batch.column(column), row).unwrap());
+            let value = convert(value, &canonical(batch.schema_ref().field(column)));
+            match cast(value, &TEXT).unwrap().as_text() {
+                None => "NULL".to_owned(),
+                Some("") => "(empty)".to_owned(),
+                Some(text) => text.replace('\t', "\\t").replace('\n', "\\n"),
+            }
+        };
+        let cells = |row| (0..batch.num_columns()).map(|column| cell(row, column)).collect();
+        rows.extend((0..batch.num_rows()).map(cells));
     }
     Ok(rows)
 }
