@@ -1,4 +1,5 @@
 //! The functions, through the crate's public interface.
 
+mod aggregates;
 mod catalogue;
 mod lowering;
