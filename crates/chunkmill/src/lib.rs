@@ -10,11 +10,14 @@
 //! | `effects` | `effects` | One HTTP call or command for each row, with a rate, retries and a journal. |
 //! | `tasks` | `tasks` | Analysis tasks on a live stream of chunks. |
 //! | `table` | `table` | SQL over raw files and stores, within a memory limit. |
+//! | `each` | `effects`, `table` | Those calls for each row of a query, with the results as a table. |
 //! | `cluster` | `cluster` | The same queries on several machines. |
 //!
 //! The default features are all of these and `cli`, which builds the binary.
 //! With `default-features = false`, neither Arrow nor DataFusion is compiled.
 
+#[cfg(all(feature = "effects", feature = "table"))]
+pub mod each;
 pub mod files;
 #[cfg(feature = "tasks")]
 pub mod tasks;
@@ -36,7 +39,7 @@ pub use chunkmill_table as table;
 #[doc = include_str!("../../../docs/flow.md")]
 struct FlowGuide;
 
-#[cfg(all(doctest, feature = "effects"))]
+#[cfg(all(doctest, feature = "effects", feature = "table"))]
 #[doc = include_str!("../../../docs/each.md")]
 struct EachGuide;
 

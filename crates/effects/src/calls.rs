@@ -1,17 +1,18 @@
 //! A run in progress: feeds rows to the jobs, hands back their outcomes, and stops when dropped.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use chunkmill_flow::{Flow, Items};
+use parking_lot::{Condvar, Mutex};
 
-use crate::error::Result;
-use crate::journal::Keys;
-use crate::pace::lock;
-use crate::runner::{Keyer, Runner};
-use crate::{Error, Outcome, Value};
+use crate::error::{Error, Result};
+use crate::keyer::{Identified, Keyer};
+use crate::outcome::Outcome;
+use crate::runner::Runner;
+use crate::value::Value;
 
 /// How many finished rows may wait behind a slow one when the order is kept.
 const ORDERED_READ_AHEAD: usize = 4096;
@@ -21,7 +22,7 @@ const MAX_WAITING_BYTES: usize = 32 << 20;
 const GRACE: Duration = Duration::from_secs(1);
 
 /// How far a run has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
     /// Rows that succeeded.
@@ -30,6 +31,8 @@ pub struct Progress {
     pub failed: u64,
     /// Of both, the rows answered by the journal or the cache.
     pub reused: u64,
+    /// Of those, the rows that differ from the journal's in a column that no template uses, or in a type.
+    pub reused_after_change: u64,
     /// Rows that have failed once and are being tried again.
     pub retrying: u64,
     /// Calls made, retries included.
@@ -49,7 +52,7 @@ pub struct Calls<R: Send + 'static> {
     /// Absent once the run has ended.
     items: Option<Items<Finished<R>>>,
     runner: Arc<Runner>,
-    ledger: Arc<Ledger>,
+    backlog: Arc<Backlog>,
 }
 
 struct Finished<R> {
@@ -60,7 +63,7 @@ struct Finished<R> {
 
 /// What is between the input and the consumer.
 #[derive(Default)]
-struct Ledger {
+struct Backlog {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -76,19 +79,19 @@ struct State {
     error: Option<Error>,
 }
 
-impl Ledger {
+impl Backlog {
     /// Waits for room and counts one more row, unless no more are wanted.
     fn open_row(&self) -> bool {
         let full = |state: &mut State| state.waiting_bytes > MAX_WAITING_BYTES && !state.input_closed;
-        let mut state =
-            self.changed.wait_while(lock(&self.state), full).unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, full);
         state.open_rows += usize::from(!state.input_closed);
         !state.input_closed
     }
 
     /// Only the feeder waiting for room, and a stop waiting for the jobs, need to hear of changes.
     fn update(&self, change: impl FnOnce(&mut State)) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let was_full = state.waiting_bytes > MAX_WAITING_BYTES;
         change(&mut state);
         if was_full || state.input_closed {
@@ -107,36 +110,41 @@ impl Ledger {
 impl<R: AsRef<[Value]> + Send + 'static> Calls<R> {
     pub(crate) fn new(
         runner: Runner,
-        keyer: Keyer,
+        mut keyer: Keyer,
         rows: impl Iterator<Item = Result<R>> + Send + 'static,
     ) -> Self {
-        let (runner, ledger) = (Arc::new(runner), Arc::new(Ledger::default()));
-        let feeder = Arc::clone(&ledger);
+        let (runner, backlog) = (Arc::new(runner), Arc::new(Backlog::default()));
+        let feeder = Arc::clone(&backlog);
         let keyed = rows.map_while(move |row| {
-            let keyed = row.and_then(|row| Ok((keyer.keys(row.as_ref())?, row)));
+            let keyed = row.and_then(|row| Ok((keyer.identify(row.as_ref())?, row)));
             keyed.map_err(|error| feeder.fail(error)).ok().filter(|_| feeder.open_row())
         });
-        let shared = (Arc::clone(&runner), Arc::clone(&ledger));
+        let shared = (Arc::clone(&runner), Arc::clone(&backlog));
         let mut flow = Flow::new(keyed)
             .concurrency(runner.settings.limits.jobs)
-            .map(move |(keys, row)| work(&shared.0, &shared.1, keys, row));
+            .map(move |(identified, row)| work(&shared.0, &shared.1, identified, row));
         if runner.settings.keep_order {
             flow = flow.ordered().read_ahead(ORDERED_READ_AHEAD);
         }
-        Self { items: Some(flow.into_iter()), runner, ledger }
+        Self { items: Some(flow.into_iter()), runner, backlog }
     }
 }
 
-fn work<R: AsRef<[Value]>>(runner: &Runner, ledger: &Ledger, keys: Keys, row: R) -> Finished<R> {
-    ledger.update(|state| state.busy_jobs += 1);
-    let outcome = runner.process(row.as_ref(), keys).unwrap_or_else(|error| {
-        runner.pace.stop();
-        ledger.fail(error);
+fn work<R: AsRef<[Value]>>(
+    runner: &Runner,
+    backlog: &Backlog,
+    identified: Identified,
+    row: R,
+) -> Finished<R> {
+    backlog.update(|state| state.busy_jobs += 1);
+    let outcome = runner.process(row.as_ref(), identified).unwrap_or_else(|error| {
+        runner.pacer.stop();
+        backlog.fail(error);
         None
     });
     let reply = outcome.as_ref().and_then(|outcome| outcome.output.as_deref());
     let bytes = row.as_ref().iter().filter_map(Value::text).chain(reply).map(str::len).sum();
-    ledger.update(|state| {
+    backlog.update(|state| {
         state.busy_jobs -= 1;
         state.waiting_bytes += bytes;
         state.input_closed |= runner.is_halted() && !runner.settings.list_uncalled;
@@ -152,9 +160,10 @@ impl<R: Send + 'static> Calls<R> {
             succeeded: counts.succeeded.load(Relaxed),
             failed: counts.failed.load(Relaxed),
             reused: counts.reused.load(Relaxed),
+            reused_after_change: counts.reused_after_change.load(Relaxed),
             retrying: counts.retrying.load(Relaxed),
             attempts: counts.attempts.load(Relaxed),
-            paused: self.runner.pace.pause_left(),
+            paused: self.runner.pacer.pause_left(),
             halted: self.runner.is_halted(),
         }
     }
@@ -164,7 +173,7 @@ impl<R: Send + 'static> Calls<R> {
         let started = Instant::now();
         while let Some(items) = &mut self.items {
             // After a halt the input may be blocked on a pipe, so its end cannot be waited for.
-            let state = lock(&self.ledger.state);
+            let state = self.backlog.state.lock();
             let drained = state.input_closed && state.open_rows == 0;
             drop(state);
             let next = if drained {
@@ -175,10 +184,10 @@ impl<R: Send + 'static> Calls<R> {
             let Some(Ok(Finished { row, outcome, bytes })) = next else {
                 self.stop();
                 let error =
-                    next.and_then(Result::err).map(Error::from).or(lock(&self.ledger.state).error.take());
+                    next.and_then(Result::err).map(Error::from).or(self.backlog.state.lock().error.take());
                 return Poll::Ready(error.map(Err));
             };
-            self.ledger.update(|state| {
+            self.backlog.update(|state| {
                 state.open_rows -= 1;
                 state.waiting_bytes -= bytes;
             });
@@ -194,14 +203,14 @@ impl<R: Send + 'static> Calls<R> {
 
     fn stop(&mut self) {
         let Some(items) = self.items.take() else { return };
-        self.runner.pace.stop();
-        self.ledger.update(|state| state.input_closed = true);
-        drop(
-            self.ledger
-                .changed
-                .wait_timeout_while(lock(&self.ledger.state), GRACE, |state| state.busy_jobs > 0),
+        self.runner.pacer.stop();
+        self.backlog.update(|state| state.input_closed = true);
+        self.backlog.changed.wait_while_for(
+            &mut self.backlog.state.lock(),
+            |state| state.busy_jobs > 0,
+            GRACE,
         );
-        self.runner.pace.abort();
+        self.runner.pacer.abort();
         self.runner.action.abort();
         drop(items);
     }

@@ -1,19 +1,26 @@
-//! The settings of a run, and its start.
+//! Describes a run, and starts it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chunkmill_flow::BoxError;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::effect::Limits;
-use crate::error::{Result, invalid};
+use crate::action::Limits;
+use crate::calls::Calls;
+use crate::effect::Effect;
+use crate::error::{Error, Result, invalid};
 use crate::journal::Journal;
-use crate::runner::{Keyer, Runner};
-use crate::{Calls, Effect, Error, JsonPath, Rate, Value};
+use crate::json_path::JsonPath;
+use crate::keyer::{Keyer, Preview};
+use crate::pacer::MAX_WAIT;
+use crate::rate::Rate;
+use crate::runner::Runner;
+use crate::settings::Settings;
+use crate::value::Value;
 
 const MAX_JOBS: usize = 4096;
-const MAX_TIMEOUT: Duration = Duration::from_secs(366 * 86_400);
 /// A child's pipes, with their other ends while it starts; or a connection in use and an idle one.
 const DESCRIPTORS_PER_JOB: u64 = 5;
 const SPARE_DESCRIPTORS: u64 = 64;
@@ -35,19 +42,7 @@ pub struct Each {
     columns: Vec<String>,
     effect: Effect,
     settings: Settings,
-}
-
-pub(crate) struct Settings {
-    pub(crate) limits: Limits,
-    pub(crate) rate: Option<Rate>,
-    pub(crate) retries: Option<u32>,
-    pub(crate) first_backoff: Duration,
-    pub(crate) fail_if: Vec<(JsonPath, String)>,
-    pub(crate) halt_after: Option<u64>,
-    pub(crate) list_uncalled: bool,
-    pub(crate) keep_order: bool,
-    pub(crate) cache: bool,
-    pub(crate) journal: Option<PathBuf>,
+    preview: Option<Preview>,
 }
 
 impl Each {
@@ -58,14 +53,21 @@ impl Each {
             rate: None,
             retries: None,
             first_backoff: Duration::from_millis(200),
+            max_wait: None,
             fail_if: Vec::new(),
             halt_after: None,
             list_uncalled: false,
             keep_order: false,
             cache: false,
             journal: None,
+            verbatim: Vec::new(),
         };
-        Self { columns: columns.into_iter().map(Into::into).collect(), effect: effect.into(), settings }
+        Self {
+            columns: columns.into_iter().map(Into::into).collect(),
+            effect: effect.into(),
+            settings,
+            preview: None,
+        }
     }
 
     /// How many calls are in flight at once: 8 by default, and at most 4096. The process's limit on open files
@@ -83,7 +85,7 @@ impl Each {
 
     /// The time for each attempt, by default two minutes for a request and no limit for a command.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.limits.timeout = Some(timeout.min(MAX_TIMEOUT));
+        self.settings.limits.timeout = Some(timeout.min(MAX_WAIT));
         self
     }
 
@@ -104,6 +106,13 @@ impl Each {
     /// as much again is added at random.
     pub fn backoff(mut self, first: Duration) -> Self {
         self.settings.first_backoff = first;
+        self
+    }
+
+    /// How long a row waits for a server that refuses it with 429 or `Retry-After`, which uses up no retries.
+    /// By default that is an hour, or two minutes if the server accepts no call and names no time.
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.settings.max_wait = Some(wait.min(MAX_WAIT));
         self
     }
 
@@ -142,8 +151,35 @@ impl Each {
     ///
     /// A job takes its next row only once its result is committed, so after a crash at most
     /// [`jobs`](Self::jobs) calls are repeated.
+    ///
+    /// A row is still recognised after a column that no template uses has changed, or a type has widened, as from
+    /// `10` to `10.0`. Each recorded call answers one row at most.
     pub fn journal(mut self, path: impl Into<PathBuf>) -> Self {
         self.settings.journal = Some(path.into());
+        self
+    }
+
+    /// Names the columns whose values are spelled as their source spells them. There, a journal takes `10` and
+    /// `10.0` for different values and not for a type that has widened.
+    pub fn verbatim(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.verbatim = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Gives the run's rows a second time. They are read only if a row that the journal lacks has the request of
+    /// a recorded one, to see whether that one is still to come.
+    ///
+    /// Without this, such a row takes the recorded reply, and the recorded row gets the call if it does come.
+    pub fn preview<R, E>(
+        mut self,
+        rows: impl IntoIterator<Item = Result<R, E>, IntoIter: Send + 'static>,
+    ) -> Self
+    where
+        R: AsRef<[Value]> + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let rows = rows.into_iter().map(|row| row.map(|row| row.as_ref().to_vec()).map_err(input_error));
+        self.preview = Some(Box::new(rows));
         self
     }
 
@@ -157,23 +193,23 @@ impl Each {
 
     /// Like [`run`](Self::run), for rows whose reading can fail. The rows before an error get their calls.
     pub fn try_run<R, E>(
-        self,
+        mut self,
         rows: impl IntoIterator<Item = Result<R, E>, IntoIter: Send + 'static>,
     ) -> Result<Calls<R>>
     where
         R: AsRef<[Value]> + Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        let (mut runner, keyer) = self.check()?;
+        let preview = self.preview.take();
+        let (mut runner, mut keyer) = self.check()?;
         reserve_descriptors(runner.settings.limits.jobs)?;
+        runner.action.start()?;
         if let Some(path) = &runner.settings.journal {
-            runner.journal = Some(Journal::open(path, &runner.action.identity(), runner.settings.cache)?);
+            let journal = Arc::new(Journal::open(path, &runner.action.identity())?);
+            keyer.resume(&journal, &runner.settings, preview)?;
+            runner.journal = Some(journal);
         }
-        Ok(Calls::new(
-            runner,
-            keyer,
-            rows.into_iter().map(|row| row.map_err(|error| Error::Input(error.into()))),
-        ))
+        Ok(Calls::new(runner, keyer, rows.into_iter().map(|row| row.map_err(input_error))))
     }
 
     /// Describes the call for each of `rows`, or why there would be none. It makes no call and opens no journal.
@@ -181,16 +217,16 @@ impl Each {
         self,
         rows: impl IntoIterator<Item = impl AsRef<[Value]>>,
     ) -> Result<Vec<Result<String, String>>> {
-        let (runner, keyer) = self.check()?;
-        let describe = |values: &[Value]| {
-            let call = runner.action.prepare(runner.row(values, keyer.keys(values)?));
+        let (runner, mut keyer) = self.check()?;
+        let mut describe = |values: &[Value]| {
+            let call = runner.action.prepare(runner.row(values, keyer.identify(values)?.keys));
             Ok(call.map(|call| call.to_string()))
         };
         rows.into_iter().map(|row| describe(row.as_ref())).collect()
     }
 
     fn check(self) -> Result<(Runner, Keyer)> {
-        let Self { columns, effect, settings } = self;
+        let Self { columns, effect, settings, .. } = self;
         if !(1..=MAX_JOBS).contains(&settings.limits.jobs) {
             return invalid(format!("the number of jobs must be from 1 to {MAX_JOBS}"));
         }
@@ -204,6 +240,10 @@ impl Each {
         let keyer = Keyer::new(&columns, action.identity(), &settings)?;
         Ok((Runner::new(columns, action, settings)?, keyer))
     }
+}
+
+fn input_error(error: impl Into<BoxError>) -> Error {
+    Error::Input(error.into())
 }
 
 /// Running out of descriptors half way would fail rows at random.

@@ -47,9 +47,12 @@ pub enum Error {
         /// What SQLite said.
         cause: BoxError,
     },
-    /// The temporary file that remembers rows and cached replies failed.
+    /// A temporary file failed, such as the one that remembers rows and cached replies.
     #[error("cannot use a temporary file: {0}")]
     Scratch(BoxError),
+    /// The process that ends a run's programs, should the run be killed, could not be started.
+    #[error("cannot start a watchdog for the programs: {0}")]
+    Watchdog(std::io::Error),
     /// The rows' iterator failed.
     #[error(transparent)]
     Input(BoxError),

@@ -1,24 +1,26 @@
 //! The record of finished calls, in SQLite.
 //!
 //! Calls are only appended, with no index, so that a commit writes a page or two however long the run.
-//! A resumed run builds the index that it needs in a temporary table.
+//! A resumed run builds the index that it needs in a temporary database.
 
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+use chunkmill_flow::BoxError;
+use parking_lot::{Mutex, MutexGuard};
+use rusqlite::{Connection, ErrorCode, params};
 
-use crate::effect::Identity;
-use crate::error::Result;
-use crate::key::Key;
-use crate::pace::lock;
-use crate::{Error, Outcome};
+use crate::action::Identity;
+use crate::error::{Error, Result};
+use crate::key::{Key, Keys};
+use crate::outcome::Outcome;
 
 /// "CMJL"
 const APPLICATION_ID: i32 = 0x434d_4a4c;
 const FORMAT_VERSION: i32 = 1;
+const MAX_UNWRITTEN_ROWS: usize = 1024;
 
 const TABLES: &str = "
     CREATE TABLE effect (key BLOB NOT NULL, description TEXT NOT NULL);
@@ -33,34 +35,35 @@ const TABLES: &str = "
         attempts INTEGER NOT NULL
     );";
 
-/// A row's two identities.
-#[derive(Clone, Copy)]
-pub(crate) struct Keys {
-    /// All of its content, and which of the identical rows it is.
-    pub(crate) row: Key,
-    /// Only the fields that the call uses.
-    pub(crate) request: Key,
+/// What the journal knows of one row.
+pub(crate) struct Entry {
+    pub(crate) keys: Keys,
+    /// Ascends in the order in which the rows were read.
+    pub(crate) position: i64,
+    /// The latest call that succeeded.
+    pub(crate) success: Option<CallId>,
 }
+
+pub(crate) type CallId = i64;
 
 pub(crate) struct Journal {
     path: PathBuf,
     connection: Mutex<Connection>,
     next_commit: Mutex<Commit>,
-    by_request: bool,
-    has_successes: bool,
 }
 
-/// The calls that finished while the last commit was being written.
+/// What has gathered since the last commit.
 #[derive(Default)]
 struct Commit {
-    calls: Vec<(Keys, Outcome)>,
+    /// A row that is only announced has no outcome.
+    calls: Vec<(Keys, Option<Outcome>)>,
+    has_writer: bool,
     result: Arc<OnceLock<Result<(), String>>>,
 }
 
 impl Journal {
-    /// Opens or creates the journal, and locks it until dropped. With `by_request`, any earlier call with
-    /// the same request answers a row.
-    pub(crate) fn open(path: &Path, identity: &Identity, by_request: bool) -> Result<Self> {
+    /// Opens or creates the journal, and locks it until dropped.
+    pub(crate) fn open(path: &Path, identity: &Identity) -> Result<Self> {
         let failed = |cause: rusqlite::Error| match cause.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy) => Error::JournalInUse(path.into()),
             Some(ErrorCode::NotADatabase) => Error::NotAJournal(path.into()),
@@ -75,55 +78,107 @@ impl Journal {
         if let Some(refusal) = claim(&connection, path, identity).map_err(failed)? {
             return Err(refusal);
         }
-        // A commit survives the death of the process without waiting for the disk.
-        let column = if by_request { "request_key" } else { "row_key" };
-        let prepare = format!(
-            "PRAGMA journal_mode = WAL;
-             PRAGMA synchronous = NORMAL;
-             CREATE TEMP TABLE successes (key BLOB PRIMARY KEY, id INTEGER) WITHOUT ROWID;
-             INSERT INTO successes SELECT {column}, max(id) FROM calls WHERE ok GROUP BY {column};"
-        );
-        connection.execute_batch(&prepare).map_err(failed)?;
-        let has_successes = connection.changes() > 0;
-        Ok(Self {
-            path: path.into(),
-            connection: connection.into(),
-            next_commit: Mutex::default(),
-            by_request,
-            has_successes,
-        })
+        // A commit survives the death of the process without waiting for the disk. The table is optional in
+        // the format: a journal without it knows of no such column.
+        let prepare = "PRAGMA journal_mode = WAL;
+                       PRAGMA synchronous = NORMAL;
+                       CREATE TABLE IF NOT EXISTS typed_columns (name_key BLOB PRIMARY KEY) WITHOUT ROWID;";
+        connection.execute_batch(prepare).map_err(failed)?;
+        Ok(Self { path: path.into(), connection: connection.into(), next_commit: Mutex::default() })
     }
 
-    /// The row's success in an earlier run.
-    pub(crate) fn earlier_success(&self, keys: Keys) -> Result<Option<Outcome>> {
-        if !self.has_successes {
-            return Ok(None);
-        }
-        let key = if self.by_request { keys.request } else { keys.row };
-        lock(&self.connection)
-            .prepare_cached(
-                "SELECT status, output, error, attempts FROM successes JOIN calls USING (id) WHERE key = ?",
-            )
-            .and_then(|mut query| query.query_row([key.0], read_outcome).optional())
-            .map_err(|cause| Error::Journal { path: self.path.clone(), cause: cause.into() })
+    /// Visits each row of earlier runs. With `by_request` it visits each request that succeeded instead, as a
+    /// row whose key is the request's.
+    pub(crate) fn for_each_entry(
+        &self,
+        by_request: bool,
+        mut visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        let query = if by_request {
+            "SELECT request_key, request_key, min(id), max(id) FROM calls WHERE ok GROUP BY request_key"
+        } else {
+            "SELECT row_key, min(request_key), min(id), max(id) FILTER (WHERE ok) FROM calls GROUP BY row_key"
+        };
+        let read = |row: &rusqlite::Row<'_>| {
+            let keys = Keys { row: Key(row.get(0)?), request: Key(row.get(1)?) };
+            Ok(Entry { keys, position: row.get(2)?, success: row.get(3)? })
+        };
+        let connection = self.connection.lock();
+        let mut query = connection.prepare(query).map_err(|cause| self.failed(cause))?;
+        let mut entries = query.query_map([], read).map_err(|cause| self.failed(cause))?;
+        entries.try_for_each(|entry| visit(entry.map_err(|cause| self.failed(cause))?))
     }
 
-    /// Returns once the call is committed. The first job of a group writes it for all of them.
+    pub(crate) fn success(&self, call: CallId) -> Result<Outcome> {
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(Outcome {
+                status: row.get(0)?,
+                output: row.get(1)?,
+                attempts: row.get(2)?,
+                ..Outcome::default()
+            })
+        };
+        self.connection
+            .lock()
+            .prepare_cached("SELECT status, output, attempts FROM calls WHERE id = ?")
+            .and_then(|mut query| query.query_row([call], read))
+            .map_err(|cause| self.failed(cause))
+    }
+
+    /// Whether some run has seen a number or a boolean in this column, as opposed to text that looks like one.
+    pub(crate) fn was_typed(&self, column: &str) -> Result<bool> {
+        let query = "SELECT count(*) FROM typed_columns WHERE name_key = ?";
+        let found = self.connection.lock().query_row(query, [name_key(column)], |row| row.get(0));
+        found.map_err(|cause| self.failed(cause))
+    }
+
+    pub(crate) fn set_typed(&self, column: &str) -> Result<()> {
+        let insert = "INSERT OR IGNORE INTO typed_columns VALUES (?)";
+        self.connection
+            .lock()
+            .execute(insert, [name_key(column)])
+            .map(drop)
+            .map_err(|cause| self.failed(cause))
+    }
+
+    /// Enters a new row as unfinished, with the next commit. Without that, a row that was in flight at a kill
+    /// would look like a changed one, and take the reply of a later row with the same request.
+    pub(crate) fn announce(&self, keys: Keys) -> Result<()> {
+        let mut next = self.next_commit.lock();
+        next.calls.push((keys, None));
+        if next.calls.len() >= MAX_UNWRITTEN_ROWS { self.commit(next) } else { Ok(()) }
+    }
+
+    /// Returns once the call is committed.
     pub(crate) fn record(&self, keys: Keys, outcome: &Outcome) -> Result<()> {
-        let call = (keys, outcome.clone());
-        let mut next = lock(&self.next_commit);
+        let call = (keys, Some(outcome.clone()));
+        let mut next = self.next_commit.lock();
         next.calls.push(call);
-        let (is_first, result) = (next.calls.len() == 1, Arc::clone(&next.result));
+        self.commit(next)
+    }
+
+    /// Group commit: the first to arrive writes for all who join it while the last commit is being written.
+    fn commit(&self, mut next: MutexGuard<'_, Commit>) -> Result<()> {
+        let (is_writer, result) = (!mem::replace(&mut next.has_writer, true), Arc::clone(&next.result));
         drop(next);
-        if is_first {
-            let mut connection = lock(&self.connection);
-            let commit = mem::take(&mut *lock(&self.next_commit));
+        if is_writer {
+            let mut connection = self.connection.lock();
+            let commit = mem::take(&mut *self.next_commit.lock());
             let written = append(&mut connection, &commit.calls);
             drop(connection);
             result.get_or_init(|| written.map_err(|cause| cause.to_string()));
         }
-        result.wait().clone().map_err(|cause| Error::Journal { path: self.path.clone(), cause: cause.into() })
+        result.wait().clone().map_err(|cause| self.failed(cause))
     }
+
+    fn failed(&self, cause: impl Into<BoxError>) -> Error {
+        Error::Journal { path: self.path.clone(), cause: cause.into() }
+    }
+}
+
+/// In a file without a header, or with the wrong one, a column's name is data.
+fn name_key(column: &str) -> [u8; 16] {
+    Key::of([column.as_bytes()]).0
 }
 
 /// Takes the lock and starts an empty file. Returns why any other file is not ours, without changing it.
@@ -149,15 +204,16 @@ fn claim(connection: &Connection, path: &Path, identity: &Identity) -> rusqlite:
     Ok((key != identity.key).then(|| Error::JournalMismatch { path: path.into(), recorded }))
 }
 
-fn append(connection: &mut Connection, calls: &[(Keys, Outcome)]) -> rusqlite::Result<()> {
+fn append(connection: &mut Connection, calls: &[(Keys, Option<Outcome>)]) -> rusqlite::Result<()> {
     let transaction = connection.transaction()?;
     let mut insert = transaction.prepare_cached("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?;
+    let unfinished = Outcome::default();
     for (keys, outcome) in calls {
-        let Outcome { status, output, error, attempts } = outcome;
+        let Outcome { status, output, error, attempts, .. } = outcome.as_ref().unwrap_or(&unfinished);
         insert.execute(params![
             keys.row.0,
             keys.request.0,
-            outcome.is_ok(),
+            outcome.as_ref().is_some_and(Outcome::is_ok),
             status,
             output,
             error,
@@ -166,8 +222,4 @@ fn append(connection: &mut Connection, calls: &[(Keys, Outcome)]) -> rusqlite::R
     }
     drop(insert);
     transaction.commit()
-}
-
-pub(crate) fn read_outcome(row: &rusqlite::Row<'_>) -> rusqlite::Result<Outcome> {
-    Ok(Outcome { status: row.get(0)?, output: row.get(1)?, error: row.get(2)?, attempts: row.get(3)? })
 }

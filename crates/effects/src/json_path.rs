@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use serde_json::value::RawValue;
 
-use crate::error::{Result, invalid};
-use crate::{Error, Value};
+use crate::error::{Error, Result, invalid};
+use crate::value::Value;
 
 /// A place in a JSON reply, such as `user.name`, `choices[0].text` or `choices.0.text`.
 ///

@@ -4,8 +4,9 @@
 use std::fmt;
 
 use twox_hash::XxHash3_128;
+use uuid::Uuid;
 
-use crate::Value;
+use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key(pub(crate) [u8; 16]);
@@ -29,16 +30,22 @@ impl Key {
 /// Laid out as a UUID (version 8), which is what many servers ask of an idempotency key.
 impl fmt::Display for Key {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut bytes = self.0;
-        bytes[6] = bytes[6] & 0x0f | 0x80;
-        bytes[8] = bytes[8] & 0x3f | 0x80;
-        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-        write!(formatter, "{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+        Uuid::new_v8(self.0).fmt(formatter)
     }
 }
 
-/// Hashes some of a row's fields by name. Column order, types and nulls play no part, since more input can
-/// change the first two and add the third.
+/// A row's two identities.
+#[derive(Clone, Copy)]
+pub(crate) struct Keys {
+    /// All of its content, and which of the identical rows it is.
+    pub(crate) row: Key,
+    /// Only the fields that the call uses.
+    pub(crate) request: Key,
+}
+
+/// Hashes the text of some of a row's fields, by name. Column order and nulls play no part, since more input
+/// can change the first and add the second.
+#[derive(Clone)]
 pub(crate) struct ContentHasher {
     effect: Key,
     columns: Vec<(String, usize)>,
@@ -53,7 +60,11 @@ impl ContentHasher {
     }
 
     pub(crate) fn key(&self, values: &[Value]) -> Key {
-        let fields = self.columns.iter().filter_map(|(name, index)| Some([name, values[*index].text()?]));
+        self.key_of_texts(|column| values[column].text())
+    }
+
+    pub(crate) fn key_of_texts<'a>(&'a self, text: impl Fn(usize) -> Option<&'a str>) -> Key {
+        let fields = self.columns.iter().filter_map(|(name, index)| Some([name.as_str(), text(*index)?]));
         Key::of([&self.effect.0[..]].into_iter().chain(fields.flatten().map(str::as_bytes)))
     }
 }

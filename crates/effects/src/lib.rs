@@ -15,7 +15,9 @@
 //! # Ok::<(), chunkmill_effects::Error>(())
 //! ```
 
+mod action;
 mod calls;
+mod closure;
 mod command;
 mod each;
 mod effect;
@@ -24,21 +26,28 @@ mod http;
 mod journal;
 mod json_path;
 mod key;
+mod keyer;
+mod matcher;
 mod outcome;
-mod pace;
+mod pacer;
 mod rate;
+mod retry;
+mod row;
 mod runner;
 mod scratch;
+mod settings;
 mod template;
 mod value;
+mod widening;
 
 pub use calls::{Calls, Progress};
 pub use command::Command;
 pub use each::Each;
-pub use effect::{Effect, Row};
+pub use effect::Effect;
 pub use error::Error;
 pub use http::Http;
 pub use json_path::JsonPath;
-pub use outcome::{Failure, Outcome};
+pub use outcome::{Failure, FailureKind, Outcome};
 pub use rate::Rate;
+pub use row::Row;
 pub use value::Value;

@@ -7,10 +7,13 @@ use std::time::Duration;
 pub struct Outcome {
     /// The HTTP status or exit code, if there was one.
     pub status: Option<i32>,
-    /// The reply's body, the command's standard output, or the closure's result.
+    /// The reply's body, the command's standard output, or the closure's result. A reply that is not text
+    /// fails its row.
     pub output: Option<String>,
     /// Why the call failed, if it did.
     pub error: Option<String>,
+    /// The kind of failure, if it is one that a setting can mend.
+    pub failure_kind: Option<FailureKind>,
     /// How often the call was tried: 0 if it never was.
     pub attempts: u32,
 }
@@ -26,12 +29,35 @@ impl Outcome {
     }
 }
 
+/// The failures that a setting can mend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The reply is larger than [`Each::max_reply_bytes`](crate::Each::max_reply_bytes).
+    ReplyTooLarge,
+    /// A POST was answered with 301 or 302, and neither is among [`Http::ok_statuses`](crate::Http::ok_statuses).
+    PostRedirected,
+    /// The server refused the call for longer than [`Each::max_wait`](crate::Each::max_wait).
+    Throttled,
+}
+
+impl FailureKind {
+    pub(crate) const ALL: [Self; 3] = [Self::ReplyTooLarge, Self::PostRedirected, Self::Throttled];
+}
+
 /// Why one attempt failed, and whether another may follow. Any error converts to a permanent one.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) message: String,
     pub(crate) retry: Retry,
-    pub(crate) pause: Option<Duration>,
+    pub(crate) kind: Option<FailureKind>,
+    pub(crate) throttle: Option<Throttle>,
+}
+
+/// A server's request to slow down.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Throttle {
+    pub(crate) retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,14 +79,12 @@ impl Failure {
         Self::new(message, Retry::Safe)
     }
 
-    /// Holds back every job for this long, as `Retry-After` does.
-    #[must_use]
-    pub fn pause_all(self, pause: Duration) -> Self {
-        Self { pause: Some(pause), ..self }
+    pub(crate) fn new(message: impl fmt::Display, retry: Retry) -> Self {
+        Self { message: message.to_string(), retry, kind: None, throttle: None }
     }
 
-    pub(crate) fn new(message: impl fmt::Display, retry: Retry) -> Self {
-        Self { message: message.to_string(), retry, pause: None }
+    pub(crate) fn of_kind(self, kind: FailureKind) -> Self {
+        Self { kind: Some(kind), ..self }
     }
 }
 
@@ -84,9 +108,16 @@ impl From<Failure> for Attempt {
     }
 }
 
-/// Says which limit a reply passed, and how to raise it.
 pub(crate) fn too_large(limit: usize) -> Failure {
-    Failure::permanent(format!("the reply is larger than {limit} bytes; raise --max-reply-size"))
+    Failure::permanent(format!("the reply is larger than {limit} bytes")).of_kind(FailureKind::ReplyTooLarge)
+}
+
+/// `bytes` as text. Replacing what is not UTF-8 would record a ruined reply as a success.
+pub(crate) fn utf8(bytes: Vec<u8>) -> Result<String, Failure> {
+    String::from_utf8(bytes).map_err(|error| {
+        let at = error.utf8_error().valid_up_to();
+        Failure::permanent(format!("the call was made, but its reply is not UTF-8 text (at byte {at})"))
+    })
 }
 
 pub(crate) fn timed_out(timeout: Duration) -> String {

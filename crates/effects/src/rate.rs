@@ -2,8 +2,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::Error;
-use crate::error::{Result, invalid};
+use crate::error::{Error, Result, invalid};
 
 /// The most calls to start in any period of some length. They are spread evenly over it.
 ///

@@ -1,64 +1,29 @@
 //! What a job does with one row: look it up, or call, retry and record it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
-use crate::each::Settings;
-use crate::effect::{Action, Call, Identity};
+use crate::action::{Action, Call};
 use crate::error::Result;
-use crate::journal::{Journal, Keys};
-use crate::key::ContentHasher;
-use crate::outcome::{Attempt, Retry};
-use crate::pace::Pace;
-use crate::scratch::{Cache, Occurrences};
-use crate::{Error, Outcome, Row, Value};
-
-const DEFAULT_RETRIES: u32 = 3;
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
-
-/// Gives rows their keys. It must see them in the input's order.
-pub(crate) struct Keyer {
-    columns: usize,
-    row: ContentHasher,
-    request: ContentHasher,
-    /// Absent when nothing would read the count.
-    occurrences: Option<Occurrences>,
-}
-
-impl Keyer {
-    pub(crate) fn new(columns: &[String], identity: Identity, settings: &Settings) -> Result<Self> {
-        let used = identity.columns.unwrap_or_else(|| (0..columns.len()).collect());
-        Ok(Self {
-            columns: columns.len(),
-            row: ContentHasher::new(identity.key, columns, 0..columns.len()),
-            request: ContentHasher::new(identity.key, columns, used),
-            occurrences: (identity.uses_row_key || settings.journal.is_some())
-                .then(Occurrences::new)
-                .transpose()?,
-        })
-    }
-
-    pub(crate) fn keys(&self, values: &[Value]) -> Result<Keys> {
-        if values.len() != self.columns {
-            return Err(Error::Input(
-                format!("a row has {} values for {} columns", values.len(), self.columns).into(),
-            ));
-        }
-        let content = self.row.key(values);
-        let row = self.occurrences.as_ref().map_or(Ok(content), |seen| seen.next(content))?;
-        Ok(Keys { row, request: self.request.key(values) })
-    }
-}
+use crate::journal::Journal;
+use crate::key::Keys;
+use crate::keyer::Identified;
+use crate::outcome::{Attempt, Outcome};
+use crate::pacer::Pacer;
+use crate::retry::{Refusals, Retries};
+use crate::row::Row;
+use crate::scratch::Cache;
+use crate::settings::Settings;
+use crate::value::Value;
 
 pub(crate) struct Runner {
     columns: Vec<String>,
     pub(crate) action: Box<dyn Action>,
     pub(crate) settings: Settings,
-    pub(crate) journal: Option<Journal>,
+    pub(crate) journal: Option<Arc<Journal>>,
     cache: Option<Cache>,
-    pub(crate) pace: Pace,
+    pub(crate) pacer: Pacer,
+    refusals: Refusals,
     pub(crate) counts: Counts,
 }
 
@@ -67,6 +32,7 @@ pub(crate) struct Counts {
     pub(crate) succeeded: AtomicU64,
     pub(crate) failed: AtomicU64,
     pub(crate) reused: AtomicU64,
+    pub(crate) reused_after_change: AtomicU64,
     pub(crate) retrying: AtomicU64,
     pub(crate) attempts: AtomicU64,
 }
@@ -79,7 +45,8 @@ impl Runner {
             action,
             journal: None,
             cache,
-            pace: Pace::new(settings.rate),
+            pacer: Pacer::new(settings.rate),
+            refusals: Refusals::default(),
             settings,
             counts: Counts::default(),
         })
@@ -92,11 +59,15 @@ impl Runner {
     }
 
     /// The row's outcome, or `None` if the run stopped before its call.
-    pub(crate) fn process(&self, values: &[Value], keys: Keys) -> Result<Option<Outcome>> {
-        let earlier =
-            self.journal.as_ref().map(|journal| journal.earlier_success(keys)).transpose()?.flatten();
+    pub(crate) fn process(&self, values: &[Value], identified: Identified) -> Result<Option<Outcome>> {
+        let Identified { keys, success, has_changed } = identified;
+        let earlier = self.journal.as_ref().zip(success).map(|(journal, call)| journal.success(call));
         let earlier = earlier
-            .filter(|earlier| self.action.accepts(earlier) && self.objection(&earlier.output).is_none());
+            .transpose()?
+            .filter(|earlier| self.action.accepts(earlier) && self.failed_check(&earlier.output).is_none());
+        if has_changed && earlier.is_some() {
+            self.counts.reused_after_change.fetch_add(1, Relaxed);
+        }
         let mut reused = true;
         let mut call = || {
             reused = false;
@@ -112,7 +83,7 @@ impl Runner {
             self.counts.succeeded.fetch_add(outcome.is_ok().into(), Relaxed);
             self.counts.failed.fetch_add((!outcome.is_ok()).into(), Relaxed);
             if !outcome.is_ok() && self.is_halted() {
-                self.pace.stop();
+                self.pacer.stop();
             }
         }
         Ok(outcome)
@@ -123,18 +94,18 @@ impl Runner {
     }
 
     fn call(&self, values: &[Value], keys: Keys) -> Result<Option<Outcome>> {
-        if self.pace.is_stopped() {
+        if self.pacer.is_stopped() {
             return Ok(None);
         }
         let call = match self.action.prepare(self.row(values, keys)) {
             Ok(call) => call,
             Err(reason) => return Ok(Some(Outcome::not_called(reason))),
         };
-        if !self.pace.admit() {
+        if !self.pacer.admit() {
             return Ok(None);
         }
         let outcome = self.attempt_with_retries(call.as_ref());
-        if self.pace.is_aborted() && !self.action.finishes_despite_abort() {
+        if self.pacer.is_aborted() && !self.action.finishes_despite_abort() {
             return Ok(None);
         }
         self.journal.as_ref().map(|journal| journal.record(keys, &outcome)).transpose()?;
@@ -142,41 +113,37 @@ impl Runner {
     }
 
     fn attempt_with_retries(&self, call: &dyn Call) -> Outcome {
-        let mut backoff = None;
-        let mut attempts = 0;
+        let mut retries = Retries::new(&self.settings, &self.pacer, &self.refusals);
+        let (mut attempts, mut is_retrying) = (0, false);
         let outcome = loop {
             attempts += 1;
             self.counts.attempts.fetch_add(1, Relaxed);
-            let Attempt { status, output, failure } = call.attempt(&self.pace);
-            let Some(failure) = failure else {
-                break Outcome { status, error: self.objection(&output), output, attempts };
+            let Attempt { status, output, failure } = call.attempt(&self.pacer);
+            let Some(mut failure) = failure else {
+                self.refusals.clear();
+                break Outcome {
+                    status,
+                    error: self.failed_check(&output),
+                    output,
+                    failure_kind: None,
+                    attempts,
+                };
             };
-            if let Some(pause) = failure.pause {
-                self.pace.pause(pause);
+            let delay = retries.next_delay(&mut failure);
+            if delay.is_some() && !std::mem::replace(&mut is_retrying, true) {
+                self.counts.retrying.fetch_add(1, Relaxed);
             }
-            let retries = match failure.retry {
-                Retry::Never => 0,
-                Retry::IfAsked => self.settings.retries.unwrap_or(0),
-                Retry::Safe => self.settings.retries.unwrap_or(DEFAULT_RETRIES),
-            };
-            let mut wait_for_retry = || {
-                let delays = backoff.get_or_insert_with(|| {
-                    self.counts.retrying.fetch_add(1, Relaxed);
-                    let delays = ExponentialBuilder::new().with_min_delay(self.settings.first_backoff);
-                    delays.with_max_delay(MAX_BACKOFF).with_jitter().without_max_times().build()
-                });
-                self.pace.sleep(delays.next().unwrap_or(MAX_BACKOFF)) && self.pace.admit()
-            };
-            if attempts > retries || !wait_for_retry() {
-                break Outcome { status, output, error: Some(failure.message), attempts };
+            if !delay.is_some_and(|delay| self.pacer.sleep(delay) && self.pacer.admit()) {
+                let (error, failure_kind) = (Some(failure.message), failure.kind);
+                break Outcome { status, output, error, failure_kind, attempts };
             }
         };
-        self.counts.retrying.fetch_sub(backoff.is_some().into(), Relaxed);
+        self.counts.retrying.fetch_sub(is_retrying.into(), Relaxed);
         outcome
     }
 
     /// Why a reply that came as a success is not one.
-    fn objection(&self, output: &Option<String>) -> Option<String> {
+    fn failed_check(&self, output: &Option<String>) -> Option<String> {
         let output = output.as_deref()?;
         let (path, text) = self.settings.fail_if.iter().find(|(path, text)| {
             path.find(output).is_some_and(|value| value.text().unwrap_or("null") == text)

@@ -2,17 +2,16 @@
 //! as they grow, so that memory does not.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::error::Result;
-use crate::journal::read_outcome;
+use crate::error::{Error, Result};
 use crate::key::Key;
-use crate::pace::lock;
-use crate::{Error, Outcome};
+use crate::outcome::{FailureKind, Outcome};
 
-fn open(table: &str) -> Result<Connection> {
+pub(crate) fn open(table: &str) -> Result<Connection> {
     let connection = Connection::open("").map_err(failed)?;
     // One transaction that is never committed: pages reach the disk only when the cache is full.
     let setup = format!("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384; BEGIN; CREATE TABLE {table}");
@@ -20,7 +19,7 @@ fn open(table: &str) -> Result<Connection> {
     Ok(connection)
 }
 
-fn failed(cause: rusqlite::Error) -> Error {
+pub(crate) fn failed(cause: rusqlite::Error) -> Error {
     Error::Scratch(cause.into())
 }
 
@@ -54,7 +53,7 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub(crate) fn new() -> Result<Self> {
-        let finished = open("replies (key BLOB PRIMARY KEY, status, output, error, attempts)")?;
+        let finished = open("replies (key BLOB PRIMARY KEY, status, output, error, kind, attempts)")?;
         Ok(Self { finished: finished.into(), busy: Mutex::default() })
     }
 
@@ -64,27 +63,40 @@ impl Cache {
         request: Key,
         call: impl FnOnce() -> Result<Option<Outcome>>,
     ) -> Result<Option<Outcome>> {
-        let turn = Arc::clone(lock(&self.busy).entry(request).or_default());
-        let _turn = lock(&turn);
+        let turn = Arc::clone(self.busy.lock().entry(request).or_default());
+        let _turn = turn.lock();
         let outcome = self.find(request).and_then(|found| match found {
             Some(outcome) => Ok(Some(outcome)),
             None => call()?.map(|outcome| self.store(request, &outcome).map(|()| outcome)).transpose(),
         });
-        lock(&self.busy).remove(&request);
+        self.busy.lock().remove(&request);
         outcome
     }
 
     fn find(&self, request: Key) -> Result<Option<Outcome>> {
-        lock(&self.finished)
-            .prepare_cached("SELECT status, output, error, attempts FROM replies WHERE key = ?")
+        let read_outcome = |row: &rusqlite::Row<'_>| {
+            Ok(Outcome {
+                status: row.get(0)?,
+                output: row.get(1)?,
+                error: row.get(2)?,
+                failure_kind: row.get::<_, Option<u8>>(3)?.map(|kind| FailureKind::ALL[usize::from(kind)]),
+                attempts: row.get(4)?,
+            })
+        };
+        self.finished
+            .lock()
+            .prepare_cached("SELECT status, output, error, kind, attempts FROM replies WHERE key = ?")
             .and_then(|mut query| query.query_row([request.0], read_outcome).optional())
             .map_err(failed)
     }
 
-    fn store(&self, request: Key, Outcome { status, output, error, attempts }: &Outcome) -> Result<()> {
-        lock(&self.finished)
-            .prepare_cached("INSERT INTO replies VALUES (?, ?, ?, ?, ?)")
-            .and_then(|mut insert| insert.execute(params![request.0, status, output, error, attempts]))
+    fn store(&self, request: Key, outcome: &Outcome) -> Result<()> {
+        let Outcome { status, output, error, failure_kind, attempts } = outcome;
+        let kind = failure_kind.map(|kind| kind as u8);
+        self.finished
+            .lock()
+            .prepare_cached("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?)")
+            .and_then(|mut insert| insert.execute(params![request.0, status, output, error, kind, attempts]))
             .map(drop)
             .map_err(failed)
     }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::error::{Result, invalid};
-use crate::{Error, Row};
+use crate::error::{Error, Result, invalid};
+use crate::row::Row;
 
 pub(crate) struct Template {
     pub(crate) parts: Vec<Part>,

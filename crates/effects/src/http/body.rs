@@ -3,8 +3,8 @@
 use percent_encoding::utf8_percent_encode;
 
 use super::url::ESCAPED;
-use crate::Row;
 use crate::error::Result;
+use crate::row::Row;
 use crate::template::{Part, Place, Slot, Template};
 use crate::value::json_string;
 

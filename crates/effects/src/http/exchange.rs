@@ -1,100 +1,133 @@
 //! Sends a row's request, follows its redirects, and judges the reply.
 
 use std::fmt;
-use std::io::{self, Read};
+use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
-use ureq::http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use ureq::http::{Method, Request, Response, StatusCode};
+use rustls::CertificateError;
+use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use ureq::http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use ureq::{AsSendBody, Body, Error, Proxy};
 use url::{Position, Url};
 
-use super::headers::Header;
-use super::url::is_web;
-use super::{BoundHttp, agent};
-use crate::effect::Call;
-use crate::outcome::{Attempt, Retry, timed_out, too_large};
-use crate::pace::Pace;
-use crate::{Failure, Row};
+use super::client::Client;
+use super::cookies::Cookies;
+use super::url::{basic_auth, is_web};
+use super::{connection, content};
+use crate::action::Call;
+use crate::outcome::{Attempt, Failure, FailureKind, Retry, Throttle, timed_out, too_large};
+use crate::pacer::Pacer;
+use crate::row::Row;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_REDIRECTS: usize = 10;
+/// A `Retry-After` of 31 years or more is a Unix time: in seconds, or from a thousand times this in milliseconds.
+const LEAST_UNIX_TIME: f64 = 1e9;
 
 pub(super) struct Exchange<'a> {
-    pub(super) http: &'a BoundHttp,
+    pub(super) client: &'a Client,
     pub(super) row: Row<'a>,
     pub(super) url: Url,
-    pub(super) headers: Vec<Header>,
-    pub(super) body: Option<String>,
+    pub(super) headers: HeaderMap,
+    /// With the type that stands in for the user's at another origin.
+    pub(super) body: Option<(String, &'static str)>,
 }
 
 /// The request as redirects have changed it.
 struct Hop {
     url: Url,
+    /// A 303 has said that the request is done, and where its result is.
     became_get: bool,
     left_origin: bool,
+    cookies: Cookies,
 }
 
 impl Call for Exchange<'_> {
-    fn attempt(&self, pace: &Pace) -> Attempt {
-        let mut attempt = self.follow(pace).unwrap_or_else(Attempt::from);
+    fn attempt(&self, pacer: &Pacer) -> Attempt {
+        let mut attempt = self.follow(pacer).unwrap_or_else(Attempt::from);
         let message = attempt.failure.as_mut().map(|failure| &mut failure.message);
-        attempt.output.iter_mut().chain(message).for_each(|text| self.http.headers.mask(text));
+        attempt.output.iter_mut().chain(message).for_each(|text| self.client.headers.mask(text));
         attempt
     }
 }
 
 impl Exchange<'_> {
-    fn follow(&self, pace: &Pace) -> Result<Attempt, Failure> {
-        let mut hop = Hop { url: self.url.clone(), became_get: false, left_origin: false };
+    fn follow(&self, pacer: &Pacer) -> Result<Attempt, Failure> {
+        let mut hop =
+            Hop { url: self.url.clone(), became_get: false, left_origin: false, cookies: Cookies::default() };
         let mut time_left = self.timeout();
         for redirects in 0..=MAX_REDIRECTS {
             // The server counts every request against its rate.
-            if redirects > 0 && !pace.admit_follow_up() {
+            if redirects > 0 && !pacer.admit_follow_up() {
                 return Err(Failure::permanent("interrupted"));
             }
-            let (started, proxy) = (Instant::now(), self.http.proxies.for_url(&hop.url)?);
-            let mut response = self
-                .send(&hop, proxy, time_left)
-                .map_err(|error| self.transport_failure(&error, redirects > 0))?;
-            let status = response.status();
+            let (started, proxy) = (Instant::now(), self.client.proxies.for_url(&hop.url)?);
+            let mut response = match self.send(&hop, proxy.clone(), time_left, true) {
+                Err(error) if connection::is_stale(&error) => {
+                    self.send(&hop, proxy, time_left.saturating_sub(started.elapsed()), false)
+                }
+                sent => sent,
+            }
+            .map_err(|error| self.transport_failure(&error, redirects > 0))?;
+            let status = response.status().as_u16();
             let body = self.read_body(&mut response);
-            let is_redirect =
-                matches!(status.as_u16(), 301..=303 | 307 | 308) && !self.http.is_ok(status.as_u16());
+            let is_redirect = matches!(status, 301..=303 | 307 | 308) && !self.client.is_ok(status);
             let Some(location) = response.headers().get(LOCATION).filter(|_| is_redirect) else {
-                return Ok(self.judge(&response, body));
+                return Ok(self.judge(&response, body, &hop));
             };
             let target = hop.url.join(&String::from_utf8_lossy(location.as_bytes())).ok().filter(is_web);
-            hop.url = target
+            let target = target
                 .ok_or_else(|| Failure::permanent("redirected to something that is not an HTTP URL"))?;
+            if matches!(status, 301 | 302) && self.client.method == Method::POST && !hop.became_get {
+                let failure = Some(post_redirected(response.status(), &target));
+                return Ok(Attempt { status: Some(status.into()), output: body.ok(), failure });
+            }
+            hop.cookies.store(&hop.url, response.headers());
+            hop.url = target;
             hop.left_origin |= hop.url.origin() != self.url.origin();
-            hop.became_get |= match status.as_u16() {
-                301 | 302 => self.http.method == Method::POST,
-                303 => self.http.method != Method::HEAD,
-                _ => false,
-            };
+            hop.became_get |= status == 303 && self.client.method != Method::HEAD;
             time_left = time_left.saturating_sub(started.elapsed());
         }
         Err(Failure::permanent(format!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    fn send(&self, hop: &Hop, proxy: Option<Proxy>, timeout: Duration) -> Result<Response<Body>, Error> {
-        let method = if hop.became_get { &Method::GET } else { &self.http.method };
-        let mut request = Request::builder().method(method).uri(&hop.url[..Position::AfterQuery]);
-        for header in &self.headers {
-            let describes_body = header.name == CONTENT_TYPE || header.name == CONTENT_LENGTH;
-            if !((header.private && hop.left_origin) || (describes_body && hop.became_get)) {
-                request = request.header(&header.name, &header.value);
-            }
-        }
-        match self.body.as_deref().filter(|_| !hop.became_get) {
-            Some(body) => self.run(request.body(body)?, proxy, timeout),
+    fn send(
+        &self,
+        hop: &Hop,
+        proxy: Option<Proxy>,
+        timeout: Duration,
+        may_reuse: bool,
+    ) -> Result<Response<Body>, Error> {
+        let method = if hop.became_get { &Method::GET } else { &self.client.method };
+        let uri = format!("{}://{}", hop.url.scheme(), &hop.url[Position::BeforeHost..Position::AfterQuery]);
+        let mut request = Request::builder().method(method).uri(uri).body(())?;
+        *request.headers_mut() = self.headers_for(hop)?;
+        match self.body.as_ref().filter(|_| !hop.became_get) {
+            Some((body, _)) => self.run(request.map(|()| body.as_str()), proxy, timeout, may_reuse),
             // Some servers insist on a length, even of nothing.
             None if [Method::POST, Method::PUT, Method::PATCH].contains(method) => {
-                self.run(request.body("")?, proxy, timeout)
+                self.run(request.map(|()| ""), proxy, timeout, may_reuse)
             }
-            None => self.run(request.body(())?, proxy, timeout),
+            None => self.run(request, proxy, timeout, may_reuse),
         }
+    }
+
+    /// Any header of the user's may be a credential, so none goes to another origin.
+    fn headers_for(&self, hop: &Hop) -> Result<HeaderMap, ureq::http::Error> {
+        let mut headers = if hop.left_origin { HeaderMap::new() } else { self.headers.clone() };
+        if hop.became_get {
+            headers.remove(CONTENT_TYPE);
+            headers.remove(CONTENT_LENGTH);
+        } else if let Some((_, content_type)) = self.body {
+            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+        }
+        if let Some(login) =
+            basic_auth(&hop.url).or_else(|| basic_auth(&self.url).filter(|_| !hop.left_origin))
+        {
+            headers.entry(AUTHORIZATION).or_insert(HeaderValue::try_from(login)?);
+        }
+        hop.cookies.add_to(&hop.url, &mut headers);
+        Ok(headers)
     }
 
     fn run(
@@ -102,45 +135,49 @@ impl Exchange<'_> {
         request: Request<impl AsSendBody>,
         proxy: Option<Proxy>,
         timeout: Duration,
+        may_reuse: bool,
     ) -> Result<Response<Body>, Error> {
-        let agent = self.http.agents.get(proxy.is_some() || request.uri().scheme_str() == Some("https"));
-        agent.run(agent.configure_request(request).proxy(proxy).timeout_global(Some(timeout)).build())
+        let agent = self.client.agents.get(proxy.is_some() || request.uri().scheme_str() == Some("https"));
+        let request = agent.configure_request(request).proxy(proxy).timeout_global(Some(timeout));
+        agent.run(if may_reuse { request } else { request.max_idle_age(Duration::ZERO) }.build())
     }
 
-    /// The limit applies after decompression, which ureq's own does not.
     fn read_body(&self, response: &mut Response<Body>) -> Result<String, Failure> {
-        let limit = self.http.limits.max_reply_bytes;
-        let mut bytes = Vec::new();
-        match response.body_mut().as_reader().take((limit as u64).saturating_add(1)).read_to_end(&mut bytes) {
-            Ok(count) if count > limit => Err(too_large(limit)),
-            Ok(_) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-            Err(error) => Err(self.transport_failure(&error.into(), true)),
-        }
+        let limit = self.client.limits.max_reply_bytes;
+        let body = content::read_at_most(response.body_mut().as_reader(), limit)
+            .map_err(|error| self.transport_failure(&error.into(), true))?
+            .ok_or_else(|| too_large(limit))?;
+        content::text(body, response.headers(), limit, self.retry(true))
     }
 
-    fn judge(&self, response: &Response<Body>, body: Result<String, Failure>) -> Attempt {
+    fn judge(&self, response: &Response<Body>, body: Result<String, Failure>, hop: &Hop) -> Attempt {
         let status = response.status();
-        let failure = if self.http.is_ok(status.as_u16()) {
+        let failure = if self.client.is_ok(status.as_u16()) {
             body.as_ref().err().cloned()
         } else {
-            let message =
-                format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
-            let may_pass = status.is_server_error()
-                || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-            let failure =
-                Failure::new(message.trim_end(), if may_pass { self.retry(true) } else { Retry::Never });
-            Some(Failure { pause: retry_after(response).filter(|_| may_pass), ..failure })
+            let retry_after = response.headers().get(RETRY_AFTER);
+            let is_refusal = status == StatusCode::TOO_MANY_REQUESTS
+                || (status == StatusCode::FORBIDDEN && retry_after.is_some());
+            let retry = match status {
+                // A refused request was not acted on, but the one before a 303 was.
+                _ if is_refusal => self.retry(hop.became_get),
+                _ if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => self.retry(true),
+                _ => Retry::Never,
+            };
+            let is_throttled = is_refusal || (retry != Retry::Never && retry_after.is_some());
+            let throttle = is_throttled.then(|| Throttle { retry_after: retry_after.and_then(time_to_wait) });
+            Some(Failure { throttle, ..Failure::new(describe(status), retry) })
         };
         Attempt { status: Some(status.as_u16().into()), output: body.ok(), failure }
     }
 
     fn transport_failure(&self, error: &Error, arrived_before: bool) -> Failure {
-        let (error, may_have_arrived) = agent::examine(error);
+        let (error, may_have_arrived) = connection::examine(error);
         let retry = self.retry(arrived_before || may_have_arrived);
         match error {
             Error::Timeout(_) => Failure::new(timed_out(self.timeout()), retry),
             // This is how a refused certificate arrives.
-            Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => Failure::permanent(cause),
+            Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => tls_failure(cause),
             Error::Io(cause) if may_have_arrived => {
                 Failure::new(format!("the connection was lost: {cause}"), retry)
             }
@@ -148,37 +185,76 @@ impl Exchange<'_> {
             Error::HostNotFound
             | Error::ConnectionFailed
             | Error::ConnectProxyFailed(_)
-            | Error::Protocol(_)
-            | Error::Decompress(..) => Failure::new(error, retry),
+            | Error::Protocol(_) => Failure::new(error, retry),
             _ => Failure::permanent(error),
         }
     }
 
     fn retry(&self, may_have_arrived: bool) -> Retry {
-        if may_have_arrived && !self.http.method.is_idempotent() { Retry::IfAsked } else { Retry::Safe }
+        if may_have_arrived && !self.client.method.is_idempotent() { Retry::IfAsked } else { Retry::Safe }
     }
 
     fn timeout(&self) -> Duration {
-        self.http.limits.timeout.unwrap_or(DEFAULT_TIMEOUT)
+        self.client.limits.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 }
 
-/// `Retry-After` is a number of seconds or a date.
-fn retry_after(response: &Response<Body>) -> Option<Duration> {
-    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
-    match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
-    }
+fn describe(status: StatusCode) -> String {
+    format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default())
+        .trim_end()
+        .to_owned()
+}
+
+/// These statuses do not say whether the POST was acted on. A GET in its place would pass for a write that was
+/// never made, and sending it again could make the write twice.
+fn post_redirected(status: StatusCode, target: &Url) -> Failure {
+    // The login and the query may be secret.
+    let target = format!("{}{}", target.origin().ascii_serialization(), target.path());
+    let message =
+        format!("{}: the POST was redirected to {target}, and may not have been acted on", describe(status));
+    Failure::permanent(message).of_kind(FailureKind::PostRedirected)
+}
+
+fn tls_failure(cause: &io::Error) -> Failure {
+    let is_authority =
+        |other: &rustls::OtherError| matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity));
+    Failure::permanent(match cause.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(CertificateError::Other(other))) if is_authority(other) => {
+            "the server's certificate is marked as an authority's, as `openssl req -x509` does by default; \
+             make it with `-addext basicConstraints=critical,CA:FALSE` and a subjectAltName"
+                .to_owned()
+        }
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+            "the server's certificate has an unknown issuer; to trust it, name its file in SSL_CERT_FILE"
+                .to_owned()
+        }
+        _ => cause.to_string(),
+    })
+}
+
+/// `Retry-After` is a number of seconds or a date. Some servers send a Unix time instead.
+fn time_to_wait(retry_after: &HeaderValue) -> Option<Duration> {
+    let text = retry_after.to_str().ok()?.trim();
+    let until = match text.parse::<f64>() {
+        Ok(seconds) if seconds < LEAST_UNIX_TIME => {
+            return Duration::try_from_secs_f64(seconds).ok().filter(|wait| !wait.is_zero());
+        }
+        Ok(time) => {
+            let seconds = if time < LEAST_UNIX_TIME * 1000.0 { time } else { time / 1000.0 };
+            SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)?
+        }
+        Err(_) => httpdate::parse_http_date(text).ok()?,
+    };
+    until.duration_since(SystemTime::now()).ok()
 }
 
 impl fmt::Display for Exchange<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.http.method, self.url)?;
-        self.http
+        write!(formatter, "{} {}", self.client.method, self.url)?;
+        self.client
             .headers
             .display(&self.row)
-            .chain(self.body.clone())
+            .chain(self.body.iter().map(|(body, _)| body.clone()))
             .try_for_each(|line| write!(formatter, "\n  {line}"))
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, PROXY_AUTHORIZATION};
-use ureq::http::{HeaderName, HeaderValue};
+use ureq::http::header::CONTENT_TYPE;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::Row;
 use crate::error::{Result, invalid};
+use crate::row::Row;
 use crate::template::{Part, Place, Slot, Template};
 use crate::value::json_string;
 
@@ -18,13 +18,6 @@ pub(super) struct Headers {
     secrets: HashMap<String, String>,
     /// The secrets as a reply might spell them, longest first.
     masked: Vec<String>,
-}
-
-pub(super) struct Header {
-    pub(super) name: HeaderName,
-    pub(super) value: HeaderValue,
-    /// Whether only the host that the user named may see it.
-    pub(super) private: bool,
 }
 
 impl Headers {
@@ -68,14 +61,12 @@ impl Headers {
             .filter(|&index| self.templates[index].1.slots().any(|slot| slot != Slot::Key))
     }
 
-    pub(super) fn render(&self, row: &Row<'_>) -> Result<Vec<Header>, String> {
+    pub(super) fn render(&self, row: &Row<'_>) -> Result<HeaderMap, String> {
         let render = |(name, template): &(HeaderName, Template)| {
             let text =
                 template.render_with_secrets(|variable| self.secrets[variable].as_str().into(), fill(row))?;
             let value = HeaderValue::from_bytes(text.as_bytes()).map_err(|error| error.to_string())?;
-            let private = variables(template).next().is_some()
-                || [AUTHORIZATION, COOKIE, HOST, PROXY_AUTHORIZATION].contains(name);
-            Ok(Header { name: name.clone(), value, private })
+            Ok((name.clone(), value))
         };
         self.templates.iter().map(render).collect()
     }

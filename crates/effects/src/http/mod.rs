@@ -2,7 +2,12 @@
 
 mod agent;
 mod body;
+mod client;
+mod connection;
+mod content;
+mod cookies;
 mod exchange;
+mod head;
 mod headers;
 mod proxy;
 mod url;
@@ -11,15 +16,17 @@ use ureq::http::Method;
 
 use self::agent::Agents;
 use self::body::BodyTemplate;
+use self::client::Client;
 use self::exchange::Exchange;
 use self::headers::Headers;
 use self::proxy::Proxies;
 use self::url::UrlTemplate;
-use crate::effect::{Action, Call, Identity, Limits};
+use crate::action::{Action, Call, Identity, Limits};
 use crate::error::{Result, invalid};
 use crate::key::Key;
+use crate::outcome::Outcome;
+use crate::row::Row;
 use crate::template::{Slot, Template};
-use crate::{Outcome, Row};
 
 /// An HTTP request to make for each row, as templates in which `{column}` stands for the row's value.
 ///
@@ -54,8 +61,8 @@ impl Http {
         Self { method: Some(method.into()), ..self }
     }
 
-    /// Adds a header. In `value`, `{env:NAME}` is an environment variable, which is kept out of results and
-    /// journals and is not sent to another host after a redirect.
+    /// Adds a header, which does not follow a redirect to another origin. In `value`, `{env:NAME}` is an
+    /// environment variable, which is kept out of results and journals.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
@@ -97,73 +104,53 @@ impl Http {
         let varying =
             headers.that_use_columns().flat_map(|index| [&self.headers[index].0, &self.headers[index].1]);
         let key = Key::of(fixed.into_iter().chain(varying.map(String::as_str)).map(str::as_bytes));
-        let agents = Agents::new(limits.jobs);
+        let agents = Agents::new(limits.jobs, method.is_idempotent());
         let proxies = if self.use_proxy { Proxies::from_env() } else { Proxies::default() };
-        Ok(BoundHttp {
-            key,
-            method,
-            url,
-            headers,
-            body,
-            ok_statuses: self.ok_statuses,
-            limits,
-            agents,
-            proxies,
-        })
+        let client = Client { method, headers, ok_statuses: self.ok_statuses, limits, agents, proxies };
+        Ok(BoundHttp { key, url, body, client })
     }
 }
 
 pub(crate) struct BoundHttp {
     key: Key,
-    method: Method,
     url: UrlTemplate,
-    headers: Headers,
     body: Option<BodyTemplate>,
-    ok_statuses: Vec<u16>,
-    limits: Limits,
-    agents: Agents,
-    proxies: Proxies,
-}
-
-impl BoundHttp {
-    fn is_ok(&self, status: u16) -> bool {
-        if self.ok_statuses.is_empty() {
-            (200..300).contains(&status)
-        } else {
-            self.ok_statuses.contains(&status)
-        }
-    }
+    client: Client,
 }
 
 impl Action for BoundHttp {
     fn identity(&self) -> Identity {
         let body = self.body.as_ref().map(|body| &body.template);
-        let templates = [&self.url.template].into_iter().chain(self.headers.templates()).chain(body);
+        let templates = [&self.url.template].into_iter().chain(self.client.headers.templates()).chain(body);
         let slots: Vec<_> = templates.flat_map(Template::slots).collect();
         Identity {
             key: self.key,
-            description: format!("{} {}", self.method, self.url.origin),
+            description: format!("{} {}", self.client.method, self.url.origin),
             columns: Some(slots.iter().filter_map(|slot| slot.column()).collect()),
             uses_row_key: slots.contains(&Slot::Key),
         }
     }
 
     fn prepare<'a>(&'a self, row: Row<'a>) -> Result<Box<dyn Call + 'a>, String> {
-        let body = self.body.as_ref().map(|body| body.render(&row)).transpose()?;
+        let render = |body: &BodyTemplate| body.render(&row).map(|text| (text, body.content_type()));
+        let body = self.body.as_ref().map(render).transpose()?;
         Ok(Box::new(Exchange {
-            http: self,
+            client: &self.client,
             row,
             url: self.url.render(&row)?,
-            headers: self.headers.render(&row)?,
+            headers: self.client.headers.render(&row)?,
             body,
         }))
     }
 
     fn accepts(&self, earlier: &Outcome) -> bool {
-        earlier.status.and_then(|status| u16::try_from(status).ok()).is_some_and(|status| self.is_ok(status))
+        earlier
+            .status
+            .and_then(|status| u16::try_from(status).ok())
+            .is_some_and(|status| self.client.is_ok(status))
     }
 
     fn abort(&self) {
-        self.agents.shut_down();
+        self.client.agents.shut_down();
     }
 }

@@ -1,10 +1,11 @@
 //! Puts values into a URL so that they cannot change where it leads.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
-use crate::Row;
 use crate::error::{Result, invalid};
+use crate::row::Row;
 use crate::template::{Part, Place, Slot, Template};
 
 /// Everything but RFC 3986's unreserved characters.
@@ -76,6 +77,15 @@ fn parse_url(text: &str) -> Result<Url, String> {
 
 pub(super) fn is_web(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
+}
+
+/// The `Authorization` header that `user:password@` in `url` stands for. ureq would send both still
+/// percent-encoded.
+pub(super) fn basic_auth(url: &Url) -> Option<String> {
+    (!url.username().is_empty() || url.password().is_some()).then(|| {
+        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>()))
+    })
 }
 
 fn has_dot_segment(url: &str) -> bool {

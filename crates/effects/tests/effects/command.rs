@@ -60,3 +60,76 @@ fn a_timeout_or_a_drop_kills_the_whole_process_group() {
         assert_eq!(held_by_the_grandchild.read(&mut [0]).unwrap(), 0);
     }
 }
+
+/// This test runs itself as the process to kill.
+#[test]
+fn programs_and_their_children_die_with_a_run_that_is_killed() {
+    const FOLDER: &str = "CHUNKMILL_TEST_FIFOS";
+    if let Ok(folder) = std::env::var(FOLDER) {
+        let fifos = ["a", "b"].map(|name| format!("{folder}/{name}"));
+        outcomes(shell("sh -c 'trap \"\" HUP TERM; exec sleep 60' > \"$1\" & wait"), rows(fifos));
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let fifos = ["a", "b"].map(|name| folder.path().join(name));
+    assert!(std::process::Command::new("mkfifo").args(&fifos).status().unwrap().success());
+    let mut run = std::process::Command::new(std::env::current_exe().unwrap());
+    run.arg("programs_and_their_children_die").env(FOLDER, folder.path()).stdout(std::process::Stdio::null());
+    let mut run = run.spawn().unwrap();
+    let held_by_grandchildren = fifos.map(|fifo| File::open(fifo).unwrap());
+    // A program is on the watchdog's list only a moment after it starts.
+    std::thread::sleep(Duration::from_millis(200));
+    run.kill().unwrap();
+    run.wait().unwrap();
+    let (closed, all_closed) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        closed.send(held_by_grandchildren.map(|mut fifo| fifo.read(&mut [0]).unwrap()))
+    });
+    assert_eq!(all_closed.recv_timeout(Duration::from_secs(30)), Ok([0, 0]));
+}
+
+fn check(words: &str) -> Result<(), String> {
+    // `env` stands in for programs that this machine may lack.
+    let command = Command::new(["env"].into_iter().chain(words.split('|')));
+    each(command).dry_run(rows([1])).map(drop).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_column_inside_a_script_is_refused_and_the_safe_form_is_shown() {
+    let error = each(Command::new(["sh", "-c", "echo {id}"])).run(rows([1])).err().unwrap();
+    assert!(error.is_usage() && error.to_string().ends_with(r#"sh -c 'echo "$1"' sh {id}"#), "{error}");
+    for words in [
+        "/bin/bash|-lc|echo '{id:json}'",
+        "A=1|timeout|5|dash|-e|-c|--|{id}",
+        "bash|-c|-x|echo ${id}",
+        "bash|-euo|pipefail|+O|extglob|--norc|-c|echo {id}",
+        "bash|-ceo|pipefail|echo {id}",
+        "busybox|sh|-c|echo {+id}",
+        "sh|-c|exec \"$@\"|sh|ksh93|-c|echo {id}",
+        "fish|--command=echo {id}",
+        "su|me|-c|echo {id}",
+        "pwsh|-Command|echo|{id}",
+        "python3.12|-u|-W|error|-c|print({id})",
+        "python|-cprint({id})",
+        "perl|-Mstrict|-e|1;|-le|print {id}",
+        "node|-pe|{id}",
+        "awk|-F|,|$1 == {id}|file",
+    ] {
+        assert!(check(words).is_err_and(|error| error.contains("run as code")), "{words}");
+    }
+    for words in [
+        "sh|-c|echo \"$1\" {@key} {{id}} ${HOME}|sh|{id}",
+        "sh|-c|wc \"$@\"|sh|-c|{id}",
+        "sh|-c|echo $0|{id}",
+        "bash|-e|script.sh|-c|{id}",
+        "bash|{id}",
+        "wc|-c|{id}",
+        "python|-c|print(1)|{id}",
+        "python|-m|tool|-c|{id}",
+        "perl|-e|print 1|--|{id}",
+        "awk|-v|id={id}|$1 == id|{id}",
+        "awk|-f|script.awk|{id}",
+    ] {
+        assert_eq!(check(words), Ok(()), "{words}");
+    }
+}

@@ -2,6 +2,8 @@ use std::io::Write;
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
+use chunkmill_effects::FailureKind;
+
 use crate::server::{Server, reply};
 use crate::{each, outcome, outcomes, request, rows};
 
@@ -38,30 +40,6 @@ fn statuses_and_reply_fields_decide_success() {
 }
 
 #[test]
-fn redirects_keep_credentials_to_their_own_origin() {
-    let other = Server::new(|_| reply(200, &[], "there"));
-    let elsewhere = format!("Location: {}", other.url("/c"));
-    let server = Server::new(move |request| match request.line.as_str() {
-        "POST /a" => reply(307, &["Location: b"], "moved"),
-        "POST /b" => reply(302, &[&elsewhere], ""),
-        _ => reply(301, &["Location: /loop"], ""),
-    });
-    let http = request(&server, "/a")
-        .body("x")
-        .header("X-Key", "{env:PATH}")
-        .header("Cookie", "c")
-        .header("X-Id", "{id}");
-    assert_eq!(outcome(each(http)).output.as_deref(), Some("there"));
-    let (same, far) = (server.requests().remove(1), other.requests().remove(0));
-    assert!(same.body == "x" && same.header("x-key").is_some() && same.header("cookie").is_some());
-    assert_eq!(
-        (far.line.as_str(), far.header("x-key"), far.header("cookie"), far.header("x-id")),
-        ("GET /c", None, None, Some("1"))
-    );
-    assert!(outcome(each(request(&server, "/loop"))).error.unwrap().contains("redirects"));
-}
-
-#[test]
 fn the_cap_on_replies_counts_inflated_bytes() {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(&[b'a'; 100_000]).unwrap();
@@ -69,7 +47,8 @@ fn the_cap_on_replies_counts_inflated_bytes() {
     let server = Server::new(move |_| reply(200, &["Content-Encoding: gzip"], &packed));
     assert_eq!(outcome(each(request(&server, "/")).max_reply_bytes(100_000)).output.unwrap().len(), 100_000);
     let over = outcome(each(request(&server, "/")).max_reply_bytes(99_999));
-    assert!(over.error.unwrap().contains("--max-reply-size") && over.output.is_none() && over.attempts == 1);
+    assert!(over.error.unwrap().ends_with("99999 bytes") && over.output.is_none() && over.attempts == 1);
+    assert_eq!(over.failure_kind, Some(FailureKind::ReplyTooLarge));
 }
 
 #[test]

@@ -1,12 +1,17 @@
 //! Tests of `Each` against loopback servers, real child processes and real journals.
 
+mod changed_input;
 mod command;
+mod connections;
 mod http;
 mod journal;
 mod pace;
+mod redirects;
+mod replies;
 mod retry;
 mod server;
 mod template;
+mod throttling;
 
 use std::time::Duration;
 

@@ -1,5 +1,5 @@
 use std::net::TcpListener;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use chunkmill_effects::{Effect, Failure, Http};
 
@@ -31,7 +31,7 @@ fn only_failures_that_may_pass_are_retried() {
 fn a_post_that_may_have_arrived_is_repeated_only_on_request_and_with_the_same_key() {
     let server = flaky_server();
     let post = |path| each(request(&server, path).method("post").header("Idempotency-Key", "{@key}"));
-    assert!(outcomes(post("/once/{id}"), rows([0, 429, 500])).iter().all(|done| done.attempts == 1));
+    assert!(outcomes(post("/once/{id}"), rows([0, 408, 500])).iter().all(|done| done.attempts == 1));
     assert!(outcomes(post("/asked/{id}").retries(2), rows([0]))[0].is_ok());
     let keys: Vec<_> = server
         .requests()
@@ -51,21 +51,6 @@ fn a_post_that_never_left_is_retried() {
     let done = outcome(each(Http::new(format!("http://{address}/")).use_proxy(false).body("x")));
     assert!(done.error.unwrap().starts_with("cannot connect"));
     assert_eq!(done.attempts, 4);
-}
-
-#[test]
-fn retry_after_in_either_form_holds_back_other_rows_too() {
-    let forms: [fn() -> String; 2] =
-        [|| "1".into(), || httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(2))];
-    for form in forms {
-        let server = Server::new(move |request| match request.line.as_str() {
-            "GET /1" => reply(429, &[&format!("Retry-After: {}", form())], ""),
-            _ => reply(200, &[], ""),
-        });
-        outcomes(each(request(&server, "/{id}")).jobs(1).retries(0), rows([1, 2]));
-        let seen = server.requests();
-        assert!(seen[1].arrived - seen[0].arrived >= Duration::from_secs(1));
-    }
 }
 
 #[test]

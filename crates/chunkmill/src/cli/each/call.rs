@@ -57,6 +57,11 @@ pub struct CallArgs {
     #[arg(long, value_name = "N", help_heading = PACE)]
     retries: Option<u32>,
 
+    /// How long a row waits for a server that refuses it with 429 or Retry-After, which uses up no retries
+    /// [default: 1h, or 2m if the server accepts nothing and names no time]
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = PACE)]
+    max_wait: Option<Duration>,
+
     /// Fail a call whose JSON reply has this value, such as status=error
     #[arg(long, value_name = "PATH=VALUE", value_parser = condition, help_heading = PACE)]
     fail_if: Vec<(JsonPath, String)>,
@@ -82,22 +87,42 @@ impl CallArgs {
     /// The run that the flags describe, over rows with these columns.
     pub fn describe(&self, columns: &[String]) -> Each {
         let mut each = Each::new(columns, self.effect()).cache(self.cache).keep_order(self.keep_order);
-        each = self.jobs.into_iter().fold(each, Each::jobs);
-        each = self.rate.into_iter().fold(each, Each::rate);
-        each = self.timeout.into_iter().fold(each, Each::timeout);
-        each =
-            self.max_reply_size.iter().map(|size| size.as_u64() as usize).fold(each, Each::max_reply_bytes);
-        each = self.retries.into_iter().fold(each, Each::retries);
-        each = self.halt.into_iter().fold(each, Each::halt_after);
-        each = self.journal.iter().fold(each, Each::journal);
+        if let Some(jobs) = self.jobs {
+            each = each.jobs(jobs);
+        }
+        if let Some(rate) = self.rate {
+            each = each.rate(rate);
+        }
+        if let Some(timeout) = self.timeout {
+            each = each.timeout(timeout);
+        }
+        if let Some(size) = self.max_reply_size {
+            each = each.max_reply_bytes(size.as_u64() as usize);
+        }
+        if let Some(retries) = self.retries {
+            each = each.retries(retries);
+        }
+        if let Some(wait) = self.max_wait {
+            each = each.max_wait(wait);
+        }
+        if let Some(failures) = self.halt {
+            each = each.halt_after(failures);
+        }
+        if let Some(path) = &self.journal {
+            each = each.journal(path);
+        }
         self.fail_if.iter().fold(each, |each, (path, text)| each.fail_if(path.clone(), text))
     }
 
     fn effect(&self) -> Effect {
         let Some(url) = &self.url else { return Command::new(&self.command).into() };
         let mut http = Http::new(url).ok_statuses(self.ok_status.iter().copied());
-        http = self.method.iter().fold(http, Http::method);
-        http = self.body.iter().fold(http, Http::body);
+        if let Some(method) = &self.method {
+            http = http.method(method);
+        }
+        if let Some(body) = &self.body {
+            http = http.body(body);
+        }
         self.header.iter().fold(http, |http, (name, value)| http.header(name, value)).into()
     }
 }
@@ -124,14 +149,9 @@ fn condition(text: &str) -> Result<(JsonPath, String), String> {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let seconds = match unit {
-        "ms" => 0.001,
-        "" | "s" => 1.0,
-        "m" | "min" => 60.0,
-        "h" => 3600.0,
-        _ => f64::NAN,
+    let time = match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
     };
-    let count = number.trim().parse().unwrap_or(f64::NAN);
-    Duration::try_from_secs_f64(count * seconds).map_err(|_| "write seconds, or a number with ms, s, m or h")
+    time.ok_or("write seconds, or a number with ms, s, m or h")
 }

@@ -1,36 +1,27 @@
 //! `chunkmill each`
 
 mod call;
-mod column;
-mod input;
-mod results;
-mod rows;
 mod status;
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use chunkmill::effects::{self, Calls, Outcome};
-use chunkmill::table::output::{Format, OutputFile, Writer, printable};
+use chunkmill::each::{self, Input, Output, Run};
+use chunkmill::effects::JsonPath;
+use chunkmill::table::output::{OutputFile, printable};
 use chunkmill::table::{self, Session};
 
 use self::call::CallArgs;
-use self::input::Input;
-use self::results::{Extract, Results};
-use self::rows::Row;
 use self::status::Status;
 use super::args::{OutputArgs, ReadArgs};
 use super::session::{reading_bar, with_session};
 use super::{Failure, interrupt, progress};
 
 const DRY_RUN_ROWS: usize = 10;
-/// Finished rows are written when this many, or this many bytes of replies, have gathered, or after this long.
-const BATCH_ROWS: usize = 1024;
-const BATCH_BYTES: usize = 1 << 20;
-const BATCH_TIME: Duration = Duration::from_millis(100);
+/// How often finished rows are written, at the least, and Ctrl-C is looked for.
+const TICK: Duration = Duration::from_millis(100);
 const WRITER_BYTES: usize = 16 << 20;
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -58,8 +49,8 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     /// Add a column with a field of the JSON reply, such as city=address.city (may be repeated)
-    #[arg(long, value_name = "NAME=PATH", value_parser = Extract::parse, help_heading = "Output")]
-    extract: Vec<Extract>,
+    #[arg(long, value_name = "NAME=PATH", value_parser = extract, help_heading = "Output")]
+    extract: Vec<(String, JsonPath)>,
     /// Put this before the names ok, status, output, error and attempts
     #[arg(long, value_name = "TEXT", help_heading = "Output")]
     prefix: Option<String>,
@@ -88,128 +79,97 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
 /// The inner error is that some rows failed.
 fn call_each(session: &Session, args: &Args) -> Result<Result<(), Failure>, Failure> {
     let options = args.output.options()?.buffer_bytes(WRITER_BYTES);
+    let mut output =
+        Output::new(args.output.path(), options).prefix(args.prefix.as_deref().unwrap_or_default());
+    for (name, path) in &args.extract {
+        output = output.extract(name, path.clone());
+    }
     let query = session.source(&args.source)?;
-    let is_pipe = args.source == "-" || OutputFile::is_stream(&args.source);
-    let input = if is_pipe || args.dry_run {
+    let input = if args.dry_run || args.source == "-" || OutputFile::is_stream(&args.source) {
         Input::stream(&query)?
     } else {
         let _bar = reading_bar(session);
-        Input::spool(&query, options.format() == Format::Parquet)?
+        Input::spool(&query)?
     };
-    let prefix = args.prefix.as_deref().unwrap_or_default();
-    let results =
-        Results::new(&input.columns, prefix, &args.extract, options.format()).map_err(Failure::Usage)?;
-    // An empty file or pipe has no columns to check the templates against.
-    if input.columns.is_empty() && input.total_rows == Some(0) {
-        if !args.dry_run {
-            Writer::create(args.output.path(), results.schema(), &options)?.finish()?;
-        }
+    let (each, total_rows, is_blank) =
+        (args.call.describe(&input.columns()), input.total_rows(), input.is_blank());
+    if is_blank {
         progress::say("note: the input is empty");
+    }
+    if args.dry_run {
+        output.check(&input)?;
+        for (call, number) in input.dry_run(each, DRY_RUN_ROWS)?.into_iter().zip(1..) {
+            let text = call.unwrap_or_else(|reason| format!("# row {number} would fail: {reason}"));
+            text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?;
+        }
         return Ok(Ok(()));
     }
-    let each = args.call.describe(&input.names());
-    if args.dry_run {
-        return dry_run(each, input).map(Ok);
-    }
 
-    let writer = Writer::create(args.output.path(), results.schema(), &options)?;
-    let is_file = !OutputFile::is_stream(args.output.path());
-    let mut output = Output { results, writer, is_file, finished: Vec::new(), bytes: 0 };
-    let total_rows = input.total_rows;
-    // A file with rows missing would look like the whole result.
-    let mut calls = each.list_uncalled(is_file && !is_pipe).try_run(input.into_rows())?;
-    let mut status = Status::start(calls.progress(), total_rows);
-    let ended = drain(&mut calls, &mut output, &mut status);
-    let end = calls.progress();
-    drop(calls);
-    match ended {
-        Ok(()) => output.finish(end.succeeded > 0).map(|()| status.conclude(end)),
-        Err(Failure::Interrupted) => {
-            _ = status.conclude(end);
-            let has_journal = args.call.journal.is_some();
-            progress::say(if has_journal { "interrupted; the same command resumes" } else { "interrupted" });
-            Err(Failure::Interrupted)
-        }
-        Err(failure) => Err(failure),
+    let mut run = Run::start(each, input, output)?;
+    if is_blank {
+        run.finish()?;
+        return Ok(Ok(()));
     }
-}
-
-fn dry_run(each: effects::Each, input: Input) -> Result<(), Failure> {
-    let rows: Result<Vec<Row>, _> = input.into_rows().take(DRY_RUN_ROWS).collect();
-    for (call, number) in each.dry_run(rows.map_err(Failure::failed)?)?.into_iter().zip(1..) {
-        let text = call.unwrap_or_else(|reason| format!("# row {number} would fail: {reason}"));
-        text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?;
+    let mut status = Status::start(run.progress(), total_rows);
+    let ended = make_calls(&mut run, &mut status, OutputFile::is_stream(args.output.path()));
+    let (end, first_failure) = (run.progress(), run.first_failure().cloned());
+    if let Err(Failure::Interrupted) = ended {
+        drop(run);
+        _ = status.conclude(end, None);
+        let has_journal = args.call.journal.is_some();
+        progress::say(if has_journal { "interrupted; the same command resumes" } else { "interrupted" });
+        return Err(Failure::Interrupted);
     }
-    Ok(())
+    ended?;
+    let summary = progress::above(|| run.finish())?;
+    for path in summary.paths_never_found.iter().filter(|_| end.succeeded > 0) {
+        progress::say(&format!("note: no reply had a JSON field {path} to extract"));
+    }
+    if let Some(error) = summary.typing_error {
+        progress::say(&format!(
+            "note: the extracted fields are JSON text, since they could not be typed: {error}"
+        ));
+    }
+    Ok(status.conclude(end, first_failure.as_ref()))
 }
 
 /// Writes rows as they finish, until the run ends or is interrupted.
-fn drain(calls: &mut Calls<Row>, output: &mut Output, status: &mut Status) -> Result<(), Failure> {
-    let mut due = Instant::now() + BATCH_TIME;
-    let ended = loop {
-        let next = calls.next_timeout(due.saturating_duration_since(Instant::now()));
-        match next {
-            Poll::Ready(Some(Ok((row, outcome)))) => {
-                status.see(&outcome);
-                output.add(row, outcome)?;
-            }
-            Poll::Ready(None) => return output.write(),
-            Poll::Ready(Some(Err(error))) if !IS_INTERRUPTED.load(Relaxed) => break error.into(),
-            _ => {}
+fn make_calls(run: &mut Run, status: &mut Status, may_share_terminal: bool) -> Result<(), Failure> {
+    loop {
+        let has_more = run.advance(TICK);
+        if may_share_terminal { progress::above(|| run.flush()) } else { run.flush() }?;
+        // Ctrl-C also fails the query behind a stream, and that error is no news.
+        if !matches!(has_more, Ok(false)) && IS_INTERRUPTED.load(Relaxed) {
+            return Err(Failure::Interrupted);
         }
-        if IS_INTERRUPTED.load(Relaxed) {
-            break Failure::Interrupted;
-        }
-        if Instant::now() >= due {
-            output.write()?;
-            status.update(calls.progress());
-            due = Instant::now() + BATCH_TIME;
-        }
-    };
-    output.write().and(Err(ended))
-}
-
-/// Gathers finished rows into batches for the writer.
-struct Output {
-    results: Results,
-    writer: Writer,
-    is_file: bool,
-    finished: Vec<(Row, Outcome)>,
-    bytes: usize,
-}
-
-impl Output {
-    fn add(&mut self, row: Row, outcome: Outcome) -> Result<(), Failure> {
-        let texts = row.values.iter().filter_map(effects::Value::text).chain(outcome.output.as_deref());
-        self.bytes += texts.map(str::len).sum::<usize>();
-        self.finished.push((row, outcome));
-        if self.finished.len() >= BATCH_ROWS || self.bytes >= BATCH_BYTES { self.write() } else { Ok(()) }
-    }
-
-    fn write(&mut self) -> Result<(), Failure> {
-        if self.finished.is_empty() {
+        if !has_more? {
             return Ok(());
         }
-        let batch = self.results.batch(&self.finished).map_err(Failure::failed)?;
-        self.finished.clear();
-        self.bytes = 0;
-        if self.is_file {
-            return Ok(self.writer.write(&batch)?);
-        }
-        Ok(progress::above(|| self.writer.write(&batch).and_then(|()| self.writer.flush()))?)
-    }
-
-    fn finish(self, has_replies: bool) -> Result<(), Failure> {
-        progress::above(|| self.writer.finish())?;
-        for path in self.results.paths_never_found().filter(|_| has_replies) {
-            progress::say(&format!("note: no reply had a JSON field {path} to extract"));
-        }
-        Ok(())
+        status.update(run.progress());
     }
 }
 
-impl From<effects::Error> for Failure {
-    fn from(error: effects::Error) -> Self {
-        if error.is_usage() { Self::usage(error) } else { Self::failed(error) }
+fn extract(text: &str) -> Result<(String, JsonPath), String> {
+    let (name, path) = text.split_once('=').unwrap_or((text, text));
+    let path = path.trim().parse::<JsonPath>().map_err(|error| error.to_string())?;
+    match name.trim() {
+        "" => Err("write a column's name, = and a JSON path: city=address.city".into()),
+        name => Ok((name.to_owned(), path)),
+    }
+}
+
+impl From<each::Error> for Failure {
+    fn from(error: each::Error) -> Self {
+        match error {
+            each::Error::OutcomeNameTaken(_) => {
+                Self::Usage(format!("{error}; rename these with --prefix, as in --prefix call_"))
+            }
+            each::Error::ExtractNameTaken(ref name) => Self::Usage(format!(
+                "--extract {name}: {error}; choose another name, or rename the results with --prefix"
+            )),
+            each::Error::Table(error) => error.into(),
+            each::Error::Calls(error) if error.is_usage() => Self::usage(error),
+            error => Self::failed(error),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use chunkmill::effects::{Outcome, Progress};
+use chunkmill::effects::{FailureKind, Outcome, Progress};
 use indicatif::HumanDuration;
 
 use crate::cli::Failure;
@@ -18,7 +18,6 @@ pub struct Status {
     bar: Bar,
     started: Instant,
     total_rows: Option<u64>,
-    first_error: Option<String>,
 }
 
 impl Status {
@@ -35,7 +34,7 @@ impl Status {
             bar.set_position(now.succeeded + now.failed);
             bar.set_message(describe(now, total_rows, started.elapsed()));
         });
-        Self { latest, bar, started, total_rows, first_error: None }
+        Self { latest, bar, started, total_rows }
     }
 
     pub fn update(&mut self, now: Progress) {
@@ -45,14 +44,8 @@ impl Status {
         }
     }
 
-    pub fn see(&mut self, outcome: &Outcome) {
-        if let (None, Some(error)) = (&self.first_error, &outcome.error) {
-            self.first_error = Some(error.chars().take(MAX_QUOTED_CHARACTERS).collect());
-        }
-    }
-
     /// Prints the summary, and fails if any row did.
-    pub fn conclude(mut self, end: Progress) -> Result<(), Failure> {
+    pub fn conclude(mut self, end: Progress, first_failure: Option<&Outcome>) -> Result<(), Failure> {
         self.bar.clear();
         let done = end.succeeded + end.failed;
         let mut parts = vec![format!("{} ok", end.succeeded), format!("{} failed", end.failed)];
@@ -67,10 +60,30 @@ impl Status {
             self.started.elapsed().as_secs_f64(),
             reused.unwrap_or_default()
         ));
-        let Some(first) = self.first_error else { return Ok(()) };
+        if end.reused_after_change > 0 {
+            say(&format!(
+                "note: {} matched the journal despite a change of type, or in a column that no template uses",
+                counted(end.reused_after_change, "row")
+            ));
+        }
+        let Some(first) = first_failure.map(describe_failure) else { return Ok(()) };
         let halted = if end.halted { ", so the run halted" } else { "" };
         Err(Failure::Failed(format!("{} failed{halted}; the first: {first}", counted(end.failed, "row"))))
     }
+}
+
+fn describe_failure(outcome: &Outcome) -> String {
+    let error: String =
+        outcome.error.iter().flat_map(|error| error.chars()).take(MAX_QUOTED_CHARACTERS).collect();
+    let hint = match outcome.failure_kind {
+        Some(FailureKind::ReplyTooLarge) => "; raise --max-reply-size",
+        Some(FailureKind::PostRedirected) => {
+            "; give that URL, or add the status to --ok-status if it means success"
+        }
+        Some(FailureKind::Throttled) => "; lower --rate, or raise --max-wait",
+        _ => "",
+    };
+    error + hint
 }
 
 /// Rows from the journal take no time, so they count in neither the rate nor the estimate.

@@ -108,6 +108,31 @@ fn the_environment_names_a_proxy_for_each_scheme() {
     assert_eq!(run(&[("all_proxy", &address)]).ok(), "proxied\n");
     assert_eq!(run(&[("HTTPS_PROXY", &address)]).ok(), "direct\n");
     assert_eq!(run(&[("http_proxy", &address), ("NO_PROXY", "example.com, 127.0.0.1")]).ok(), "direct\n");
+    let port = url.trim_end_matches('/').rsplit(':').next().unwrap();
+    let this_port = format!("127.0.0.1:{port}");
+    for (listed, expected) in [
+        ("10.0.0.0/8,127.0.0.0/8", "direct\n"),
+        ("::1/128 fd00::/8 [::1]:80 127.0.0.9/24", "direct\n"),
+        (&this_port, "direct\n"),
+        ("127.0.1.0/24,127.0.0.1:1,::/0", "proxied\n"),
+    ] {
+        assert_eq!(run(&[("http_proxy", &address), ("no_proxy", listed)]).ok(), expected, "{listed}");
+    }
     run(&[("ALL_PROXY", &address.replace("http:", "socks5:"))]).ends(1, &["ALL_PROXY is not an HTTP proxy"]);
-    assert_eq!(server.requests().len(), 2);
+    assert_eq!(server.requests().len(), 5);
+}
+
+#[test]
+fn a_failure_that_a_flag_can_mend_names_it() {
+    let server = Server::new(|request| match request.line.as_str() {
+        "POST /moved" => reply(301, &["Location: /here"], ""),
+        _ => reply(429, &["Retry-After: 2"], ""),
+    });
+    let folder = ids(1);
+    for (path, hint) in
+        [("/moved", "--ok-status"), ("/busy", "the limit is 1s; lower --rate, or raise --max-wait")]
+    {
+        let args = ["ids.csv", "--url", &server.url(path), "--body", "x", "--max-wait", "1s"];
+        assert!(!finish(&mut each(&folder, &args)).ends(1, &[hint]).stdout.contains("--"));
+    }
 }

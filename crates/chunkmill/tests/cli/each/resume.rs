@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::server::{Server, reply};
 use super::{column, each, ids};
-use crate::harness::binary;
+use crate::harness::{Folder, binary};
 use crate::running::{Running, finish, wait_until};
 
 /// Answers `GET /N` with `{"n": N}`, but only while fewer requests have come than the limit allows.
@@ -94,4 +94,44 @@ fn a_run_under_nohup_outlives_its_terminal() {
     run.signal(Signal::SIGHUP);
     folder.write("go", "");
     run.wait().ends(0, &["2 ok"]);
+}
+
+/// Runs a program for `source` with one journal, and returns the values that it was called with.
+fn new_calls(folder: &Folder, source: &str) -> String {
+    folder.write("calls", "");
+    let log = ["sh", "-c", r#"echo "$1" >> calls; echo "$2""#, "sh", "{v}", "{@key}"];
+    finish(each(folder, &[source, "-j", "1", "--journal", "j.db", "-o", "out.jsonl", "--"]).args(log)).ok();
+    folder.read("calls")
+}
+
+#[test]
+fn a_type_that_widens_repeats_no_call() {
+    let query = "SELECT * FROM 'in.csv'";
+    for steps in [
+        [("10\n20", "10\n20"), ("2.50", "2.5"), ("free", "free")],
+        [("2024-01-31", "2024-01-31"), ("2024-02-01 10:00:00", "2024-02-01T10:00:00"), ("soon", "soon")],
+    ] {
+        let (folder, mut text) = (Folder::new(), "v\n".to_owned());
+        for (added, called) in steps {
+            text += &format!("{added}\n");
+            folder.write("in.csv", &text);
+            assert_eq!(new_calls(&folder, query), format!("{called}\n"));
+        }
+    }
+}
+
+#[test]
+fn a_change_in_an_unused_column_repeats_no_call_and_merges_no_rows() {
+    let folder = Folder::with([("in.csv", "v,order\n1,a\n2,b\n")]);
+    assert_eq!(new_calls(&folder, "in.csv"), "1\n2\n");
+    let before = column(&folder.read("out.jsonl"), "output");
+
+    folder.write("in.csv", "v,order\n1,new\n1,a\n2,edited\n");
+    assert_eq!(new_calls(&folder, "in.csv"), "1\n");
+    let after = column(&folder.read("out.jsonl"), "output");
+    assert!(after[0] != before[0] && after[1] == before[0] && after[2] == before[1], "{before} {after}");
+
+    // A file's fields are as it spells them, so this is another request.
+    folder.write("in.csv", "v,order,more\n1,a,x\n2.0,b,x\n");
+    assert_eq!(new_calls(&folder, "in.csv"), "2.0\n");
 }

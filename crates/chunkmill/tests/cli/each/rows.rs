@@ -4,9 +4,10 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::{column, ids, records};
+use super::server::{self, Server};
+use super::{column, each, ids, records};
 use crate::harness::{Folder, lines};
-use crate::running::Running;
+use crate::running::{Running, finish};
 
 fn run(folder: &Folder, source: &str, flags: &str, command: &[&str]) -> crate::harness::Ran {
     let flags: Vec<_> = flags.split_whitespace().collect();
@@ -140,6 +141,46 @@ fn fields_of_a_reply_become_columns() {
 }
 
 #[test]
+fn extracted_fields_have_the_same_types_in_parquet_as_in_json_lines() {
+    // The last reply widens one field, and brings another.
+    let reply = |id: u32| match id {
+        1500 => r#"{"n":1500,"x":9.5,"late":true,"mixed":"a"}"#.to_owned(),
+        _ => format!(
+            r#"{{"n":{id},"x":25,"zip":"007","tags":[{id}],"user":{{"id":{id}}},"mixed":1,"none":null}}"#
+        ),
+    };
+    let server =
+        Server::new(move |request| server::reply(200, &[], reply(request.line[5..].parse().unwrap())));
+    let (folder, url) = (ids(1501), server.url("/{id}"));
+    let extracts =
+        ["n", "x", "late", "zip", "tags", "user", "mixed", "none"].map(|name| format!("--extract={name}"));
+    let read_back = |file: &str| {
+        finish(each(&folder, &["ids.csv", "--url", &url, "--journal", "j.db", "-o", file]).args(&extracts))
+            .ok();
+        let query = format!("SELECT n, x, late, zip, tags, \"user\", mixed, none FROM '{file}' ORDER BY id");
+        folder.run(&["sql", &query, "--format", "jsonl"]).ok()
+    };
+    let rows = read_back("out.parquet");
+    assert!(
+        rows.starts_with(r#"{"n":0,"x":25.0,"late":null,"zip":"007","tags":[0],"user":{"id":0},"#),
+        "{rows:.200}"
+    );
+    assert!(rows == read_back("out.jsonl"));
+    assert_eq!(
+        folder.sql("SELECT max(x) AS x, count(*) AS n FROM 'out.parquet' WHERE n = id"),
+        "x,n\n25.0,1501\n"
+    );
+}
+
+#[test]
+fn a_field_that_cannot_be_typed_costs_no_results() {
+    let (folder, deep) = (ids(1), format!("{{\"a\":{}{}}}", "[".repeat(2000), "]".repeat(2000)));
+    run(&folder, "ids.csv", "--extract a -o out.parquet", &["echo", &deep]).ends(0, &["are JSON text"]);
+    assert_eq!(folder.sql("SELECT length(a) AS n FROM 'out.parquet'"), "n\n4000\n");
+    assert_eq!(folder.names(""), ["ids.csv", "out.parquet"]);
+}
+
+#[test]
 fn mistakes_are_usage_errors_before_any_call() {
     let folder = Folder::with([("in.csv", "id,Status\n1,new\n"), ("in.jsonl", "{\"user\": {\"id\": 1}}\n")]);
     let touch = ["touch", "called"];
@@ -148,6 +189,7 @@ fn mistakes_are_usage_errors_before_any_call() {
     run(&folder, "in.csv", "--prefix x_ --journal j.db -o out.csv", &["touch", "{idd}"])
         .ends(2, &["did you mean {id}"]);
     run(&folder, "in.jsonl", "", &["touch", "{user.id}"]).ends(2, &["nested field"]);
+    run(&folder, "in.csv", "--prefix x_", &["sh", "-c", "touch {id}"]).ends(2, &[r#""$1"' sh {id}"#]);
     for (flags, hint) in [
         ("--jobs 0", "jobs"),
         ("--rate 5", "100/s"),

@@ -1,22 +1,19 @@
 //! Decides when calls may start: the rate, pauses for `Retry-After`, and the end of the run.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::Rate;
+use parking_lot::{Condvar, Mutex};
+
+use crate::rate::Rate;
 
 /// How far the schedule catches up after a thread woke late. Without it, high rates would fall short.
 const CATCH_UP: Duration = Duration::from_millis(10);
 /// Calls arrive less evenly than they start, so each period's calls are spread over this much longer.
 const ARRIVAL_MARGIN: Duration = Duration::from_millis(20);
-/// Keeps a wild `Retry-After` from overflowing the clock.
-const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
+/// Keeps a wild setting from overflowing the clock.
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(crate) struct Pace {
+pub(crate) struct Pacer {
     spacing: Duration,
     /// When the next call is due. Its holder is the only job that watches the clock; the rest queue for it.
     next_start: Mutex<Option<Instant>>,
@@ -30,7 +27,7 @@ struct State {
     aborted: bool,
 }
 
-impl Pace {
+impl Pacer {
     pub(crate) fn new(rate: Option<Rate>) -> Self {
         let spacing = |rate: Rate| (rate.period.min(MAX_WAIT) + CATCH_UP + ARRIVAL_MARGIN) / rate.calls.get();
         Self {
@@ -54,7 +51,7 @@ impl Pace {
     }
 
     fn admit_unless(&self, refused: fn(&State) -> bool) -> bool {
-        let mut next_start = lock(&self.next_start);
+        let mut next_start = self.next_start.lock();
         let due = next_start.unwrap_or_else(Instant::now);
         if !self.wait(|state| due.max(state.paused_until), refused) {
             return false;
@@ -72,43 +69,43 @@ impl Pace {
     }
 
     fn wait(&self, until: impl Fn(&State) -> Instant, refused: fn(&State) -> bool) -> bool {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         while !refused(&state) {
             let left = until(&state).saturating_duration_since(Instant::now());
             if left.is_zero() {
                 return true;
             }
-            state = self.stopped.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+            self.stopped.wait_for(&mut state, left);
         }
         false
     }
 
     pub(crate) fn pause(&self, time: Duration) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.paused_until = state.paused_until.max(Instant::now() + time.min(MAX_WAIT));
     }
 
     pub(crate) fn pause_left(&self) -> Duration {
-        lock(&self.state).paused_until.saturating_duration_since(Instant::now())
+        self.state.lock().paused_until.saturating_duration_since(Instant::now())
     }
 
     /// Lets no more calls start.
     pub(crate) fn stop(&self) {
-        lock(&self.state).stopped = true;
+        self.state.lock().stopped = true;
         self.stopped.notify_all();
     }
 
     /// Tells the calls in flight to give up too.
     pub(crate) fn abort(&self) {
-        lock(&self.state).aborted = true;
+        self.state.lock().aborted = true;
         self.stop();
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        lock(&self.state).stopped
+        self.state.lock().stopped
     }
 
     pub(crate) fn is_aborted(&self) -> bool {
-        lock(&self.state).aborted
+        self.state.lock().aborted
     }
 }

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use chunkmill::effects::Value;
-use chunkmill::table::Result;
-use chunkmill::table::arrow::array::RecordBatch;
-use chunkmill::table::output::Cells;
-
 use super::column::{InputColumn, is_json_literal};
+use crate::effects::Value;
+use crate::table::Result;
+use crate::table::arrow::array::RecordBatch;
+use crate::table::output::Cells;
 
 /// A row of the input.
-pub struct Row {
+pub(super) struct Row {
     /// Where the output copies it from, with its types intact.
-    pub batch: Arc<RecordBatch>,
-    pub index: usize,
-    pub values: Vec<Value>,
+    pub(super) batch: Arc<RecordBatch>,
+    pub(super) index: usize,
+    pub(super) values: Vec<Value>,
 }
 
 impl AsRef<[Value]> for Row {
@@ -23,8 +22,21 @@ impl AsRef<[Value]> for Row {
     }
 }
 
-/// The rows of `batch`, made as they are asked for.
-pub fn of_batch(
+/// The rows of `batches`, made as they are asked for.
+pub(super) fn of_batches(
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    columns: Vec<InputColumn>,
+) -> impl Iterator<Item = Result<Row>> {
+    batches.flat_map(move |batch| {
+        let (rows, error) = match batch.and_then(|batch| of_batch(batch, &columns)) {
+            Ok(rows) => (Some(rows), None),
+            Err(error) => (None, Some(Err(error))),
+        };
+        rows.into_iter().flatten().chain(error)
+    })
+}
+
+fn of_batch(
     batch: RecordBatch,
     columns: &[InputColumn],
 ) -> Result<impl Iterator<Item = Result<Row>> + use<>> {

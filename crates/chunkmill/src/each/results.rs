@@ -1,17 +1,19 @@
 //! Finished rows as Arrow batches: the input's columns, the outcome's, and the extracted ones.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use chunkmill::effects::{JsonPath, Outcome, Value};
-use chunkmill::scan::same_name;
-use chunkmill::table::arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
-use chunkmill::table::arrow::compute::interleave;
-use chunkmill::table::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use chunkmill::table::arrow::error::ArrowError;
-use chunkmill::table::output::{Format, json_field};
-
 use super::column::{InputColumn, convert};
+use super::error::{Error, Result};
+use super::input::Input;
 use super::rows::Row;
+use crate::effects::{JsonPath, Outcome, Value};
+use crate::scan::same_name;
+use crate::table::arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use crate::table::arrow::compute::interleave;
+use crate::table::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use crate::table::arrow::error::ArrowError;
+use crate::table::output::{Format, OutputOptions, Writer, json_field};
 
 const OUTCOME_COLUMNS: [(&str, DataType, Content); 5] = [
     ("ok", DataType::Boolean, Content::Ok),
@@ -21,21 +23,47 @@ const OUTCOME_COLUMNS: [(&str, DataType, Content); 5] = [
     ("attempts", DataType::Int64, Content::Attempts),
 ];
 
-/// `--extract NAME=PATH`
+/// Where the results go, and which columns they have.
 #[derive(Clone, Debug)]
-pub struct Extract {
-    pub name: String,
-    pub path: JsonPath,
+#[must_use]
+pub struct Output {
+    pub(super) path: PathBuf,
+    options: OutputOptions,
+    prefix: String,
+    pub(super) extracts: Vec<(String, JsonPath)>,
 }
 
-impl Extract {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let (name, path) = text.split_once('=').unwrap_or((text, text));
-        let path = path.trim().parse::<JsonPath>().map_err(|error| error.to_string())?;
-        match name.trim() {
-            "" => Err("write a column's name, = and a JSON path: city=address.city".into()),
-            name => Ok(Self { name: name.to_owned(), path }),
-        }
+impl Output {
+    /// A file, which appears whole or not at all. `-` is standard output.
+    ///
+    /// [`Format::Lines`] holds only the reply, or only the one extracted field.
+    pub fn new(path: impl Into<PathBuf>, options: OutputOptions) -> Self {
+        Self { path: path.into(), options, prefix: String::new(), extracts: Vec::new() }
+    }
+
+    /// Puts this before the names `ok`, `status`, `output`, `error` and `attempts`.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// Adds a column with a field of the JSON reply, or null where there is none. In Parquet it has the type that
+    /// a query would find for it in JSON Lines.
+    pub fn extract(mut self, name: impl Into<String>, path: JsonPath) -> Self {
+        self.extracts.push((name.into(), path));
+        self
+    }
+
+    /// Checks that no two columns would have one name, as [`Run::start`](super::Run::start) does.
+    pub fn check(&self, input: &Input) -> Result<()> {
+        Results::new(&input.columns, self).map(drop)
+    }
+
+    pub(super) fn has_typed_columns(&self) -> bool {
+        self.options.format() == Format::Parquet
+    }
+
+    pub(super) fn create(&self, schema: SchemaRef) -> Result<Writer> {
+        Ok(Writer::create(&self.path, schema, &self.options)?)
     }
 }
 
@@ -56,20 +84,16 @@ enum Content {
     },
 }
 
-pub struct Results {
+pub(super) struct Results {
     schema: SchemaRef,
     contents: Vec<Content>,
     is_json: bool,
+    extracts_json: bool,
 }
 
 impl Results {
-    /// Lays out the columns, or says which name occurs twice.
-    pub fn new(
-        input: &[InputColumn],
-        prefix: &str,
-        extracts: &[Extract],
-        format: Format,
-    ) -> Result<Self, String> {
+    pub(super) fn new(input: &[InputColumn], output: &Output) -> Result<Self> {
+        let (format, Output { prefix, extracts, .. }) = (output.options.format(), output);
         let is_json = format == Format::JsonLines;
         let mut columns = Vec::new();
         if format != Format::Lines {
@@ -84,36 +108,33 @@ impl Results {
             for (name, data_type, content) in OUTCOME_COLUMNS {
                 let field = Field::new(format!("{prefix}{name}"), data_type, true);
                 if let Some(taken) = find(&columns, field.name()) {
-                    return Err(format!(
-                        "the input has a column '{taken}', and so have the results; rename these with --prefix, \
-                         as in --prefix {prefix}call_"
-                    ));
+                    return Err(Error::OutcomeNameTaken(taken.clone()));
                 }
                 columns.push((field, content));
             }
         } else if extracts.is_empty() {
             columns.push((Field::new("output", DataType::Utf8, true), Content::OutputLine));
         }
-        for Extract { name, path } in extracts {
+        let extracts_json = is_json || output.has_typed_columns();
+        for (name, path) in extracts {
             if let Some(taken) = find(&columns, name) {
-                return Err(format!(
-                    "--extract {name}: the output has a column '{taken}' already; choose another name, \
-                     or rename the results with --prefix"
-                ));
+                return Err(Error::ExtractNameTaken(taken.clone()));
             }
-            columns
-                .push((value_field(name, is_json), Content::Extracted { path: path.clone(), found: false }));
+            columns.push((
+                value_field(name, extracts_json),
+                Content::Extracted { path: path.clone(), found: false },
+            ));
         }
         let (fields, contents): (Vec<_>, _) = columns.into_iter().unzip();
-        Ok(Self { schema: Arc::new(Schema::new(fields)), contents, is_json })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), contents, is_json, extracts_json })
     }
 
-    pub fn schema(&self) -> SchemaRef {
+    pub(super) fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
     /// The paths to extract that no reply has had so far.
-    pub fn paths_never_found(&self) -> impl Iterator<Item = &JsonPath> {
+    pub(super) fn paths_never_found(&self) -> impl Iterator<Item = &JsonPath> {
         self.contents.iter().filter_map(|content| match content {
             Content::Extracted { path, found: false } => Some(path),
             _ => None,
@@ -121,7 +142,7 @@ impl Results {
     }
 
     /// `finished` must not be empty.
-    pub fn batch(&mut self, finished: &[(Row, Outcome)]) -> Result<RecordBatch, ArrowError> {
+    pub(super) fn batch(&mut self, finished: &[(Row, Outcome)]) -> Result<RecordBatch, ArrowError> {
         let outcomes = || finished.iter().map(|(_, outcome)| outcome);
         let outputs = || outcomes().map(|outcome| outcome.output.as_deref());
         let arrays = self.contents.iter_mut().zip(self.schema.fields()).map(|(content, field)| {
@@ -142,7 +163,9 @@ impl Results {
                 Content::Extracted { path, found } => {
                     let values: Vec<Option<Value>> = outputs().map(|output| path.find(output?)).collect();
                     *found |= values.iter().any(Option::is_some);
-                    value_array(values.iter().map(Option::as_ref), self.is_json)
+                    let present =
+                        values.iter().map(|value| value.as_ref().filter(|value| **value != Value::Null));
+                    value_array(present, self.extracts_json)
                 }
             })
         });

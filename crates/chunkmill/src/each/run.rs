@@ -1,0 +1,168 @@
+//! Gathers finished rows into batches, and writes them.
+
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::error::Result;
+use super::input::Input;
+use super::results::{Output, Results};
+use super::rows::Row;
+use super::spool::{Spool, SpoolWriter};
+use super::typing::Typed;
+use crate::effects::{Calls, Each, JsonPath, Outcome, Progress, Value};
+use crate::table;
+use crate::table::output::{OutputFile, Writer};
+
+/// Finished rows are written when this many, or this many bytes of them, have gathered.
+const BATCH_ROWS: usize = 1024;
+const BATCH_BYTES: usize = 1 << 20;
+/// How long [`Run::finish`] lets a finished row wait for others.
+const BATCH_TIME: Duration = Duration::from_millis(100);
+
+/// The calls for a table's rows. Dropping it stops them as dropping [`Calls`] does, and leaves no output file.
+#[must_use = "no call is made until it is advanced or finished"]
+pub struct Run {
+    /// Absent for a blank input.
+    calls: Option<Calls<Row>>,
+    output: Output,
+    results: Results,
+    destination: Destination,
+    finished: Vec<(Row, Outcome)>,
+    first_failure: Option<Outcome>,
+}
+
+enum Destination {
+    Writer {
+        writer: Box<Writer>,
+        is_stream: bool,
+    },
+    /// Rows wait while the types of the extracted fields are unknown.
+    Untyped(Box<SpoolWriter>),
+}
+
+/// How a run ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The final counts.
+    pub progress: Progress,
+    /// The paths to extract that no reply had.
+    pub paths_never_found: Vec<JsonPath>,
+    /// Why the extracted fields were written as JSON text and not with types, if they were.
+    pub typing_error: Option<table::Error>,
+}
+
+impl Run {
+    /// Checks the templates and the columns' names, and opens the journal and the output.
+    ///
+    /// `each` must have the input's [`columns`](Input::columns).
+    pub fn start(each: Each, mut input: Input, output: Output) -> Result<Self> {
+        if output.has_typed_columns() {
+            input.find_types()?;
+        }
+        let results = Results::new(&input.columns, &output)?;
+        let is_stream = OutputFile::is_stream(&output.path);
+        let destination = if output.has_typed_columns() && !output.extracts.is_empty() {
+            // A file that cannot be written must fail the run before its calls, not after them.
+            if !is_stream {
+                drop(output.create(results.schema())?);
+            }
+            Destination::Untyped(SpoolWriter::new(results.schema())?.into())
+        } else {
+            Destination::Writer { writer: output.create(results.schema())?.into(), is_stream }
+        };
+        // After a halt, a file with rows missing would look like the whole result.
+        let each = each.list_uncalled(input.is_spooled() && !is_stream);
+        let calls = if input.is_blank() { None } else { Some(input.call(each)?) };
+        Ok(Self { calls, output, results, destination, finished: Vec::new(), first_failure: None })
+    }
+
+    /// Lets calls finish until a batch of rows has gathered or `timeout` has passed. Returns whether more may come.
+    ///
+    /// The rows are written by [`flush`](Self::flush), which this begins with.
+    pub fn advance(&mut self, timeout: Duration) -> Result<bool> {
+        self.flush()?;
+        let Some(calls) = &mut self.calls else { return Ok(false) };
+        let (started, mut bytes) = (Instant::now(), 0);
+        loop {
+            let (row, outcome) = match calls.next_timeout(timeout.saturating_sub(started.elapsed())) {
+                Poll::Ready(Some(call)) => call?,
+                Poll::Ready(None) => return Ok(false),
+                Poll::Pending => return Ok(true),
+            };
+            if self.first_failure.is_none() && !outcome.is_ok() {
+                self.first_failure = Some(outcome.clone());
+            }
+            bytes += row
+                .values
+                .iter()
+                .filter_map(Value::text)
+                .chain(outcome.output.as_deref())
+                .map(str::len)
+                .sum::<usize>();
+            self.finished.push((row, outcome));
+            if self.finished.len() >= BATCH_ROWS || bytes >= BATCH_BYTES || started.elapsed() >= timeout {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Writes the rows that have gathered.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.finished.is_empty() {
+            return Ok(());
+        }
+        let batch = self.results.batch(&self.finished)?;
+        self.finished.clear();
+        match &mut self.destination {
+            Destination::Untyped(spool) => spool.write(&batch)?,
+            Destination::Writer { writer, is_stream } => {
+                writer.write(&batch)?;
+                if *is_stream {
+                    writer.flush()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The counts so far.
+    pub fn progress(&self) -> Progress {
+        self.calls.as_ref().map(Calls::progress).unwrap_or_default()
+    }
+
+    /// The outcome of the first row that has failed.
+    pub fn first_failure(&self) -> Option<&Outcome> {
+        self.first_failure.as_ref()
+    }
+
+    /// Makes the calls that remain, and completes the output.
+    pub fn finish(mut self) -> Result<Summary> {
+        while self.advance(BATCH_TIME)? {}
+        self.flush()?;
+        let (progress, paths_never_found) =
+            (self.progress(), self.results.paths_never_found().cloned().collect());
+        let (writer, typing_error) = match self.destination {
+            Destination::Writer { writer, .. } => (*writer, None),
+            Destination::Untyped(results) => write_typed(&results.finish()?, &self.output)?,
+        };
+        writer.finish()?;
+        Ok(Summary { progress, paths_never_found, typing_error })
+    }
+}
+
+/// One reply that is past a limit of the reader must not cost the results of all calls. The fields then stay
+/// JSON text, and the error is only reported.
+fn write_typed(results: &Spool, output: &Output) -> Result<(Writer, Option<table::Error>)> {
+    let typed = (results.rows > 0).then(|| Typed::infer(results, output.extracts.len())).transpose();
+    if let Ok(Some(typed)) = &typed {
+        let mut writer = output.create(typed.schema(results))?;
+        typed.write(results, &mut writer)?;
+        return Ok((writer, None));
+    }
+    let mut writer = output.create(results.schema.clone())?;
+    for batch in results.batches()? {
+        writer.write(&batch?)?;
+    }
+    Ok((writer, typed.err()))
+}

@@ -1,0 +1,78 @@
+//! Kills the running programs if this process dies without the chance to, as by `kill -9`.
+//!
+//! The kernel's parent-death signal would reach a child but not the child's own children, and only on Linux. So a
+//! shell waits for the end of a pipe that only we hold open, and then kills the process groups listed in a file.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use parking_lot::Mutex;
+
+/// The list is the shell's standard output, since that is a descriptor which `Command` can pass.
+const SCRIPT: &str =
+    r#"read -r _; while read -r group; do [ -z "$group" ] || kill -s KILL -- "-$group"; done <&1"#;
+/// Each job has a line of its own, which it overwrites in place.
+const LINE_BYTES: usize = 12;
+
+pub(super) struct Watchdog {
+    shell: Child,
+    groups: File,
+    free_lines: Mutex<Vec<usize>>,
+}
+
+/// Takes its group off the list when dropped.
+pub(super) struct Watch<'a> {
+    watchdog: &'a Watchdog,
+    line: usize,
+}
+
+impl Watchdog {
+    /// Returns `None` on a system without a shell, such as a minimal container, which ends with its first process.
+    pub(super) fn start(jobs: usize) -> io::Result<Option<Self>> {
+        let groups = tempfile::tempfile()?;
+        groups.write_all_at(line("").repeat(jobs).as_bytes(), 0)?;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", SCRIPT]).env_clear().current_dir("/");
+        command.stdin(Stdio::piped()).stdout(groups.try_clone()?).stderr(Stdio::null());
+        // In a group of its own, it survives a signal to ours.
+        match command.process_group(0).spawn() {
+            Ok(shell) => Ok(Some(Self { shell, groups, free_lines: Mutex::new((0..jobs).collect()) })),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn watch(&self, group: u32) -> io::Result<Watch<'_>> {
+        let line = self.free_lines.lock().pop().expect("no more programs run than there are jobs");
+        let watch = Watch { watchdog: self, line };
+        watch.write(&group.to_string()).map(|()| watch)
+    }
+}
+
+impl Watch<'_> {
+    fn write(&self, text: &str) -> io::Result<()> {
+        self.watchdog.groups.write_all_at(line(text).as_bytes(), (self.line * LINE_BYTES) as u64)
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        _ = self.write("");
+        self.watchdog.free_lines.lock().push(self.line);
+    }
+}
+
+impl Drop for Watchdog {
+    /// Every program has ended by now.
+    fn drop(&mut self) {
+        _ = self.shell.kill();
+        _ = self.shell.wait();
+    }
+}
+
+fn line(text: &str) -> String {
+    format!("{text:<0$}\n", LINE_BYTES - 1)
+}
