@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chunkmill_flow::BoxError;
+use chunkmill_output::json_path::JsonPath;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::action::Limits;
@@ -12,7 +13,6 @@ use crate::calls::Calls;
 use crate::effect::Effect;
 use crate::error::{Error, Result, invalid};
 use crate::journal::Journal;
-use crate::json_path::JsonPath;
 use crate::keyer::{Keyer, Preview};
 use crate::pacer::MAX_WAIT;
 use crate::rate::Rate;

@@ -146,7 +146,7 @@ impl Runner {
     fn failed_check(&self, output: &Option<String>) -> Option<String> {
         let output = output.as_deref()?;
         let (path, text) = self.settings.fail_if.iter().find(|(path, text)| {
-            path.find(output).is_some_and(|value| value.text().unwrap_or("null") == text)
+            path.find(output).is_some_and(|json| Value::from_json(json).text().unwrap_or("null") == text)
         })?;
         Some(format!("the reply has {path}={text}"))
     }

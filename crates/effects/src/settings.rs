@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use chunkmill_output::json_path::JsonPath;
+
 use crate::action::Limits;
-use crate::json_path::JsonPath;
 use crate::rate::Rate;
 
 pub(crate) struct Settings {

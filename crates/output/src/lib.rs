@@ -10,6 +10,7 @@ mod file;
 mod format;
 mod json;
 mod json_lines;
+pub mod json_path;
 mod options;
 mod parquet;
 mod scalars;

@@ -161,7 +161,8 @@ impl Results {
                 Content::Error => texts(outcomes().map(|outcome| outcome.error.as_deref())),
                 Content::Attempts => integers(outcomes().map(|outcome| Some(outcome.attempts.into()))),
                 Content::Extracted { path, found } => {
-                    let values: Vec<Option<Value>> = outputs().map(|output| path.find(output?)).collect();
+                    let values: Vec<Option<Value>> =
+                        outputs().map(|output| path.find(output?).map(Value::from_json)).collect();
                     *found |= values.iter().any(Option::is_some);
                     let present =
                         values.iter().map(|value| value.as_ref().filter(|value| **value != Value::Null));

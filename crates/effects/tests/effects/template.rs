@@ -1,6 +1,6 @@
 //! Data stays text, wherever a template puts it.
 
-use chunkmill_effects::{Command, Each, Effect, Error, Http, JsonPath, Value};
+use chunkmill_effects::{Command, Each, Effect, Error, Http, Value};
 
 use crate::{each, rows};
 
@@ -85,15 +85,4 @@ fn mistakes_are_usage_errors() {
     assert!(refusal(Command::new(["{id}"])).contains("program"));
     assert!(refusal(Command::new(["chunkmill-no-such-program"])).contains("cannot find"));
     assert!(Each::new(["id"], Command::new(["true"])).jobs(0).run(rows([1])).is_err());
-}
-
-#[test]
-fn json_paths_keep_the_spelling_of_values() {
-    let json = r#"{"a": [{"b.c": 12345678901234567890123}, "x\ny"], "n": null}"#;
-    let find = |path: &str| path.parse::<JsonPath>().unwrap().find(json);
-    assert_eq!(find(r#"$.a[0]["b.c"]"#), Some(Value::Json("12345678901234567890123".into())));
-    assert_eq!(find(".a.1"), Some("x\ny".into()));
-    assert_eq!(find("n"), Some(Value::Null));
-    assert_eq!([find("a[2]"), find("n.x"), find("z")], [None, None, None]);
-    assert!(["", "a..b", "a[x]", "a[0", "a."].iter().all(|path| path.parse::<JsonPath>().is_err()));
 }

@@ -1,3 +1,4 @@
 //! Tests of the output crate, through its public API.
 
+mod json_path;
 mod writers;

@@ -132,7 +132,7 @@ fn an_input_without_rows_makes_no_call() {
 fn fields_of_a_reply_become_columns() {
     let folder = ids(1);
     let reply = ["echo", r#"{"user": {"name": "Ada", "tags": [1.50]}}"#];
-    let flags = "--extract name=user.name --extract tag=user.tags[0] --extract age=user.age";
+    let flags = "--extract name=user.name --extract tag=user.tags[-1] --extract age=user.age";
     let ran = run(&folder, "ids.csv", &format!("{flags} --format jsonl"), &reply)
         .ends(0, &["no reply had a JSON field user.age"]);
     assert!(ran.stdout.ends_with("\"name\":\"Ada\",\"tag\":1.50,\"age\":null}\n"), "{ran:?}");
