@@ -17,7 +17,7 @@
 //! ```
 
 use std::io::{self, IsTerminal};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 pub use chunkmill_tasks::*;
@@ -26,12 +26,21 @@ pub use chunkmill_tasks::*;
 ///
 /// For `listen`, `on_listening` is told the address before the wait for a sender.
 pub fn open_source(config: &Config, on_listening: impl FnOnce(SocketAddr)) -> Result<Box<dyn Source>> {
+    open_source_reporting(config, on_listening, |_, _| {})
+}
+
+/// As [`open_source`], and tells `on_refusal` which senders a port turns away, and why.
+pub fn open_source_reporting(
+    config: &Config,
+    on_listening: impl FnOnce(SocketAddr),
+    on_refusal: impl FnMut(IpAddr, &str),
+) -> Result<Box<dyn Source>> {
     let Location::Listen(address) = config.location() else {
         return open_location(config.location(), config.folder(), config.transpose());
     };
-    let listener = Listener::bind(address)?;
+    let listener = Listener::bind_allowing(address, config.allowed_senders())?;
     on_listening(listener.address());
-    Ok(Box::new(listener.accept(config.sample_rate())?))
+    Ok(Box::new(listener.accept_reporting(config.sample_rate(), on_refusal)?))
 }
 
 /// Opens a source without a config, as its `path` and `transpose` would. A table needs the `table` feature.

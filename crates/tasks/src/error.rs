@@ -1,4 +1,5 @@
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use crate::Report;
@@ -37,6 +38,23 @@ pub enum Error {
         name: String,
         /// What went wrong.
         message: String,
+    },
+    /// A port beyond loopback would admit anyone.
+    #[error(
+        "other machines could reach {address}; list its senders in `allow`, or set CHUNKMILL_TOKEN \
+         to the same random text of 16 characters or more here and for the sender"
+    )]
+    OpenPort {
+        /// The port.
+        address: SocketAddr,
+    },
+    /// A receiver did not admit this sender.
+    #[error("{address} refuses this sender: {reason}")]
+    Refused {
+        /// The receiver.
+        address: String,
+        /// As the receiver gave it.
+        reason: String,
     },
     /// Stored results are in the way, or are not what was asked for.
     #[error("{}: {message}", path.display())]

@@ -139,7 +139,9 @@ fn read_bytes(input: &mut impl Read, length: u64) -> Result<Vec<u8>, BoxError> {
     match input.take(length).read_to_end(&mut bytes) {
         Ok(read) if read as u64 == length => Ok(bytes),
         Ok(_) => Err(CUT.into()),
-        Err(error) if error.kind() == io::ErrorKind::ConnectionReset => Err(CUT.into()),
+        Err(error) if matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::TimedOut) => {
+            Err(CUT.into())
+        }
         Err(error) => Err(error.into()),
     }
 }

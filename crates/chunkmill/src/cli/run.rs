@@ -58,7 +58,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let analysis = Analysis::new(Config::load(&args.config)?, &Registry::new(), mode)?;
     let pool = args.threads.into_iter().map(usize::from).fold(Pool::builder(), PoolBuilder::threads);
     let pool = pool.build().map_err(Failure::failed)?;
-    let source = tasks::open_source(analysis.config(), |address| say(&format!("listening on {address}")))?;
+    let source = tasks::open_source_reporting(
+        analysis.config(),
+        |address| say(&format!("listening on {address}")),
+        |sender, reason| say(&format!("note: refused a sender at {sender}: {reason}")),
+    )?;
     HAS_SOURCE.store(true, Relaxed);
     note_ignored_columns(&*source);
 
@@ -158,6 +162,10 @@ fn dropped(report: &Report) -> String {
 
 impl From<tasks::Error> for Failure {
     fn from(error: tasks::Error) -> Self {
-        if matches!(error, tasks::Error::Config { .. }) { Self::usage(error) } else { Self::failed(error) }
+        if matches!(error, tasks::Error::Config { .. } | tasks::Error::OpenPort { .. }) {
+            Self::usage(error)
+        } else {
+            Self::failed(error)
+        }
     }
 }

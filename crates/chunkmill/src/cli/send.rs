@@ -13,7 +13,7 @@ use super::{Failure, interrupt};
 /// Replay a signal to a listening `chunkmill run`, as an Arrow IPC stream
 ///
 /// Each channel is a float64 column. The receiver has five seconds to start listening, and slows the sender
-/// whenever its queue is full.
+/// whenever its queue is full. For a receiver that asks for a token, set CHUNKMILL_TOKEN.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  chunkmill send shot.npy --to 127.0.0.1:9000 --realtime")]
 pub struct Args {

@@ -16,8 +16,8 @@ use chunkmill::tasks::StoredTask;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Folder, lines};
-use crate::running::{Running, wait_until};
+use crate::harness::{Folder, Ran, lines};
+use crate::running::{Running, finish, wait_until};
 
 const PHASE: &str = "preprocess = [{ step = 'stft', nfft = 8 }]
 task = [{ name = 'phase', kernel = 'cross_phase', ref_channels = 0, cmp_channels = 1 }]";
@@ -159,6 +159,97 @@ fn a_cut_connection_is_an_error_that_keeps_what_was_stored() {
     run.wait().ends(1, &["cut", "50 samples had arrived"]);
     assert_phase(&folder, &[0, 1]);
     assert_eq!(report(&folder)["complete"], json!(false));
+}
+
+const TOKEN: &str = "CHUNKMILL_TOKEN";
+const SECRET: &str = "5f0c1d7e9a2b4c68";
+const LISTEN_EVERYWHERE: &str = "listen = '0.0.0.0:0'";
+
+/// The run, and the loopback address of its port.
+fn listen_with_token(folder: &Folder, token: &str) -> (Running, String) {
+    let mut run = Running::start(folder.command(&RUN).env(TOKEN, token));
+    let address = format!("127.0.0.1:{}", run.stderr_line().rsplit_once(':').unwrap().1);
+    (run, address)
+}
+
+fn send_with_token(folder: &Folder, address: &str, token: &str) -> Ran {
+    finish(folder.command(&["send", "lab/shot.npy", "--to", address]).env(TOKEN, token))
+}
+
+#[test]
+fn a_port_beyond_loopback_needs_a_token_or_a_list() {
+    let folder = lab(LISTEN_EVERYWHERE, PHASE);
+    for token in ["", "too short"] {
+        let mut run = Running::start(folder.command(&RUN).env(TOKEN, token));
+        let complaint = run.stderr_line();
+        assert!(complaint.contains("`allow`") && complaint.contains(TOKEN), "{complaint}");
+        run.wait().ends(2, &[]);
+    }
+    assert!(!folder.path("lab/results").exists());
+}
+
+#[test]
+fn a_port_with_a_token_waits_for_the_sender_that_has_it() {
+    let folder = lab(LISTEN_EVERYWHERE, PHASE);
+    let (run, address) = listen_with_token(&folder, SECRET);
+    let _silent = TcpStream::connect(&address).unwrap();
+    let mut unfinished = TcpStream::connect(&address).unwrap();
+    unfinished.write_all(b"?half an answer").unwrap();
+    send_with_token(&folder, &address, "").ends(1, &["refuses this sender: it has no CHUNKMILL_TOKEN"]);
+    send_with_token(&folder, &address, "wrong").ends(1, &["it has another CHUNKMILL_TOKEN"]);
+    send_with_token(&folder, &address, SECRET).ends(0, &["50 samples"]);
+    run.wait().ends(0, &["refused a sender at 127.0.0.1: it has no", "it has another"]);
+    assert_phase(&folder, &[0, 1, 2]);
+}
+
+#[test]
+fn a_list_of_senders_takes_the_place_of_a_token() {
+    let folder = lab(&format!("{LISTEN_EVERYWHERE}, allow = ['192.0.2.7', '2001:db8::/32']"), PHASE);
+    let (_run, address) = listen_with_token(&folder, SECRET);
+    for token in ["", SECRET] {
+        send_with_token(&folder, &address, token).ends(1, &["its address is not in `allow`"]);
+    }
+
+    for (source, token) in
+        [(format!("{LISTEN_EVERYWHERE}, allow = ['127.0.0.0/8']"), ""), (LISTEN.into(), SECRET)]
+    {
+        let folder = lab(&source, PHASE);
+        let (run, address) = listen_with_token(&folder, token);
+        let (stream, end) = ipc(50);
+        TcpStream::connect(address).unwrap().write_all(&[stream, end].concat()).unwrap();
+        run.wait().ok();
+        assert_phase(&folder, &[0, 1, 2]);
+    }
+}
+
+#[test]
+fn a_list_of_senders_is_checked_with_the_config() {
+    for (source, complaint) in [
+        ("listen = '127.0.0.1:0', allow = ['lab-pc']", ":1:47: `lab-pc` is not an address"),
+        ("listen = '127.0.0.1:0', allow = []", "allow lists no sender"),
+        ("path = 'shot.npy', allow = ['10.0.0.7']", "allow applies only with `listen`"),
+    ] {
+        lab(source, PHASE).run(&RUN).ends(2, &[complaint]);
+    }
+}
+
+/// Loopback cannot lose a machine, so this reads the kernel's timer, whose kind 2 is the keepalive.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_silent_sender_is_probed() {
+    let folder = lab(LISTEN, PHASE);
+    let (_run, address) = listen(&folder);
+    let mut sender = TcpStream::connect(address).unwrap();
+    sender.write_all(&ipc(50).0).unwrap();
+    wait_until(|| folder.path("lab/results/phase/000001.npy").exists());
+    let [theirs, ours] =
+        [sender.peer_addr(), sender.local_addr()].map(|end| format!(":{:04X}", end.unwrap().port()));
+    wait_until(|| {
+        std::fs::read_to_string("/proc/net/tcp").unwrap().lines().any(|line| {
+            let fields: Vec<_> = line.split_whitespace().collect();
+            fields[1].ends_with(&theirs) && fields[2].ends_with(&ours) && fields[5].starts_with("02:")
+        })
+    });
 }
 
 #[test]

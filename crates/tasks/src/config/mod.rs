@@ -6,9 +6,11 @@ mod preprocess;
 
 use std::collections::HashSet;
 use std::io::{self, Read};
+use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use ipnet::IpNet;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
@@ -30,7 +32,7 @@ pub enum Location {
     Table(String),
     /// An Arrow IPC stream on standard input.
     Stdin,
-    /// An Arrow IPC stream from the first connection to this TCP address.
+    /// An Arrow IPC stream from the first sender that is admitted at this TCP address.
     Listen(String),
 }
 
@@ -59,6 +61,7 @@ pub(crate) enum Overload {
 pub(crate) struct SourceSettings {
     path: Option<String>,
     listen: Option<String>,
+    allow: Option<Spanned<Vec<Spanned<String>>>>,
     pub sample_rate: f64,
     pub chunk_size: NonZeroUsize,
     #[serde(default)]
@@ -107,6 +110,7 @@ pub struct Config {
     pub(crate) preprocess: Preprocess,
     pub(crate) tasks: Vec<TaskSettings>,
     location: Location,
+    allowed_senders: Vec<IpNet>,
 }
 
 impl Config {
@@ -133,13 +137,14 @@ impl Config {
         }
         let Settings { source, task: tasks, .. } = root.parse()?;
         let location = check_source(&source, root.take("source"), document.folder())?;
+        let allowed_senders = allowed_senders(&source, &document)?;
         let steps = root.take("preprocess").elements();
         let preprocess = Preprocess::parse(steps, source.sample_rate, source.chunk_size.get())?;
         if tasks.is_empty() {
             return Err(root.take("task").error("there is no [[task]]"));
         }
         check_task_names(&document, &tasks)?;
-        Ok(Self { document, source, preprocess, tasks, location })
+        Ok(Self { document, source, preprocess, tasks, location, allowed_senders })
     }
 
     /// The TOML that this was parsed from.
@@ -160,6 +165,11 @@ impl Config {
     /// Where the samples come from.
     pub fn location(&self) -> &Location {
         &self.location
+    }
+
+    /// The networks that `allow` lists. It is empty if there is no such key.
+    pub fn allowed_senders(&self) -> &[IpNet] {
+        &self.allowed_senders
     }
 
     /// Samples per second.
@@ -189,6 +199,25 @@ fn check_source(source: &SourceSettings, mut section: Section, folder: &Path) ->
         return Err(section.take("transpose").error("transpose applies only to an .npy file"));
     }
     Ok(location)
+}
+
+fn allowed_senders(source: &SourceSettings, document: &Document) -> Result<Vec<IpNet>> {
+    let Some(list) = &source.allow else { return Ok(Vec::new()) };
+    if source.listen.is_none() {
+        return Err(document.error(list.span(), "allow applies only with `listen`"));
+    }
+    if list.get_ref().is_empty() {
+        return Err(document.error(list.span(), "allow lists no sender"));
+    }
+    let network = |entry: &Spanned<String>| {
+        let text = entry.get_ref();
+        text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
+            let message =
+                format!("`{text}` is not an address such as 10.0.0.7, or a range such as 10.0.0.0/24");
+            document.error(entry.span(), message)
+        })
+    };
+    list.get_ref().iter().map(network).collect()
 }
 
 /// A task's name becomes a folder's, on file systems that may ignore case.

@@ -1,5 +1,6 @@
 //! Where samples come from.
 
+mod access;
 mod arrow;
 mod npy;
 mod tcp;
