@@ -1,5 +1,6 @@
 //! Tests of the binary, and of the library as users import it.
 
+mod binary;
 mod broken;
 mod cluster;
 mod dialects;
