@@ -49,7 +49,7 @@ class Bench(NamedTuple):
     scratch: Path
 
     def start(self, *args: str) -> "subprocess.Popen[str]":
-        environment = {**os.environ, "TMPDIR": str(self.scratch)}
+        environment = {**os.environ, "TMPDIR": str(self.scratch), "XDG_CONFIG_HOME": str(self.scratch)}
         pipe = subprocess.PIPE
         return subprocess.Popen([self.binary, *args], cwd=self.scratch, env=environment, stdout=pipe, stderr=pipe, text=True)
 

@@ -13,7 +13,8 @@
 //! | `each` | `effects`, `table` | Those calls for each row of a query, with the results as a table. |
 //! | `cluster` | `cluster` | The same queries on several machines. |
 //!
-//! The default features are all of these and `cli`, which builds the binary.
+//! The default features are all of these and `cli`, which builds the binary. Without `cluster`, that has no
+//! `--cluster`, `scheduler` or `worker`.
 //! With `default-features = false`, neither Arrow nor DataFusion is compiled.
 
 #[cfg(all(feature = "effects", feature = "table"))]

@@ -11,7 +11,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     allow_many_open_files();
-    chunkmill::cluster::Worker::serve_if_spawned(&cli::cluster_options());
+    #[cfg(feature = "cluster")]
+    cli::serve_if_spawned();
     let command = cli::Cli::parse();
     command.run().map_or_else(cli::Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -1,7 +1,8 @@
 //! The same queries and loaders on several machines, on Apache Ballista.
 //!
-//! A cluster is one [`Scheduler`] and any number of [`Worker`]s, which all run the same program. A client reaches
-//! them through a [`Cluster`], and `local:3` makes it start three workers of its own.
+//! A cluster is one `chunkmill scheduler` and any number of [`Worker`]s, which all run the same program. A client
+//! reaches them through a [`Cluster`], and `local:3` makes it start three workers of its own. All their traffic is
+//! encrypted, with keys that come from a shared [token](Options::token).
 //!
 //! ```no_run
 //! use chunkmill_cluster::{Cluster, Options, Worker};
@@ -17,28 +18,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod access;
-mod census;
+mod channel_load;
 mod client;
+mod cluster;
 mod error;
-mod load;
+mod local;
 mod options;
-mod peers;
 mod plan;
+mod runtime;
 mod scheduler;
-mod threads;
+mod wire;
 mod worker;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use client::Cluster;
+pub use channel_load::ChannelLoad;
+pub use cluster::Cluster;
 pub use error::{Error, Result};
-pub use load::{ChannelLoad, Loader};
 pub use options::Options;
+#[doc(hidden)]
 pub use scheduler::Scheduler;
+pub use wire::loader::Loader;
 pub use worker::Worker;
-
-/// No lock here is held across a user's code, so a poisoned one still guards a sound value.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

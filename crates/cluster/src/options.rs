@@ -8,9 +8,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Loader;
-use crate::access::Token;
-use crate::load::Loaders;
+use crate::error::Result;
+use crate::wire::loader::{Loader, Loaders};
+use crate::wire::tls::Credentials;
+use crate::wire::token::Token;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -18,7 +19,7 @@ type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
-    pub(crate) token: Token,
+    pub(crate) token: Option<Token>,
     pub(crate) bind: Option<String>,
     pub(crate) threads: Option<usize>,
     pub(crate) memory_limit: Option<u64>,
@@ -43,13 +44,16 @@ impl Options {
         }
     }
 
-    /// The secret that this process asks of its callers, and shows to others. An empty one is none.
+    /// The secret that all processes of a cluster share. It is never sent.
+    ///
+    /// Without one, or with an empty one, the token is that in `~/.config/chunkmill/token`, which is made when it is
+    /// first needed and which only its owner can read.
     pub fn token(self, token: impl AsRef<[u8]>) -> Self {
         Self { token: Token::new(token.as_ref()), ..self }
     }
 
     /// Where to listen, as `HOST` or `HOST:PORT`. The default is loopback, with port 50050 for a scheduler and
-    /// a free one for a worker. Any other host needs a token.
+    /// a free one for a worker. On any other host the token must have 16 bytes or more.
     pub fn bind(self, address: impl Into<String>) -> Self {
         Self { bind: Some(address.into()), ..self }
     }
@@ -90,6 +94,10 @@ impl Options {
     /// Hears of what a log should hold, such as a worker that joins or is lost.
     pub fn on_note(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { on_note: Arc::new(listener), ..self }
+    }
+
+    pub(crate) fn credentials(&self) -> Result<Credentials> {
+        Credentials::new(self.token.clone().map_or_else(Token::of_user, Ok)?)
     }
 }
 

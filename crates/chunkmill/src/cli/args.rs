@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+#[cfg(feature = "cluster")]
 use chunkmill::cluster;
 use chunkmill::scan::{self, ReadOptions, ValueType};
 use chunkmill::table::output::{Format, OutputOptions};
@@ -158,6 +159,7 @@ impl ResourceArgs {
     }
 
     /// The same limits for a worker.
+    #[cfg(feature = "cluster")]
     pub fn for_cluster(&self, options: cluster::Options) -> cluster::Options {
         let options = self.threads.into_iter().fold(options, cluster::Options::threads);
         let options = self.tmp_dir.iter().fold(options, cluster::Options::tmp_dir);

@@ -1,6 +1,6 @@
 //! `--cluster`, and what the commands of a cluster share.
 
-use chunkmill::cluster::{self, Cluster, Options};
+use chunkmill::cluster::{self, Cluster, Options, Worker};
 use chunkmill::table::{Session, SessionBuilder};
 
 use super::Failure;
@@ -38,8 +38,29 @@ pub fn options() -> Options {
     Options::new().loader(super::run_split::CHUNKS).on_note(say)
 }
 
+/// If `local:N` started this process, works until its client ends, and exits.
+pub fn serve_if_spawned() {
+    Worker::serve_if_spawned(&options());
+}
+
 impl From<cluster::Error> for Failure {
     fn from(error: cluster::Error) -> Self {
         chunkmill::table::Error::from(error).into()
     }
+}
+
+/// The failure that `error` means, with what to do about it on the command line.
+pub fn failure(error: &cluster::Error) -> Failure {
+    use cluster::Error::{NoWorkers, NotDistributable, TmpDir, Unreachable, WorkerOnLoopback};
+    let message = match error {
+        WorkerOnLoopback { .. } => {
+            format!("{error}; pass --bind with this machine's address, or --bind 0.0.0.0")
+        }
+        Unreachable { .. } => format!("{error}; is `chunkmill scheduler` running there?"),
+        NoWorkers { address } => format!("{error}; start one with `chunkmill worker --cluster {address}`"),
+        TmpDir { .. } => format!("{error}; make room there, or give the worker another --tmp-dir"),
+        NotDistributable => format!("{error}; run it without --cluster"),
+        _ => error.to_string(),
+    };
+    if error.is_usage() { Failure::Usage(message) } else { Failure::Failed(message) }
 }

@@ -44,6 +44,12 @@ impl Failure {
 
 impl From<table::Error> for Failure {
     fn from(error: table::Error) -> Self {
+        #[cfg(feature = "cluster")]
+        if let table::Error::Other(other) = &error
+            && let Some(error) = other.downcast_ref()
+        {
+            return super::cluster::failure(error);
+        }
         match error {
             table::Error::Interrupted => Self::Interrupted,
             error if error.is_closed_pipe() => Self::ClosedPipe,

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod args;
+#[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 mod cluster;
 mod completions;
 mod each;
@@ -12,17 +13,21 @@ mod load;
 mod plot;
 mod progress;
 mod run;
+#[cfg(feature = "cluster")]
 mod run_split;
+#[cfg(feature = "cluster")]
 mod scheduler;
 mod send;
 mod session;
 mod shards;
 mod sql;
 mod stats;
+#[cfg(feature = "cluster")]
 mod worker;
 
 use clap::{Parser, Subcommand};
-pub use cluster::options as cluster_options;
+#[cfg(feature = "cluster")]
+pub use cluster::serve_if_spawned;
 pub use failure::Failure;
 
 /// The fastest way through raw files, inside a memory limit.
@@ -49,7 +54,9 @@ enum Command {
     Run(run::Args),
     Send(send::Args),
     Plot(plot::Args),
+    #[cfg(feature = "cluster")]
     Scheduler(scheduler::Args),
+    #[cfg(feature = "cluster")]
     Worker(worker::Args),
     Completions(completions::Args),
 }
@@ -68,7 +75,9 @@ impl Cli {
             Command::Run(args) => run::run(args),
             Command::Send(args) => send::run(args),
             Command::Plot(args) => plot::run(args),
+            #[cfg(feature = "cluster")]
             Command::Scheduler(args) => scheduler::run(args),
+            #[cfg(feature = "cluster")]
             Command::Worker(args) => worker::run(args),
             Command::Completions(args) => completions::run(args),
         }

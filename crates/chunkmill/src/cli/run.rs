@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-use chunkmill::cluster::{Cluster, Options};
 use chunkmill::flow::{Pool, PoolBuilder};
-use chunkmill::tasks::{self, Analysis, Config, Mode, Monitor, Registry, Report, Source, SplitAnalysis};
+use chunkmill::tasks::{self, Analysis, Config, Mode, Monitor, Registry, Report, Source};
 
-use super::cluster::{self, ClusterArgs};
+use super::cluster::ClusterArgs;
 use super::progress::{self, Bar, counted, say};
-use super::{Failure, interrupt, run_split};
+use super::{Failure, interrupt};
 
 /// A kernel that fails on every chunk of an endless stream must not fill the log.
 const MAX_PRINTED_FAILURES: usize = 100;
@@ -45,6 +44,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
     let mode = if args.resume { Mode::Resume } else { Mode::Fresh };
+    #[cfg(feature = "cluster")]
     if let Some(address) = &args.cluster.cluster {
         return run_on_cluster(&args, address, mode);
     }
@@ -73,7 +73,13 @@ pub fn run(args: Args) -> Result<(), Failure> {
     conclude(outcome, &format!("{:.1} s, {}", started.elapsed().as_secs_f64(), speed(&monitor, started)))
 }
 
+#[cfg(feature = "cluster")]
 fn run_on_cluster(args: &Args, address: &str, mode: Mode) -> Result<(), Failure> {
+    use chunkmill::cluster::{Cluster, Options};
+    use chunkmill::tasks::SplitAnalysis;
+
+    use super::{cluster, run_split};
+
     let config = Config::load(&args.config)?;
     let setup = run_split::Setup::new(&config, mode)?;
     let analysis = SplitAnalysis::new(config, &Registry::new(), mode)?;

@@ -9,12 +9,12 @@ use super::{Failure, cluster, interrupt};
 
 /// Deal the tasks of a cluster's jobs out to its workers
 ///
-/// It reads no data and keeps nothing on disk. With CHUNKMILL_TOKEN set, it refuses callers that do not have the
-/// same token. Nothing is encrypted.
+/// It reads no data and keeps nothing on disk. Its workers and clients need the same token, which also encrypts
+/// all traffic: that in CHUNKMILL_TOKEN, or else that in ~/.config/chunkmill/token, which is made if need be.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  chunkmill scheduler --bind 127.0.0.1:50050")]
 pub struct Args {
-    /// Listen here; any host but loopback needs CHUNKMILL_TOKEN, and port 0 picks a free one
+    /// Listen here; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
     bind: String,
 }

@@ -12,6 +12,7 @@ use super::{Failure, cluster, interrupt};
 ///
 /// It runs one task on each thread, waits for a scheduler that is not there, and may join or leave at any time. It
 /// must see the files at the paths where the client does. Rows that pass between tasks are kept in --tmp-dir.
+/// It needs the scheduler's token, in CHUNKMILL_TOKEN or in ~/.config/chunkmill/token.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  chunkmill worker --cluster 127.0.0.1:50050 --threads 8 --memory-limit 16GB"
@@ -20,7 +21,7 @@ pub struct Args {
     /// The scheduler's address
     #[arg(long, value_name = "HOST:PORT")]
     cluster: String,
-    /// Serve rows to clients and other workers here; any host but loopback needs CHUNKMILL_TOKEN
+    /// Serve rows to clients and other workers here
     #[arg(long, value_name = "HOST[:PORT]", default_value = "127.0.0.1")]
     bind: String,
     #[command(flatten)]

@@ -225,7 +225,7 @@ fn a_list_of_senders_takes_the_place_of_a_token() {
 #[test]
 fn a_list_of_senders_is_checked_with_the_config() {
     for (source, complaint) in [
-        ("listen = '127.0.0.1:0', allow = ['lab-pc']", ":1:47: `lab-pc` is not an address"),
+        ("listen = '127.0.0.1:0', allow = ['lab-pc']", ":1:45: `lab-pc` is not an address"),
         ("listen = '127.0.0.1:0', allow = []", "allow lists no sender"),
         ("path = 'shot.npy', allow = ['10.0.0.7']", "allow applies only with `listen`"),
     ] {

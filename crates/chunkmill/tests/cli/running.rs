@@ -51,6 +51,13 @@ impl Running {
         kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
     }
 
+    /// The processes that its main thread has started.
+    #[cfg(target_os = "linux")]
+    pub fn children(&self) -> Vec<Pid> {
+        let list = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.0.id())).unwrap();
+        list.split_whitespace().map(|id| Pid::from_raw(id.parse().unwrap())).collect()
+    }
+
     /// For runs whose remaining output fits in a pipe.
     #[track_caller]
     pub fn wait(mut self) -> Ran {

@@ -7,60 +7,63 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(super) use ballista_core::serde::protobuf::job_status::Status;
+use ballista_core::serde::protobuf::job_status::Status;
 use ballista_core::serde::protobuf::{
-    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, KeyValuePair, PartitionLocation,
-    execute_query_params, execute_query_result,
+    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, PartitionLocation, execute_query_params,
+    execute_query_result,
 };
-use chunkmill_table::remote::{Reporter, unpack_error};
+use chunkmill_flow::BoxError;
+use chunkmill_table::remote::Reporter;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::spool::{Room, Spool};
-use super::{Client, PATIENCE};
-use crate::plan::{Codec, Plan};
-use crate::scheduler::SILENCE;
-use crate::{Error, threads};
+use super::connection::{Client, WORKER_TIMEOUT};
+use super::spool::{Spool, SpoolBudget};
+use crate::error::Error;
+use crate::wire::codec::Codec;
+use crate::wire::fault::job_error;
+use crate::wire::protocol::{LIVENESS_TIMEOUT, Plan, job_settings};
 
-const PARTITIONS: &str = "datafusion.execution.target_partitions";
-/// The client lowers this for wide rows.
-pub(crate) const BATCH_ROWS: &str = "datafusion.execution.batch_size";
-const RUNS: usize = 4;
+const ATTEMPTS: usize = 4;
 const FETCHES_AT_ONCE: usize = 4;
-/// The pause between questions is a small share of the time so far, within these bounds.
+/// The pause between polls is a small fraction of the time so far, within these bounds.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(200));
-const PAUSE_SHARE: u32 = 64;
+const PAUSE_DIVISOR: u32 = 64;
 
-pub(crate) struct Job {
+pub struct Job {
     pub plan: Plan,
     pub context: Arc<TaskContext>,
-    pub share: Option<Share>,
+    pub progress: Option<Progress>,
+}
+
+impl Job {
+    fn report(&mut self, fraction: f64) {
+        if let Some(Progress { reporter, bytes, reported }) = &mut self.progress {
+            let reached = ((*bytes as f64 * fraction) as u64).max(*reported);
+            reporter.advance(reached - std::mem::replace(reported, reached));
+        }
+    }
 }
 
 /// The bytes that a job adds to a query's progress.
-pub(crate) struct Share {
+pub struct Progress {
     reporter: Reporter,
     bytes: u64,
     reported: u64,
 }
 
-impl Share {
+impl Progress {
     pub fn new(reporter: Reporter, bytes: u64) -> Self {
         Self { reporter, bytes, reported: 0 }
-    }
-
-    fn reach(&mut self, part: f64) {
-        let reached = ((self.bytes as f64 * part) as u64).max(self.reported);
-        self.reporter.advance(reached - std::mem::replace(&mut self.reported, reached));
     }
 }
 
 enum Failure {
     /// Through no fault of the job's.
-    Lost(String),
+    Retryable(Error),
     Final(DataFusionError),
 }
 
@@ -73,11 +76,10 @@ impl<E: Into<DataFusionError>> From<E> for Failure {
 impl Client {
     /// Starts a job, which gives the rows of each partition of its plan. Dropping the future cancels it.
     pub fn start(self: &Arc<Self>, mut job: Job) -> impl Future<Output = Result<Vec<Spool>>> + use<> {
-        let (client, mut is_closing) = (self.clone(), self.is_closing.subscribe());
-        let (mut sender, outcome) = oneshot::channel();
-        self.network.spawn(async move {
-            for run in 1.. {
-                if sender.is_closed() || *is_closing.borrow() {
+        let (client, (mut sender, outcome)) = (self.clone(), oneshot::channel());
+        let run = async move {
+            for attempt in 1.. {
+                if sender.is_closed() || client.closing.is_cancelled() {
                     return;
                 }
                 // This is never broken off, since a job cannot be cancelled without its id.
@@ -87,78 +89,78 @@ impl Client {
                 };
                 let outcome = tokio::select! {
                     outcome = client.complete(&id, &mut job) => outcome,
-                    () = sender.closed() => Err(threads::closed().into()),
-                    _ = is_closing.changed() => Err(threads::closed().into()),
+                    () = sender.closed() => Err(Error::Closed.into()),
+                    () = client.closing.cancelled() => Err(Error::Closed.into()),
                 };
                 let outcome = match outcome {
-                    Err(Failure::Lost(_)) if run < RUNS => {
+                    Err(Failure::Retryable(_)) if attempt < ATTEMPTS => {
                         client.release(&id).await;
                         continue;
                     }
-                    Err(Failure::Lost(cause)) => Err(Error::Job(cause).into()),
+                    Err(Failure::Retryable(error)) => Err(error.into()),
                     Err(Failure::Final(error)) => Err(error),
                     Ok(rows) => Ok(rows),
                 };
                 _ = sender.send(outcome);
                 return client.release(&id).await;
             }
-        });
-        async { outcome.await.map_err(|_| threads::closed())? }
+        };
+        self.jobs.spawn_on(run, &self.network);
+        async { outcome.await.map_err(|_| Error::Closed)? }
     }
 
     async fn submit(&self, job: &Job) -> Result<String> {
-        let config = job.context.session_config();
-        let settings = [(PARTITIONS, config.target_partitions()), (BATCH_ROWS, config.batch_size())];
-        let settings =
-            settings.map(|(key, value)| KeyValuePair { key: key.into(), value: Some(value.to_string()) });
         let mut request = tonic::Request::new(ExecuteQueryParams {
             query: Some(execute_query_params::Query::PhysicalPlan(Codec::default().encode(&job.plan)?)),
-            settings: settings.into(),
+            settings: job_settings(job.context.session_config()),
             ..ExecuteQueryParams::default()
         });
         ballista_core::version::insert_version_header(request.metadata_mut());
-        let answer = self.line.clone().execute_query(request).await;
-        match answer.map_err(|status| Error::of_call(&self.address, &status))?.into_inner().result {
+        let answer = self.scheduler.clone().execute_query(request).await;
+        match answer.map_err(|status| self.call_error(&status))?.into_inner().result {
             Some(execute_query_result::Result::Success(accepted)) => Ok(accepted.job_id),
-            refusal => Err(Error::Job(format!("the scheduler cannot read the plan: {refusal:?}")).into()),
+            refusal => Err(internal_datafusion_err!("the scheduler cannot read the plan: {refusal:?}")),
         }
     }
 
     async fn complete(&self, id: &str, job: &mut Job) -> Result<Vec<Spool>, Failure> {
         let places = self.follow(id, job).await?;
-        job.share.iter_mut().for_each(|share| share.reach(1.0));
-        let keep_asking = async {
+        job.report(1.0);
+        let heartbeat = async {
             loop {
-                sleep(SILENCE / 8).await;
-                _ = self.ask(id).await;
+                sleep(LIVENESS_TIMEOUT / 8).await;
+                _ = self.status(id).await;
             }
         };
         tokio::select! {
             rows = self.fetch(places, job) => rows,
-            never = keep_asking => never,
+            never = heartbeat => never,
         }
     }
 
     /// Waits for the job to end, and says where its rows are.
     async fn follow(&self, id: &str, job: &mut Job) -> Result<Vec<PartitionLocation>, Failure> {
         let start = Instant::now();
-        let (mut last_known, mut last_staffed) = (start, start);
+        let (mut last_known, mut last_had_workers) = (start, start);
         loop {
-            let (census, status) = self.ask(id).await?;
+            let (cluster, status) = self.status(id).await?;
             match status {
                 Some(Status::Successful(done)) => return Ok(done.partition_location),
-                Some(Status::Failed(failed)) => return Err(failure(&failed.error)),
+                Some(Status::Failed(_)) if cluster.is_abandoned => {
+                    return Err(Failure::Retryable(Error::JobLost));
+                }
+                Some(Status::Failed(failed)) => return Err(job_error(&failed.error).into()),
                 Some(Status::Queued(_) | Status::Running(_)) => last_known = Instant::now(),
-                None if last_known.elapsed() < SILENCE => {}
-                None => return Err(Failure::Lost("the scheduler has lost the job".into())),
+                None if last_known.elapsed() < LIVENESS_TIMEOUT => {}
+                None => return Err(Failure::Retryable(Error::JobLost)),
             }
-            if census.workers > 0 {
-                last_staffed = Instant::now();
-            } else if last_staffed.elapsed() > PATIENCE {
+            if cluster.workers > 0 {
+                last_had_workers = Instant::now();
+            } else if last_had_workers.elapsed() > WORKER_TIMEOUT {
                 return Err(self.no_workers().into());
             }
-            job.share.iter_mut().for_each(|share| share.reach(census.read));
-            sleep((start.elapsed() / PAUSE_SHARE).clamp(PAUSE.0, PAUSE.1)).await;
+            job.report(cluster.read);
+            sleep((start.elapsed() / PAUSE_DIVISOR).clamp(PAUSE.0, PAUSE.1)).await;
         }
     }
 
@@ -168,16 +170,21 @@ impl Client {
         let partition =
             |place: &PartitionLocation| place.partition_id.as_ref().map(|id| id.partition_id as usize);
         let mut latest: BTreeMap<_, _> = places.into_iter().map(|place| (partition(&place), place)).collect();
-        let room = Room::new(&job.context, job.plan.schema());
+        let budget = SpoolBudget::new(&job.context, job.plan.schema());
         let partitions = 0..job.plan.properties().partitioning.partition_count();
-        let fetches: Vec<_> = partitions.map(|it| self.fetch_one(latest.remove(&Some(it)), &room)).collect();
+        let fetches: Vec<_> =
+            partitions.map(|it| self.fetch_one(latest.remove(&Some(it)), &budget)).collect();
         if !latest.is_empty() {
             return Err(internal_datafusion_err!("the cluster gave more partitions than the plan has").into());
         }
         stream::iter(fetches).buffered(FETCHES_AT_ONCE).try_collect().await
     }
 
-    async fn fetch_one(&self, place: Option<PartitionLocation>, room: &Room) -> Result<Spool, Failure> {
+    async fn fetch_one(
+        &self,
+        place: Option<PartitionLocation>,
+        budget: &SpoolBudget,
+    ) -> Result<Spool, Failure> {
         let Some((
             layout,
             PartitionLocation { executor_meta: Some(worker), partition_id: Some(id), file_id, .. },
@@ -185,41 +192,40 @@ impl Client {
         else {
             return Err(internal_datafusion_err!("the cluster gave no place for a partition").into());
         };
-        let lost = |cause: &dyn std::fmt::Display| {
-            Failure::Lost(format!("cannot fetch rows from worker {}:{}: {cause}", worker.host, worker.port))
+        let lost = |cause: BoxError| {
+            Failure::Retryable(Error::Fetch { worker: format!("{}:{}", worker.host, worker.port), cause })
         };
-        let mut line = self.peers.worker(&worker.host, worker.port as u16).await.map_err(|it| lost(&it))?;
-        let as_flight = false;
-        let rows = line.fetch_partition(&worker.id, &id.into(), file_id, layout, as_flight).await;
-        let (mut rows, mut spool) = (rows.map_err(|cause| lost(&cause))?, room.spool());
-        while let Some(batch) = rows.try_next().await.map_err(|cause| lost(&cause))? {
-            spool.push(batch)?;
+        let fetch = async {
+            let connection = self.peers.worker(&worker.host, worker.port as u16).await;
+            let (mut connection, as_flight) = (connection.map_err(|cause| lost(cause.into()))?, false);
+            let rows = connection.fetch_partition(&worker.id, &id.into(), file_id, layout, as_flight).await;
+            let (mut rows, mut spool) = (rows.map_err(|cause| lost(cause.into()))?, budget.spool());
+            while let Some(batch) = rows.try_next().await.map_err(|cause| lost(cause.into()))? {
+                spool.push(batch)?;
+            }
+            Ok(spool.finish()?)
+        };
+        tokio::select! {
+            spool = fetch => spool,
+            () = self.peers.until_lost(|id| (id == worker.id).then_some(())) => Err(lost("it is lost".into())),
         }
-        Ok(spool.finish()?)
     }
 
     /// Ends the job if it still runs, and has its files removed. Failing that, the scheduler does so by itself.
     async fn release(&self, id: &str) {
-        let (job_id, mut line, start) = (id.to_owned(), self.line.clone(), Instant::now());
-        while let Ok((_, status)) = self.ask(id).await {
+        let (job_id, mut scheduler, start) = (id.to_owned(), self.scheduler.clone(), Instant::now());
+        while let Ok((_, status)) = self.status(id).await {
             match status {
                 // A job that is still being planned would not hear of it.
-                None | Some(Status::Queued(_)) if start.elapsed() < SILENCE => sleep(PAUSE.0).await,
-                Some(Status::Running(_)) => return drop(line.cancel_job(CancelJobParams { job_id }).await),
+                None | Some(Status::Queued(_)) if start.elapsed() < LIVENESS_TIMEOUT => sleep(PAUSE.0).await,
+                Some(Status::Running(_)) => {
+                    return drop(scheduler.cancel_job(CancelJobParams { job_id }).await);
+                }
                 _ => {
                     let all = CleanJobDataParams { job_id, remove_stage_ids: Vec::new() };
-                    return drop(line.clean_job_data(all).await);
+                    return drop(scheduler.clean_job_data(all).await);
                 }
             }
         }
-    }
-}
-
-fn failure(message: &str) -> Failure {
-    match unpack_error(message) {
-        Some(error) => Failure::Final(error),
-        // We were silent for too long, as a suspended process is.
-        None if message == "Cancelled" => Failure::Lost("the scheduler has given up the job".into()),
-        None => Error::Job(format!("the cluster failed: {}", message.trim())).into(),
     }
 }

@@ -19,8 +19,8 @@ use futures::{StreamExt, TryStreamExt};
 const POOL_SHARE: usize = 16;
 const HELD_BYTES: usize = 32 << 20;
 
-/// What the partitions of one job share.
-pub(super) struct Room {
+/// The memory and the disk that the partitions of one job share.
+pub struct SpoolBudget {
     runtime: Arc<RuntimeEnv>,
     schema: SchemaRef,
     free_bytes: AtomicUsize,
@@ -28,19 +28,19 @@ pub(super) struct Room {
 
 /// The rows of one partition, which can be read any number of times.
 #[derive(Clone)]
-pub(crate) struct Spool {
+pub struct Spool {
     held: Vec<RecordBatch>,
     rest: Option<(Arc<dyn SpillFile>, SpillManager)>,
     pub bytes: usize,
 }
 
-pub(super) struct Filling<'a> {
-    room: &'a Room,
+pub struct SpoolWriter<'a> {
+    budget: &'a SpoolBudget,
     spool: Spool,
     writer: Option<StreamWriter<Box<dyn SpillWriter>>>,
 }
 
-impl Room {
+impl SpoolBudget {
     pub fn new(context: &TaskContext, schema: SchemaRef) -> Self {
         let free_bytes = match context.memory_pool().memory_limit() {
             MemoryLimit::Finite(bytes) => HELD_BYTES.min(bytes / POOL_SHARE),
@@ -49,14 +49,14 @@ impl Room {
         Self { runtime: context.runtime_env(), schema, free_bytes: free_bytes.into() }
     }
 
-    pub fn spool(&self) -> Filling<'_> {
-        Filling { room: self, spool: Spool { held: Vec::new(), rest: None, bytes: 0 }, writer: None }
+    pub fn spool(&self) -> SpoolWriter<'_> {
+        SpoolWriter { budget: self, spool: Spool { held: Vec::new(), rest: None, bytes: 0 }, writer: None }
     }
 }
 
-impl Filling<'_> {
+impl SpoolWriter<'_> {
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let Room { runtime, schema, free_bytes } = self.room;
+        let SpoolBudget { runtime, schema, free_bytes } = self.budget;
         let bytes = get_record_batch_memory_size(&batch);
         self.spool.bytes += bytes;
         let writer = match &mut self.writer {

@@ -11,8 +11,10 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
 
-use super::{Client, Job, Spool};
-use crate::threads;
+use super::connection::Client;
+use super::job::Job;
+use super::spool::Spool;
+use crate::error::Error;
 
 /// After this many, the next wave starts before the last has ended, so that no worker waits for another.
 const CAREFUL_WAVES: usize = 2;
@@ -42,7 +44,7 @@ impl Client {
                 }
                 Ok(Spool::read_all(rows))
             });
-            Some(async { wave.join().await.unwrap_or_else(|_| Err(threads::closed().into())) })
+            Some(async { wave.join().await.unwrap_or_else(|_| Err(Error::Closed.into())) })
         };
         let waves = stream::iter(std::iter::from_fn(start_wave).fuse());
         let runs = stream::unfold(Some((waves, 0)), |state| async {

@@ -3,38 +3,35 @@
 //! The client keeps the top of a plan, where all rows come together anyway. Each part below that becomes a
 //! `remote` leaf, once its `scans` are cut into tasks and its `joins` are safe to run in parts.
 
-mod codec;
 mod joins;
 mod remote;
 mod scans;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use chunkmill_table::remote::{Remote, Reporter};
-pub(crate) use codec::Codec;
+use chunkmill_table::remote::{Engine, Remote, Reporter};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::execution::TaskContext;
-use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::work_table::WorkTableExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
-use remote::{Reading, RemoteExec};
+use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
+use remote::{Delivery, RemoteExec};
 
-use crate::client::Client;
-
-pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+use crate::client::connection::Client;
+use crate::wire::protocol::Plan;
+use crate::wire::round_trip;
 
 /// More partitions than threads even out the work, and give some to a worker that joins late.
 const PARTITIONS_PER_THREAD: usize = 2;
 
-pub(crate) struct Distributor(pub Arc<Client>);
+pub struct Distributor(pub Arc<Client>);
 
 impl Remote for Distributor {
     fn configure(&self, options: &mut ConfigOptions) {
@@ -49,38 +46,43 @@ impl Remote for Distributor {
     }
 
     fn distribute(&self, plan: Plan, context: &Arc<TaskContext>, reporter: Reporter) -> Result<Plan> {
-        Cut { client: &self.0, context, reporter }.at(plan, Reading::Gathered)
+        // Not this session's functions: one that was made for this query may have the name of a worker's.
+        let worker = Engine::new(Some(1), None, PathBuf::new(), 1)?;
+        let worker = TaskContext::from(worker.state()).with_session_config(context.session_config().clone());
+        Cut { client: &self.0, worker, reporter }.at(plan, Delivery::Gathered)
     }
 }
 
 struct Cut<'a> {
     client: &'a Arc<Client>,
-    context: &'a Arc<TaskContext>,
+    /// Has a worker's functions, and the query's settings.
+    worker: TaskContext,
     reporter: Reporter,
 }
 
 impl Cut<'_> {
-    fn at(&self, plan: Plan, reading: Reading) -> Result<Plan> {
+    fn at(&self, plan: Plan, delivery: Delivery) -> Result<Plan> {
         if !plan.exists(|node| Ok(scans::file_scan(node).is_some()))? {
             return Ok(plan);
         }
         if !gathers(&plan) && !plan.exists(|node| Ok(needs_one_process(node)))? {
-            let fitted = joins::pin(plan.clone(), self.context.session_config().target_partitions())?;
-            match Codec::check(&fitted, self.context) {
+            let fitted = joins::pin(plan.clone(), self.worker.session_config().target_partitions())?;
+            match round_trip::check(&fitted, &self.worker) {
                 Ok(()) => {
-                    return RemoteExec::plan(fitted, reading, self.client.clone(), self.reporter.clone());
+                    return RemoteExec::plan(fitted, delivery, self.client.clone(), self.reporter.clone());
                 }
-                Err(_) if plan.children().iter().any(|it| Codec::check(it, self.context).is_err()) => {}
-                Err(cause) => {
-                    let message = cause.find_root().message();
-                    let cause = message.split(". Plan:").next().unwrap_or_default();
-                    self.reporter.note(format!("{} runs here and not on the workers: {cause}", plan.name()));
+                // Only the lowest step that must stay is worth a note.
+                Err(_) if fitted.children().iter().any(|it| round_trip::check(it, &self.worker).is_err()) => {
+                }
+                Err(obstacle) => {
+                    self.reporter
+                        .note(format!("{} runs here and not on the workers: {obstacle}", plan.name()));
                 }
             }
         }
-        let reading =
-            if plan.is::<CoalescePartitionsExec>() { Reading::Gathered } else { Reading::ByPartition };
-        let children = plan.children().into_iter().map(|child| self.at(child.clone(), reading));
+        let delivery =
+            if plan.is::<CoalescePartitionsExec>() { Delivery::Gathered } else { Delivery::ByPartition };
+        let children = plan.children().into_iter().map(|child| self.at(child.clone(), delivery));
         let children = children.collect::<Result<_>>()?;
         replace_children_if_necessary(plan, children)
     }
@@ -95,12 +97,10 @@ fn gathers(plan: &Plan) -> bool {
 }
 
 fn needs_one_process(node: &Plan) -> bool {
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    let windows = node.downcast_ref().map(WindowAggExec::window_expr).or(bounded).unwrap_or_default();
     node.is::<RecursiveQueryExec>()
         || node.is::<WorkTableExec>()
         || node.is::<AnalyzeExec>()
-        || windows.iter().any(changes_on_the_wire)
+        || round_trip::has_private_window_settings(node)
         || loses_its_order(node)
 }
 
@@ -108,12 +108,4 @@ fn needs_one_process(node: &Plan) -> bool {
 fn loses_its_order(node: &Plan) -> bool {
     node.is::<SortPreservingMergeExec>() && node.fetch().is_none()
         || node.is::<RepartitionExec>() && node.output_ordering().is_some()
-}
-
-/// DataFusion's encoding leaves these settings out without a word, and only its debug text shows them.
-fn changes_on_the_wire(window: &Arc<dyn WindowExpr>) -> bool {
-    let settings = format!("{window:?}");
-    settings.contains("filter: Some(")
-        || settings.contains("is_reversed: true")
-        || settings.contains("ignore_nulls: true") && window.as_any().is::<StandardWindowExpr>()
 }

@@ -17,12 +17,15 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use super::{Plan, scans};
-use crate::client::{Client, Job, Share, Spool};
+use super::scans;
+use crate::client::connection::Client;
+use crate::client::job::{Job, Progress};
+use crate::client::spool::Spool;
+use crate::wire::protocol::Plan;
 
 /// How the step above takes the rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reading {
+pub(super) enum Delivery {
     /// As one stream, in any order.
     Gathered,
     ByPartition,
@@ -31,7 +34,7 @@ pub(super) enum Reading {
 #[derive(Clone)]
 pub(super) struct RemoteExec {
     plan: Plan,
-    reading: Reading,
+    delivery: Delivery,
     client: Arc<Client>,
     reporter: Reporter,
     properties: Arc<PlanProperties>,
@@ -40,28 +43,28 @@ pub(super) struct RemoteExec {
 }
 
 impl RemoteExec {
-    pub fn plan(plan: Plan, reading: Reading, client: Arc<Client>, reporter: Reporter) -> Result<Plan> {
+    pub fn plan(plan: Plan, delivery: Delivery, client: Arc<Client>, reporter: Reporter) -> Result<Plan> {
         let plan = scans::cut(plan, client.slots(), false)?;
         let mut properties = plan.properties().clone();
-        if reading == Reading::Gathered {
+        if delivery == Delivery::Gathered {
             let (columns, one) =
                 (EquivalenceProperties::new(plan.schema()), Partitioning::UnknownPartitioning(1));
             properties =
                 PlanProperties::new(columns, one, properties.emission_type, properties.boundedness).into();
         }
-        Ok(Arc::new(Self { plan, reading, client, reporter, properties, outcome: Arc::default() }))
+        Ok(Arc::new(Self { plan, delivery, client, reporter, properties, outcome: Arc::default() }))
     }
 
     fn job(&self, plan: Plan, context: &Arc<TaskContext>) -> Job {
-        let share = Some(Share::new(self.reporter.clone(), scans::text_bytes(&plan)));
-        Job { plan, context: context.clone(), share }
+        let progress = Some(Progress::new(self.reporter.clone(), scans::text_bytes(&plan)));
+        Job { plan, context: context.clone(), progress }
     }
 
     async fn rows(self, partition: usize, context: Arc<TaskContext>) -> Result<Vec<Spool>> {
         let run =
             || async { self.client.start(self.job(self.plan.clone(), &context)).await.map_err(Arc::new) };
         let all = self.outcome.get_or_init(run).await.as_ref()?;
-        Ok(if self.reading == Reading::Gathered { all.clone() } else { vec![all[partition].clone()] })
+        Ok(if self.delivery == Delivery::Gathered { all.clone() } else { vec![all[partition].clone()] })
     }
 }
 
@@ -107,7 +110,7 @@ impl ExecutionPlan for RemoteExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let this = self.clone();
-        let is_gathered = self.reading == Reading::Gathered;
+        let is_gathered = self.delivery == Delivery::Gathered;
         let rows = match scans::of_pipeline(&self.plan).filter(|_| is_gathered) {
             // Chunks are reported wave by wave, so that a load that is killed can go on from them.
             None if is_gathered && is_list_of_writers(&self.plan) => {

@@ -18,7 +18,7 @@ use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::unnest::UnnestExec;
 
-use super::Plan;
+use crate::wire::protocol::Plan;
 
 /// Long beside the cost of a task, and short beside a job: what a lost worker or a slow one costs.
 const TASK_BYTES: u64 = 64 << 20;

@@ -1,29 +1,33 @@
 //! A worker: it asks the scheduler for tasks (`poll`), runs them (`task`), and serves the rows that they wrote.
 
-mod folder;
-mod outlet;
+pub mod folder;
+mod output;
 mod poll;
 mod task;
 
 use std::fmt;
+use std::io::{self, Write};
 use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Arc, Mutex};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use ballista_executor::flight_service::BallistaFlightService;
 use chunkmill_table::remote::Engine;
 use folder::WorkFolder;
-pub(crate) use poll::name_of;
+use parking_lot::Mutex;
 use task::Runner;
-use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 use tower::Service;
 
-use crate::access::{self, MESSAGE_BYTES};
-use crate::client::Orders;
-use crate::peers::Peers;
-use crate::threads::{self, Threads};
-use crate::{Error, Options, Result, lock, scheduler};
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::runtime::{NETWORK_THREADS, Runtime};
+use crate::wire::peers::Peers;
+use crate::wire::protocol::{DEFAULT_PORT, MESSAGE_BYTES, resolve};
+use crate::wire::server::Port;
+use crate::wire::spawn::SpawnConfig;
+use crate::wire::token::Token;
 
 /// Runs a cluster's tasks until it is stopped or dropped.
 ///
@@ -31,9 +35,9 @@ use crate::{Error, Options, Result, lock, scheduler};
 pub struct Worker {
     address: SocketAddr,
     runner: Arc<Runner>,
-    stop: Arc<Notify>,
+    stop: CancellationToken,
     outcome: Mutex<Receiver<Result<()>>>,
-    _threads: [Threads; 2],
+    _runtimes: [Runtime; 2],
     _folder: WorkFolder,
 }
 
@@ -47,45 +51,63 @@ impl Worker {
     ///
     /// A program that connects to `local:N` calls this first thing, with all its loaders in `options`.
     pub fn serve_if_spawned(options: &Options) {
-        let Some(orders) = Orders::received() else { return };
-        let serve = || {
-            let worker = Self::start_among(orders.workers, &orders.scheduler, &orders.apply(options))?;
+        let Some(SpawnConfig { scheduler, workers, threads, memory_limit, tmp_dir }) =
+            SpawnConfig::from_env()
+        else {
+            return;
+        };
+        let options = Options {
+            token: Token::from_env(),
+            bind: None,
+            threads,
+            memory_limit,
+            tmp_dir,
+            ..options.clone()
+        };
+        let outcome = Self::start_among(workers, &scheduler, &options).and_then(|worker| {
             let stop = worker.stop.clone();
             // The client holds the other end, so this ends however the client does.
             std::thread::spawn(move || {
-                _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-                stop.notify_one();
+                _ = io::copy(&mut io::stdin(), &mut io::sink());
+                stop.cancel();
             });
             worker.wait()
-        };
-        std::process::exit(serve().map_or_else(|error| orders.report(&error), |()| 0));
+        });
+        if let Err(error) = &outcome {
+            _ = writeln!(io::stderr(), "a worker of local:{workers} ends: {error}");
+        }
+        std::process::exit(outcome.is_err().into());
     }
 
     fn start_among(workers: usize, scheduler: &str, options: &Options) -> Result<Self> {
-        let scheduler = access::resolve(scheduler, scheduler::DEFAULT_PORT)?;
-        let (listener, bound) = options.token.listen(options.bind.as_deref().unwrap_or("127.0.0.1"), 0)?;
-        let address = as_others_see_it(bound, scheduler)?;
+        let (scheduler, credentials) = (resolve(scheduler, DEFAULT_PORT)?, options.credentials()?);
+        let port = Port::open(options.bind.as_deref(), 0, &credentials)?;
+        let address = advertised_address(port.address, scheduler)?;
         let engine = Engine::new(options.threads, options.memory_limit, options.tmp_dir.clone(), workers)?;
-        let folder = WorkFolder::create(&options.tmp_dir)?;
-        let network = Threads::start("chunkmill-worker", threads::FOR_NETWORK)?;
-        let tasks = Threads::start("chunkmill-task", engine.threads())?;
-        let peers = Arc::new(Peers::new(options.token.clone(), network.handle.clone()));
-        let line = peers.scheduler(scheduler)?;
+        let folder = WorkFolder::create(&options.tmp_dir).map_err(|cause| Error::TmpDir {
+            worker: address.to_string(),
+            folder: options.tmp_dir.clone(),
+            cause: cause.to_string(),
+        })?;
+        let network = Runtime::start("chunkmill-worker", NETWORK_THREADS)?;
+        let tasks = Runtime::start("chunkmill-task", engine.threads())?;
+        let peers = Arc::new(Peers::new(credentials, network.handle.clone()));
+        let client = peers.scheduler(scheduler)?;
         let runner = Arc::new(Runner::new(address, engine, folder.path(), peers, &tasks.handle, options)?);
 
         let _entered = network.handle.enter();
         let rows = FlightServiceServer::new(BallistaFlightService::new(runner.folder.clone()));
         let rows = rows.max_encoding_message_size(MESSAGE_BYTES);
-        options.token.clone().serve(listener, move |request| rows.clone().call(request))?;
-        let (stop, (sender, outcome)) = (Arc::new(Notify::new()), channel());
-        let work = poll::work(runner.clone(), scheduler, line, stop.clone());
+        port.serve(move |request| rows.clone().call(request))?;
+        let (stop, (sender, outcome)) = (CancellationToken::new(), channel());
+        let work = poll::work(runner.clone(), scheduler, client, stop.clone());
         tokio::spawn(async move { drop(sender.send(work.await)) });
         Ok(Self {
             address,
             runner,
             stop,
             outcome: outcome.into(),
-            _threads: [tasks, network],
+            _runtimes: [tasks, network],
             _folder: folder,
         })
     }
@@ -102,21 +124,18 @@ impl Worker {
 
     /// Leaves the cluster, whose other workers take over its tasks. Does not block.
     pub fn stop(&self) {
-        self.stop.notify_one();
+        self.stop.cancel();
     }
 
-    /// Blocks until the worker has been stopped, or the scheduler refuses it.
+    /// Blocks until the worker has been stopped, or finds that the scheduler has another token or version.
     pub fn wait(&self) -> Result<()> {
-        lock(&self.outcome).recv().unwrap_or(Ok(()))
+        self.outcome.lock().recv().unwrap_or(Ok(()))
     }
 }
 
-fn as_others_see_it(bound: SocketAddr, scheduler: SocketAddr) -> Result<SocketAddr> {
+fn advertised_address(bound: SocketAddr, scheduler: SocketAddr) -> Result<SocketAddr> {
     if bound.ip().is_loopback() && !scheduler.ip().is_loopback() {
-        return Err(Error::Usage(format!(
-            "other machines must reach a worker of the cluster at {scheduler}; \
-             pass --bind with this machine's address, or --bind 0.0.0.0"
-        )));
+        return Err(Error::WorkerOnLoopback { scheduler });
     }
     if !bound.ip().is_unspecified() {
         return Ok(bound);

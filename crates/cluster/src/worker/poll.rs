@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use ballista_core::BALLISTA_PROTOCOL_VERSION;
 use ballista_core::serde::protobuf::{
@@ -17,75 +17,68 @@ use ballista_core::serde::scheduler::{ExecutorOperatingSystemSpecification, Exec
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::Status;
 
 use super::task::Runner;
-use crate::peers::SchedulerLine;
-use crate::scheduler::SILENCE;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::wire::peers::SchedulerClient;
+use crate::wire::protocol::{LIVENESS_TIMEOUT, new_worker_id};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// With a thread free, the worker asks at once after any news, and then less and less often.
 const IDLE_PAUSE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(40));
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-const FAREWELL: Duration = Duration::from_secs(1);
-
-/// The address within a worker's id.
-pub(crate) fn name_of(id: &str) -> &str {
-    id.split('/').next().unwrap_or(id)
-}
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Works until it is told to stop, or is refused.
-pub(super) async fn work(
+pub async fn work(
     runner: Arc<Runner>,
-    scheduler: SocketAddr,
-    mut line: SchedulerLine,
-    stop: Arc<Notify>,
+    address: SocketAddr,
+    mut scheduler: SchedulerClient,
+    stop: CancellationToken,
 ) -> Result<()> {
-    let mut has_complained = false;
+    let mut has_warned = false;
     loop {
-        let mut shift = Shift::new(runner.clone());
-        let outcome = tokio::select! {
-            () = stop.notified() => None,
-            status = shift.work(&mut line) => Some(Error::of_call(&scheduler.to_string(), &status)),
-        };
-        if shift.has_joined {
-            has_complained = false;
-            let farewell = ExecutorStoppedParams { executor_id: shift.me.id.clone(), reason: String::new() };
-            _ = timeout(FAREWELL, line.executor_stopped(farewell)).await;
+        let mut registration = Registration::new(runner.clone());
+        let broken = stop.run_until_cancelled(registration.poll(&mut scheduler)).await;
+        if registration.has_joined {
+            has_warned = false;
+            let leaving =
+                ExecutorStoppedParams { executor_id: registration.me.id.clone(), reason: String::new() };
+            _ = timeout(STOP_TIMEOUT, scheduler.executor_stopped(leaving)).await;
         }
-        shift.end().await;
-        match outcome {
+        registration.end().await;
+        match broken.map(|status| runner.peers.call_error(&address.to_string(), &status)) {
             None => return Ok(()),
-            Some(refusal @ Error::Refused { .. }) => return Err(refusal),
-            Some(error) if !has_complained => runner.note(&format!("{error} Waiting for it.")),
+            Some(refusal @ (Error::Refused { .. } | Error::WrongToken { .. })) => return Err(refusal),
+            Some(error) if !has_warned => runner.note(&format!("{error}. Waiting for it.")),
             Some(_) => {}
         }
-        has_complained = true;
-        if timeout(RETRY_PAUSE, stop.notified()).await.is_ok() {
+        has_warned = true;
+        if stop.run_until_cancelled(sleep(RETRY_PAUSE)).await.is_none() {
             return Ok(());
         }
     }
 }
 
-/// The time between two breaks in the line. A lost call may have held a task or an outcome, so each shift has a
-/// new id, and the scheduler deals out again all that the last one had.
-struct Shift {
+/// The time between two breaks in the connection. A lost call may have held a task or an outcome, so each
+/// registration has a new id, and the scheduler deals out again all that the last one had.
+struct Registration {
     runner: Arc<Runner>,
     me: ExecutorRegistration,
     has_joined: bool,
-    /// The jobs that have files here. Dropping a sender stops that job's tasks.
-    jobs: HashMap<String, watch::Sender<()>>,
+    /// The jobs that have files here. Dropping a guard stops that job's tasks.
+    jobs: HashMap<String, DropGuard>,
     running: FuturesUnordered<BoxFuture<'static, TaskStatus>>,
 }
 
-impl Shift {
+impl Registration {
     fn new(runner: Arc<Runner>) -> Self {
-        let (address, began) = (runner.address, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let address = runner.address;
         let me = ExecutorRegistration {
-            id: format!("{address}/{}", began.as_micros()),
+            id: new_worker_id(address),
             // As a URL spells it, with brackets for IPv6.
             host: address.to_string().rsplit_once(':').map(|(host, _)| host.to_owned()),
             port: address.port().into(),
@@ -97,11 +90,12 @@ impl Shift {
         Self { runner, me, has_joined: false, jobs: HashMap::new(), running: FuturesUnordered::new() }
     }
 
-    /// Returns why the line broke.
-    async fn work(&mut self, line: &mut SchedulerLine) -> Status {
+    /// Returns why the connection broke.
+    async fn poll(&mut self, scheduler: &mut SchedulerClient) -> Status {
         let (mut finished, mut last_news, mut last_call) = (Vec::new(), Instant::now(), Instant::now());
         loop {
-            if std::mem::replace(&mut last_call, Instant::now()).elapsed() >= SILENCE - 2 * HEARTBEAT {
+            if std::mem::replace(&mut last_call, Instant::now()).elapsed() >= LIVENESS_TIMEOUT - 2 * HEARTBEAT
+            {
                 return Status::deadline_exceeded("this worker was out of touch for too long");
             }
             let free = self.runner.threads().saturating_sub(self.running.len());
@@ -110,16 +104,19 @@ impl Shift {
                 num_free_vcores: free as u32,
                 task_status: std::mem::take(&mut finished),
             };
-            let PollWorkResult { tasks, jobs_to_clean } = match line.poll_work(request).await {
-                Ok(response) => response.into_inner(),
+            let response = match scheduler.poll_work(request).await {
+                Ok(response) => response,
                 Err(status) => return status,
             };
+            self.runner.peers.update_lost(response.metadata());
+            let PollWorkResult { tasks, jobs_to_clean } = response.into_inner();
             self.has_joined = true;
             if !tasks.is_empty() || !jobs_to_clean.is_empty() {
                 last_news = Instant::now();
             }
             for task in tasks {
-                let stop = self.jobs.entry(task.job_id.clone()).or_default().subscribe();
+                let job = self.jobs.entry(task.job_id.clone());
+                let stop = job.or_insert_with(|| CancellationToken::new().drop_guard()).token().child_token();
                 self.running.push(self.runner.start(task, self.me.id.clone(), stop));
             }
             jobs_to_clean.into_iter().for_each(|job| self.clean(job));
@@ -159,7 +156,7 @@ impl Shift {
 
     async fn end(mut self) {
         let jobs: HashSet<String> = self.jobs.drain().map(|(job, _)| job).collect();
-        _ = timeout(FAREWELL, self.running.by_ref().count()).await;
+        _ = timeout(STOP_TIMEOUT, self.running.by_ref().count()).await;
         jobs.iter().for_each(|job| self.remove(job, Vec::new()));
     }
 }

@@ -1,10 +1,14 @@
 //! Processes that die, join late or are missing.
 
+use std::process::Command;
+use std::time::{Duration, Instant};
+
 use nix::sys::signal::Signal;
 
 use super::object_server::ObjectServer;
 use super::rig::{Node, Site};
-use crate::running::{Running, wait_until};
+use crate::harness::binary;
+use crate::running::{Running, finish, wait_until};
 
 const QUERY: &str = "SELECT note, sum(units) FROM 's3://data/sales/*.csv' GROUP BY 1 ORDER BY 1";
 
@@ -40,6 +44,80 @@ fn a_job_outlives_a_killed_worker_and_uses_one_that_joins() {
     scheduler.wait_for(&format!("worker {address} has gone"));
     assert!(!site.folder.names("tmp").contains(&first_folder[0]));
     wait_until(|| site.shuffle_files() == 0);
+}
+
+#[test]
+fn no_task_waits_for_the_rows_of_a_frozen_worker_once_it_is_given_up() {
+    let mut site = Site::with_sales();
+    let objects = ObjectServer::start(&mut site);
+    objects.copy_in(&site, "sales");
+    let mut scheduler = site.scheduler();
+    let _survivor = Node::start(site.worker_command(&scheduler).env("AWS_USER_AGENT", "held"));
+    objects.hold("held", ".csv");
+    scheduler.wait_for("has joined");
+    let client = Running::start(&mut site.command(&["sql", QUERY, "--cluster", &scheduler.address]));
+    wait_until(|| objects.is_holding());
+
+    // It does the rest of the first stage, whose rows the other then tries to fetch.
+    let frozen = site.worker(&mut scheduler);
+    wait_until(|| site.shuffle_files() > 0);
+    std::thread::sleep(Duration::from_secs(1));
+    frozen.process.signal(Signal::SIGSTOP);
+    objects.release();
+    scheduler.wait_for(&format!("worker {} has gone", frozen.address));
+    let given_up = Instant::now();
+    let rows = client.wait().ok();
+    // The timeouts of that fetch would take over 20 seconds more.
+    assert!(given_up.elapsed() < Duration::from_secs(15), "{:?}", given_up.elapsed());
+    assert_eq!(rows, site.sql(QUERY));
+}
+
+#[test]
+fn a_job_outlives_a_client_that_was_suspended() {
+    let job = mid_job();
+    job.client.signal(Signal::SIGSTOP);
+    wait_until(|| job.site.shuffle_files() == 0);
+    job.objects.release();
+    job.client.signal(Signal::SIGCONT);
+    assert_eq!(job.client.wait().ok(), job.site.sql(QUERY));
+}
+
+#[test]
+fn a_full_folder_for_temporary_files_is_named_and_left_empty() {
+    let site = Site::with_sales();
+    let folder = site.folder.path("tmp").display().to_string();
+    // Ballista has one writer for rows that are shuffled, and one for those that are not.
+    for query in ["SELECT id, note, count(*) FROM 'sales/*.csv' GROUP BY 1, 2", "SELECT * FROM 'sales/*.csv'"]
+    {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$0\" \"$@\"", binary()]);
+        shell
+            .args(["sql", query, "--cluster", "local:2", "--tmp-dir", &folder])
+            .current_dir(site.folder.root());
+        let complaint = format!("cannot use {folder} for temporary files (File too large");
+        finish(&mut shell).ends(1, &["worker 127.0.0.1:", &complaint, "--tmp-dir"]);
+        assert_eq!(site.folder.names("tmp"), [""; 0]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_local_cluster_removes_the_folder_of_its_killed_worker_and_not_that_of_a_live_one() {
+    let mut site = Site::with_sales();
+    let objects = ObjectServer::start(&mut site);
+    objects.copy_in(&site, "sales");
+    let mut scheduler = site.scheduler();
+    let _bystander = site.worker(&mut scheduler);
+    let before = site.folder.names("tmp");
+
+    objects.hold("held", "sales/7.csv");
+    let mut command = site.command(&["sql", QUERY, "--cluster", "local:2"]);
+    let client = Running::start(command.env("AWS_USER_AGENT", "held"));
+    wait_until(|| objects.is_holding() && site.folder.names("tmp").len() == 3);
+    nix::sys::signal::kill(client.children()[0], Signal::SIGKILL).unwrap();
+    objects.release();
+    assert_eq!(client.wait().ok(), site.sql(QUERY));
+    assert_eq!(site.folder.names("tmp"), before);
 }
 
 #[test]

@@ -36,7 +36,7 @@ struct Rig {
 fn rig(options: Options) -> Rig {
     let folder = Folder::new();
     fs::create_dir(folder.path("marks")).unwrap();
-    let options = options.token("secret").threads(1).tmp_dir(folder.root());
+    let options = options.token("8c1f6a0e5b7d4392a6e0c3f1d5b79284").threads(1).tmp_dir(folder.root());
     let scheduler = Scheduler::start(&options.clone().bind("127.0.0.1:0")).unwrap();
     let address = scheduler.address().to_string();
     let workers = (0..2).map(|_| Worker::start(&address, &options).unwrap()).collect();

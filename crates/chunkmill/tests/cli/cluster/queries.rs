@@ -66,6 +66,25 @@ fn a_small_side_is_broadcast_and_the_big_one_is_not_shuffled() {
 }
 
 #[test]
+fn a_window_stays_on_the_client_only_if_it_would_change_on_its_way() {
+    let site = Site::with_sales();
+    let (scheduler, _workers) = site.cluster();
+    for (call, travels) in [
+        ("row_number()", true),
+        ("lag(units, 2)", true),
+        ("max(units + 1)", true),
+        ("lag(nullif(units, 3)) IGNORE NULLS", false),
+        ("first_value(nullif(units, 0)) IGNORE NULLS", false),
+        ("max(units) FILTER (WHERE units < 5)", false),
+    ] {
+        let query = format!("SELECT id, {call} OVER (PARTITION BY store ORDER BY id) FROM 'sales/*.csv'");
+        let plan = site.sql_on(&scheduler.address, &format!("EXPLAIN ANALYZE {query}")).ok();
+        let (here, there) = plan.split_once("on the workers").unwrap();
+        assert_eq!([here, there].map(|part| part.contains("WindowAggExec")), [!travels, travels], "{plan}");
+    }
+}
+
+#[test]
 fn surprises_and_errors_cross_the_wire() {
     let site = Site::new();
     let rows = lines(400_000, |row| format!("{row},1"));

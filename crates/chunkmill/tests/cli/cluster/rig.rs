@@ -22,7 +22,10 @@ impl Site {
     pub fn new() -> Self {
         let folder = Folder::new();
         fs::create_dir(folder.path("tmp")).unwrap();
-        Self { variables: vec![("TMPDIR", folder.path("tmp").display().to_string())], folder }
+        // Without HOME, a token would be written to the real one.
+        let variables = [("TMPDIR", "tmp"), ("HOME", "home")]
+            .map(|(key, name)| (key, folder.path(name).display().to_string()));
+        Self { variables: variables.into(), folder }
     }
 
     /// With 2.4 MB of sales in eight files, which is enough to be shared out, and their products.
@@ -98,7 +101,11 @@ impl Site {
 
 impl Node {
     pub fn start(command: &mut Command) -> Self {
-        let mut node = Self { process: Running::start(command), address: String::new() };
+        Self::of(Running::start(command))
+    }
+
+    pub fn of(process: Running) -> Self {
+        let mut node = Self { process, address: String::new() };
         let line = node.wait_for("listening on ");
         node.address = line.split(' ').find(|word| word.contains(':')).unwrap().to_owned();
         node

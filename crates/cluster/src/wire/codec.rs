@@ -1,15 +1,13 @@
 //! Plans as bytes. DataFusion and Ballista encode their own steps, and this adds ours.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use chunkmill_table::remote::TextParts;
 use chunkmill_table::store::WriteChunksExec;
 use datafusion::arrow::datatypes::Schema;
-use datafusion::common::{DataFusionError, Result, ScalarValue, exec_err, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, ScalarValue, internal_datafusion_err};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion_proto::physical_plan::{
@@ -18,9 +16,9 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::{self, PhysicalExprNode, PhysicalPlanNode};
 use prost::Message;
 
-use super::Plan;
-use super::joins::Pinned;
-use crate::load::LoadExec;
+use super::loader::LoadExec;
+use super::pinned_join::PinnedJoin;
+use super::protocol::Plan;
 
 /// The first byte of a step says what the others are.
 mod kind {
@@ -58,10 +56,8 @@ struct Piece {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Codec {
+pub struct Codec {
     shuffles: BallistaPhysicalExtensionCodec,
-    /// If given, each function must be the one that has its name here, since only the name travels.
-    functions: Option<Arc<TaskContext>>,
     only_passes_on: bool,
 }
 
@@ -77,12 +73,6 @@ impl Codec {
 
     pub fn decode(&self, bytes: &[u8], context: &TaskContext) -> Result<Plan> {
         PhysicalPlanNode::try_decode(bytes)?.try_into_physical_plan(context, self)
-    }
-
-    /// Finds out whether `plan` can travel.
-    pub fn check(plan: &Plan, context: &Arc<TaskContext>) -> Result<()> {
-        let codec = Self { functions: Some(context.clone()), ..Self::default() };
-        codec.decode(&codec.encode(plan)?, context).map(drop)
     }
 
     fn encode_text(
@@ -135,10 +125,6 @@ fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusion
     DataFusionError::External(Box::new(error))
 }
 
-fn check_name(name: &str, is_known: bool) -> Result<()> {
-    if is_known { Ok(()) } else { exec_err!("workers do not know this {name}()") }
-}
-
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(
         &self,
@@ -148,7 +134,7 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<()> {
         let (kind, bytes) = if let Some(parts) = TextParts::of(&*node)? {
             (kind::TEXT, self.encode_text(parts, converter)?)
-        } else if let Some(Pinned(join)) = node.downcast_ref() {
+        } else if let Some(PinnedJoin(join)) = node.downcast_ref() {
             // Its sides are encoded beside it, where Ballista finds them.
             let sides =
                 join.children().into_iter().map(|side| Arc::new(EmptyExec::new(side.schema())) as Plan);
@@ -179,7 +165,7 @@ impl PhysicalExtensionCodec for Codec {
                 self.shuffles.try_decode(bytes, inputs, context, converter)?
             }
             (Some((&kind::TEXT, bytes)), []) => self.decode_text(bytes, context, converter)?,
-            (Some((&kind::JOIN, bytes)), [_, _]) => Arc::new(Pinned(replace_children_if_necessary(
+            (Some((&kind::JOIN, bytes)), [_, _]) => Arc::new(PinnedJoin(replace_children_if_necessary(
                 self.decode(bytes, context)?,
                 inputs.to_vec(),
             )?)),
@@ -192,20 +178,5 @@ impl PhysicalExtensionCodec for Codec {
             }
             _ => return Err(internal_datafusion_err!("a step of an unknown kind")),
         })
-    }
-
-    fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> Result<()> {
-        let (Some(all), name) = (&self.functions, function.name()) else { return Ok(()) };
-        check_name(name, all.scalar_functions().get(name).is_some_and(|named| **named == *function))
-    }
-
-    fn try_encode_udaf(&self, function: &AggregateUDF, _: &mut Vec<u8>) -> Result<()> {
-        let (Some(all), name) = (&self.functions, function.name()) else { return Ok(()) };
-        // The planner tells some that their input is sorted, which only saves them work.
-        let kind = |function: &AggregateUDF| (&**function.inner() as &dyn Any).type_id();
-        check_name(
-            name,
-            all.aggregate_functions().get(name).is_some_and(|named| kind(named) == kind(function)),
-        )
     }
 }

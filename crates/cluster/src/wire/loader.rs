@@ -1,4 +1,4 @@
-//! The step of a plan that runs a loader on each row of its input.
+//! Loaders, and the step of a plan that runs one on each row of its input.
 
 use std::collections::HashMap;
 use std::fmt::{self, Debug};
@@ -17,19 +17,53 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::Sender;
 
-use super::Loader;
-use crate::plan::Plan;
+use super::protocol::Plan;
 
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_ITEMS: usize = 8192;
 
+type Load<P, I, T> = fn(&P, I, &chunkmill_flow::Sender<T>) -> Result<(), BoxError>;
+
+/// A function that workers know by name. Given the parameters `P` and one input `I`, it sends items `T`.
+///
+/// All three travel as JSON. A loader may be run again on the same input, if a worker is lost; its items arrive
+/// once all the same.
+pub struct Loader<P, I, T> {
+    pub(crate) name: &'static str,
+    load: Load<P, I, T>,
+}
+
+impl<P, I, T> Loader<P, I, T> {
+    /// Names a function. Workers learn of it through [`Options::loader`](crate::Options::loader).
+    pub const fn new(
+        name: &'static str,
+        load: fn(&P, I, &chunkmill_flow::Sender<T>) -> Result<(), BoxError>,
+    ) -> Self {
+        Self { name, load }
+    }
+}
+
+impl<P, I, T> Clone for Loader<P, I, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<P, I, T> Copy for Loader<P, I, T> {}
+
+impl<P, I, T> fmt::Debug for Loader<P, I, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Loader").field(&self.name).finish()
+    }
+}
+
 /// One column of JSON, for inputs and for items.
-pub(super) static ITEMS: LazyLock<SchemaRef> =
+pub static ITEMS: LazyLock<SchemaRef> =
     LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("json", DataType::LargeBinary, false)])));
 
 /// What travels once for each task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Call {
+pub struct Call {
     pub loader: String,
     pub parameters: String,
 }
@@ -39,7 +73,7 @@ type Run = Arc<dyn Fn(&str, &RecordBatch, &Rows) -> Result<(), BoxError> + Send 
 
 /// The loaders that a worker knows, with their types behind JSON.
 #[derive(Clone, Default)]
-pub(crate) struct Loaders(HashMap<&'static str, Run>);
+pub struct Loaders(HashMap<&'static str, Run>);
 
 impl Loaders {
     pub fn add<P, I, T>(&mut self, Loader { name, load }: Loader<P, I, T>)
@@ -80,7 +114,7 @@ fn send<T: Serialize>(
 
 /// Its rows have the form and the partitions of its input's.
 #[derive(Debug)]
-pub(crate) struct LoadExec {
+pub struct LoadExec {
     input: Plan,
     pub call: Call,
 }

@@ -1,59 +1,24 @@
 //! Channel load on a cluster: loaders run on the workers, and what they send arrives in one iterator.
 
-mod exec;
-
 use std::fmt;
 use std::iter::FusedIterator;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use chunkmill_flow::{BoxError, Sender};
 use chunkmill_table::remote::Engine;
 use datafusion::arrow::array::{Array, AsArray, LargeBinaryArray, RecordBatch};
 use datafusion::common::Result as PlanResult;
 use datafusion::datasource::memory::MemorySourceConfig;
-use exec::{Call, ITEMS};
-pub(crate) use exec::{LoadExec, Loaders};
 use futures::executor::{BlockingStream, block_on_stream};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::client::Job;
-use crate::{Cluster, Error, Result};
-
-type Load<P, I, T> = fn(&P, I, &Sender<T>) -> Result<(), BoxError>;
-
-/// A function that workers know by name. Given the parameters `P` and one input `I`, it sends items `T`.
-///
-/// All three travel as JSON. A loader may be run again on the same input, if a worker is lost; its items arrive
-/// once all the same.
-pub struct Loader<P, I, T> {
-    name: &'static str,
-    load: Load<P, I, T>,
-}
-
-impl<P, I, T> Loader<P, I, T> {
-    /// Names a function. Workers learn of it through [`Options::loader`](crate::Options::loader).
-    pub const fn new(name: &'static str, load: fn(&P, I, &Sender<T>) -> Result<(), BoxError>) -> Self {
-        Self { name, load }
-    }
-}
-
-impl<P, I, T> Clone for Loader<P, I, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<P, I, T> Copy for Loader<P, I, T> {}
-
-impl<P, I, T> fmt::Debug for Loader<P, I, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Loader").field(&self.name).finish()
-    }
-}
+use crate::client::job::Job;
+use crate::cluster::Cluster;
+use crate::error::{Error, Result};
+use crate::wire::loader::{Call, ITEMS, LoadExec, Loader};
 
 impl Cluster {
     /// Runs `loader` on each input, on the workers, and returns an iterator of everything that it sends, in the
@@ -82,19 +47,18 @@ impl Cluster {
         parameters: serde_json::Result<String>,
         inputs: impl Iterator<Item = serde_json::Result<Vec<u8>>> + Send + 'static,
     ) -> Result<BoxStream<'static, PlanResult<RecordBatch>>> {
-        let unsendable = |cause| Error::Usage(format!("cannot send a loader's parameters or input: {cause}"));
-        let call = Call { loader: loader.to_owned(), parameters: parameters.map_err(unsendable)? };
+        let call = Call { loader: loader.to_owned(), parameters: parameters.map_err(Error::Encode)? };
         let engine = Engine::new(Some(1), self.options.memory_limit, self.options.tmp_dir.clone(), 1)?;
         let context = engine.state().task_ctx();
         Ok(self.client.waves(inputs, move |tasks| {
             let partition = |inputs: Vec<serde_json::Result<Vec<u8>>>| {
-                let inputs = inputs.into_iter().collect::<Result<Vec<_>, _>>().map_err(unsendable)?;
+                let inputs = inputs.into_iter().collect::<Result<Vec<_>, _>>().map_err(Error::Encode)?;
                 let inputs = Arc::new(LargeBinaryArray::from_iter_values(inputs));
                 Ok(vec![RecordBatch::try_new(ITEMS.clone(), vec![inputs])?])
             };
             let partitions = tasks.into_iter().map(partition).collect::<PlanResult<Vec<_>>>()?;
             let inputs = MemorySourceConfig::try_new_exec(&partitions, ITEMS.clone(), None)?;
-            Ok(Job { plan: LoadExec::above(inputs, call.clone()), context: context.clone(), share: None })
+            Ok(Job { plan: LoadExec::above(inputs, call.clone()), context: context.clone(), progress: None })
         }))
     }
 }
@@ -117,8 +81,7 @@ impl<T: DeserializeOwned> ChannelLoad<T> {
         }
         self.position += 1;
         let item = serde_json::from_slice(self.current.value(self.position - 1));
-        item.map(Some)
-            .map_err(|cause| Error::Job(format!("an item is not of the type expected here: {cause}")))
+        item.map(Some).map_err(Error::Decode)
     }
 }
 
