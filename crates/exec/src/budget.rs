@@ -27,10 +27,10 @@ pub struct Budget {
 impl Budget {
     pub fn new(threads: Option<usize>, limit: Option<u64>) -> Result<Self> {
         if threads == Some(0) {
-            return Err(Error::Usage("--threads must be at least 1".into()));
+            return Err(Error::NoThreads);
         }
         if limit.is_some_and(|limit| limit < SMALLEST_LIMIT) {
-            return Err(Error::Usage(format!("--memory-limit must be at least {}MB", SMALLEST_LIMIT / MB)));
+            return Err(Error::LimitTooSmall { least_mb: SMALLEST_LIMIT / MB });
         }
         let limit = limit.unwrap_or_else(|| (available_bytes() / 5 * 4).max(SMALLEST_LIMIT));
         let pool_bytes = usize::try_from((limit - IDLE_BYTES) / 100 * POOL_PERCENT).unwrap_or(usize::MAX);

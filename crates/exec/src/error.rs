@@ -1,18 +1,63 @@
 //! What can go wrong with running a plan.
 
 use std::error::Error as StdError;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, io};
 
 use datafusion::common::DataFusionError;
+use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    /// A setting is wrong, whatever the data.
-    #[error("{0}")]
-    Usage(String),
-    #[error("interrupted")]
-    Interrupted,
+    #[error("the number of threads must be at least 1")]
+    NoThreads,
+    #[error("the memory limit must be at least {least_mb}MB")]
+    LimitTooSmall { least_mb: u64 },
+    #[error("{0} does not fit in memory")]
+    OutOfMemory(Operator),
+    #[error("cannot use {} for temporary files ({cause})", folder.display())]
+    Scratch { folder: PathBuf, cause: Arc<io::Error> },
+    #[error("cancelled")]
+    Cancelled,
+}
+
+/// A step of a query that holds memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Operator {
+    Join,
+    Sort,
+    /// A sort with a limit.
+    TopK,
+    Window,
+    Aggregate,
+    Recursion,
+    /// The repartitioning of rows between threads.
+    Exchange,
+    Writer,
+    /// A table that the caller wants held in memory.
+    Broadcast,
+    Other,
+}
+
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Join => "the join",
+            Self::Sort => "the sort",
+            Self::TopK => "ORDER BY with this LIMIT",
+            Self::Window => "the window",
+            Self::Aggregate => "the state of an aggregate",
+            Self::Recursion => "the recursive query",
+            Self::Exchange => "the exchange of rows between threads",
+            Self::Writer => "the writer",
+            Self::Broadcast => "the broadcast table",
+            Self::Other => "the query",
+        })
+    }
 }
 
 impl From<Error> for DataFusionError {
@@ -21,8 +66,13 @@ impl From<Error> for DataFusionError {
     }
 }
 
-/// The error of type `T` among the causes of `error`.
+/// The error of type `T` among `error` and its causes.
 pub fn cause<T: StdError + 'static>(error: &DataFusionError) -> Option<&T> {
     let first: &(dyn StdError + 'static) = error;
-    std::iter::successors(Some(first), |&error| error.source()).find_map(|error| error.downcast_ref())
+    // The `source` of an I/O error skips the error that it wraps.
+    let causes = std::iter::successors(Some(first), |&error| match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    });
+    causes.into_iter().find_map(|error| error.downcast_ref())
 }

@@ -19,10 +19,11 @@ mod window;
 
 pub use budget::Budget;
 pub use compact::compact;
-pub use error::{Error, Result, cause};
+pub use error::{Error, Operator, Result, cause};
 pub use flat_text::FlatText;
 pub use operators::take_over;
-pub use setup::{Joins, config, runtime};
+pub use pool::Memory;
+pub use setup::{Joins, config, runtime, task_context};
 pub use sorted_groups::SortedGroups;
 pub use spill::Scratch;
-pub use watch::{Listener, Progress, Stop, Watch};
+pub use watch::{Listener, Progress, Watch};

@@ -6,11 +6,13 @@ use datafusion::common::Result;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::prelude::SessionConfig;
 
 use crate::budget::Budget;
-use crate::pool::Pool;
+use crate::pool::Memory;
 use crate::spill::Scratch;
+use crate::watch::Watch;
 
 /// How tables are joined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +49,7 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
 
 pub fn runtime(
     budget: Budget,
+    memory: &Memory,
     scratch: &Scratch,
     storage: Arc<dyn ObjectStoreRegistry>,
 ) -> Result<Arc<RuntimeEnv>> {
@@ -54,9 +57,19 @@ pub fn runtime(
         .with_temp_file_factory(Arc::new(scratch.clone()))
         .with_max_spill_merge_fan_in(if budget.is_tight() { 16 } else { 64 });
     RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(Pool::new(budget.pool_bytes)))
+        .with_memory_pool(memory.pool(None))
         .with_disk_manager_builder(disk)
         .with_object_store_registry(storage)
         .with_metadata_cache_limit(budget.pool_bytes / 16)
         .build_arc()
+}
+
+/// The context for running one plan, with a pool of its own.
+///
+/// DataFusion aborts the tasks that it spawns but never joins them. They hold this context or its pool, so
+/// [`Watch::joined`] waits for those to be dropped.
+pub fn task_context(state: &SessionState, memory: &Memory, watch: &Watch) -> Arc<TaskContext> {
+    let mut runtime = RuntimeEnv::clone(state.runtime_env());
+    runtime.memory_pool = memory.pool(Some(watch.tasks().token()));
+    Arc::new(TaskContext::from(state).with_runtime(Arc::new(runtime)))
 }

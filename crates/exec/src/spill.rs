@@ -4,12 +4,15 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SpillFile, SpillWriter, TempFileFactory};
 use futures::{Stream, stream};
+use parking_lot::Mutex;
+
+use crate::Error;
 
 const READ_BYTES: u64 = 128 << 10;
 
@@ -23,11 +26,7 @@ impl Scratch {
     }
 
     pub fn explain(&self, cause: io::Error) -> io::Error {
-        let folder = self.0.display();
-        io::Error::new(
-            cause.kind(),
-            format!("cannot use {folder} for temporary files ({cause}); pass --tmp-dir"),
-        )
+        io::Error::new(cause.kind(), Error::Scratch { folder: self.0.clone(), cause: Arc::new(cause) })
     }
 }
 
@@ -45,12 +44,8 @@ struct Spill {
 }
 
 impl Spill {
-    fn file(&self) -> MutexGuard<'_, File> {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn read(&self, offset: u64) -> io::Result<Bytes> {
-        let (mut file, mut bytes) = (self.file(), Vec::with_capacity(READ_BYTES as usize));
+        let (mut file, mut bytes) = (self.file.lock(), Vec::with_capacity(READ_BYTES as usize));
         file.seek(SeekFrom::Start(offset))?;
         (&*file).take(READ_BYTES).read_to_end(&mut bytes)?;
         Ok(bytes.into())
@@ -59,7 +54,7 @@ impl Spill {
 
 impl SpillFile for Spill {
     fn size(&self) -> Option<u64> {
-        self.file().metadata().ok().map(|metadata| metadata.len())
+        self.file.lock().metadata().ok().map(|metadata| metadata.len())
     }
 
     fn read_stream(&self) -> Result<Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>> {
@@ -81,7 +76,7 @@ impl SpillFile for Spill {
 
 impl Write for Spill {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut file = self.file();
+        let mut file = self.file.lock();
         file.seek(SeekFrom::End(0))
             .and_then(|_| file.write(bytes))
             .map_err(|cause| self.scratch.explain(cause))

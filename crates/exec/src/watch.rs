@@ -1,18 +1,23 @@
-//! What running work tells its caller, and how it is told to stop.
+//! What a running query tells its caller, and how it is cancelled and joined.
 
 use std::collections::HashSet;
 use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::{Error, Result};
 
 /// Past this many, further notes would drown the result.
 const MOST_NOTES: usize = 10;
 
-pub type Listener = Box<dyn Fn(&str) + Send + Sync>;
+pub type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// How far the current query has read. It starts again when the query does.
+/// How far a query has read. It starts again when the query does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
@@ -22,62 +27,109 @@ pub struct Progress {
     pub bytes_total: Option<u64>,
 }
 
-/// A session's counters, with the signals that stop one piece of its work.
+/// One query's counters and notes, with the cancellation and the tasks of one part of its work.
 #[derive(Clone, Default)]
 pub struct Watch {
     shared: Arc<Shared>,
-    stops: Vec<Arc<AtomicBool>>,
+    cancellation: CancellationToken,
+    tasks: TaskTracker,
 }
 
 #[derive(Default)]
 struct Shared {
     bytes_read: Arc<AtomicU64>,
     bytes_total: AtomicU64,
-    is_interrupted: AtomicBool,
     has_paused: AtomicBool,
     listener: Option<Listener>,
-    said: Mutex<HashSet<String>>,
+    notes: Mutex<Notes>,
 }
 
-/// Stops the work under a [`Watch::nested`] when it is dropped.
-pub struct Stop(Arc<AtomicBool>);
-
-impl Drop for Stop {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
+#[derive(Default)]
+struct Notes {
+    said: Vec<String>,
+    /// The hashes of the others, since a query that starts again repeats its notes.
+    cut: HashSet<u64>,
+    /// How many of those the listener has been told of.
+    counted: usize,
 }
 
 impl Watch {
-    pub fn new(listener: Option<Listener>) -> Self {
-        Self { shared: Arc::new(Shared { listener, ..Shared::default() }), stops: Vec::new() }
+    pub fn new(listener: Option<Listener>, cancellation: CancellationToken) -> Self {
+        let shared = Arc::new(Shared { listener, ..Shared::default() });
+        Self { shared, cancellation, tasks: TaskTracker::new() }
     }
 
-    pub fn nested(&self) -> (Self, Stop) {
-        let (mut watch, stop) = (self.clone(), Arc::new(AtomicBool::new(false)));
-        watch.stops.push(stop.clone());
-        (watch, Stop(stop))
+    /// A part of this work, which can be cancelled and joined by itself.
+    pub fn nested(&self) -> Self {
+        let cancellation = self.cancellation.child_token();
+        Self { shared: self.shared.clone(), cancellation, tasks: TaskTracker::new() }
     }
 
-    pub fn interrupt(&self) {
-        self.shared.is_interrupted.store(true, Relaxed);
+    pub fn cancel(&self) {
+        self.cancellation.cancel();
     }
 
     pub fn check(&self) -> Result<()> {
-        let is_stopped =
-            self.shared.is_interrupted.load(Relaxed) || self.stops.iter().any(|stop| stop.load(Relaxed));
-        if is_stopped { Err(Error::Interrupted) } else { Ok(()) }
+        if self.cancellation.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub async fn cancelled(&self) {
+        self.cancellation.cancelled().await;
+    }
+
+    /// What [`joined`](Self::joined) waits for.
+    pub fn tasks(&self) -> &TaskTracker {
+        &self.tasks
+    }
+
+    /// Waits until all tasks have ended and given back their memory.
+    pub async fn joined(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     /// Says something that is no error, once.
     pub fn note(&self, note: String) {
-        let mut said = self.shared.said.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(listener) = &self.shared.listener
-            && said.len() < MOST_NOTES
-            && said.insert(note.clone())
-        {
-            listener(&note);
+        let mut notes = self.shared.notes.lock();
+        if notes.said.contains(&note) {
+            return;
         }
+        if notes.said.len() == MOST_NOTES {
+            let hash = notes.cut.hasher().hash_one(&note);
+            notes.cut.insert(hash);
+            return;
+        }
+        notes.said.push(note.clone());
+        // The listener may ask for the notes.
+        drop(notes);
+        self.tell(&note);
+    }
+
+    /// Tells the listener how many notes it has missed, if any.
+    pub fn count_cut_notes(&self) {
+        let mut notes = self.shared.notes.lock();
+        let missed = notes.cut.len() - notes.counted;
+        notes.counted += missed;
+        drop(notes);
+        match missed {
+            0 => {}
+            1 => self.tell("1 more note is not shown"),
+            _ => self.tell(&format!("{missed} more notes are not shown")),
+        }
+    }
+
+    fn tell(&self, note: &str) {
+        if let Some(listener) = &self.shared.listener {
+            listener(note);
+        }
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.shared.notes.lock().said.clone()
+    }
+
+    pub fn cut_notes(&self) -> usize {
+        self.shared.notes.lock().cut.len()
     }
 
     pub fn counter(&self) -> Arc<AtomicU64> {

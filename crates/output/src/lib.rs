@@ -15,6 +15,7 @@ mod options;
 mod parquet;
 mod scalars;
 mod shared;
+mod suggest;
 mod table;
 mod terminal;
 mod text;
@@ -33,6 +34,8 @@ pub use options::OutputOptions;
 pub use parquet::portable;
 #[doc(hidden)]
 pub use shared::unique_names;
+#[doc(hidden)]
+pub use suggest::nearest;
 pub use terminal::printable;
 pub use type_name::type_name;
 pub use writer::{Writer, Written};

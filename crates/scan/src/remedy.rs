@@ -11,6 +11,10 @@ pub enum Remedy {
     Type(String),
     /// Give this column a type, if there is one to blame, or guess from all the data.
     SampleAll(Option<String>),
+    /// Say how many lines stand above the header.
+    Skip,
+    /// Say that the first row is a header.
+    Header,
     /// Say how dates are spelled.
     DateFormat,
     /// Name the decimal mark.

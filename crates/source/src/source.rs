@@ -150,7 +150,7 @@ fn has(fields: &Fields, name: &str) -> bool {
 fn spool(pipe: &Input, options: &ReadOptions, at: &ScanContext) -> Result<(Input, TempPath)> {
     let failed = |cause| Error::from(scan::Error::io(pipe.name(), cause));
     let file = tempfile::NamedTempFile::with_prefix_in("chunkmill-", &at.scratch.0);
-    let mut file = file.map_err(|cause| failed(at.scratch.explain(cause)))?;
+    let mut file = file.map_err(|cause| Error::Plan(at.scratch.explain(cause).into()))?;
     let mut stream = scan::open(pipe, options)?;
     while let Err(cause) = io::copy(&mut stream, &mut file) {
         at.watch.check()?;

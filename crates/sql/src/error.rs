@@ -1,12 +1,32 @@
-//! What can be wrong with a query, besides what DataFusion finds.
+//! What can be wrong with a query.
 
 use datafusion::common::DataFusionError;
 
+/// Why a query was refused before it ran.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    /// The request is wrong, whatever the data.
-    #[error("{0}")]
-    Usage(String),
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Syntax,
+    Name,
+    Type,
+    Value,
+    Unsupported,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
 }
 
 impl From<Error> for DataFusionError {

@@ -12,4 +12,4 @@ pub mod syntax;
 pub mod walk;
 pub mod wording;
 
-pub use error::Error;
+pub use error::{Error, ErrorKind};

@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
-use chunkmill_exec::{Budget, FlatText, Joins, Scratch, SortedGroups, config};
+use chunkmill_exec::{Budget, FlatText, Joins, Memory, Scratch, SortedGroups, config};
 use chunkmill_source::Buckets;
 use chunkmill_sql::{functions, statistics, syntax};
 use datafusion::common::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 
-/// A planner with a memory pool of its own, since fair shares shrink with every query that uses one.
-pub(crate) fn state(budget: Budget, scratch: &Scratch, joins: Joins) -> Result<SessionState> {
+pub(crate) fn state(
+    budget: Budget,
+    memory: &Memory,
+    scratch: &Scratch,
+    joins: Joins,
+) -> Result<SessionState> {
     let mut builder = SessionStateBuilder::new()
         .with_config(config(budget, joins)?)
-        .with_runtime_env(runtime(budget, scratch)?)
+        .with_runtime_env(runtime(budget, memory, scratch)?)
         .with_physical_optimizer_rule(Arc::new(SortedGroups { function: statistics::PROFILE }))
         .with_query_planner(Arc::new(FlatText))
         .with_default_features();
@@ -24,6 +28,6 @@ pub(crate) fn state(budget: Budget, scratch: &Scratch, joins: Joins) -> Result<S
     Ok(state)
 }
 
-pub(crate) fn runtime(budget: Budget, scratch: &Scratch) -> Result<Arc<RuntimeEnv>> {
-    chunkmill_exec::runtime(budget, scratch, Arc::new(Buckets::default()))
+pub(crate) fn runtime(budget: Budget, memory: &Memory, scratch: &Scratch) -> Result<Arc<RuntimeEnv>> {
+    chunkmill_exec::runtime(budget, memory, scratch, Arc::new(Buckets::default()))
 }

@@ -19,14 +19,18 @@
 //! ```
 
 mod bind;
+mod distribute;
 mod engine;
 mod error;
+mod handle;
 mod load;
 mod query;
 #[doc(hidden)]
 pub mod remote;
 mod session;
+mod stack;
 mod table;
+mod wait;
 
 /// Stores: how rows are loaded into one, and what it holds.
 pub mod store {
@@ -37,11 +41,13 @@ pub mod store {
     pub use crate::load::{WriteChunks, WriteChunksExec};
 }
 
-pub use chunkmill_exec::Progress;
+pub use chunkmill_exec::{Operator, Progress};
 pub use chunkmill_output::{self as output, type_name};
 pub use chunkmill_source::{ColumnDescription, Description, LayoutDescription};
+pub use chunkmill_sql::Error as SqlError;
 pub use datafusion::{self, arrow};
-pub use error::{Error, Result};
-pub use query::{Batches, FileSink, Query, Sink};
-pub use session::{Session, SessionBuilder, is_query};
+pub use error::{Error, ErrorKind, Result, Setting};
+pub use handle::{QueryHandle, Running};
+pub use query::{Batches, FileSink, Query, Sink, is_query};
+pub use session::{Session, SessionBuilder};
 pub use table::{Join, Table};

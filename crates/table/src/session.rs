@@ -2,50 +2,56 @@
 
 use std::fmt;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use chunkmill_exec::{Budget, Joins, Listener, Progress, Scratch, Watch};
+use chunkmill_exec::{Budget, Joins, Listener, Memory, Progress, Scratch, Watch};
 use chunkmill_output::OutputOptions;
 use chunkmill_scan::limits::DEFAULT_MAX_RECORD_BYTES;
-use chunkmill_scan::{Input, ReadOptions, Reject};
+use chunkmill_scan::{Input, ReadOptions, Reject, Remedy};
+use chunkmill_source::ScanContext;
 use chunkmill_source::read::{Rejects, Relay};
-use chunkmill_source::{Description, ScanContext};
-use chunkmill_sql::syntax;
 use datafusion::execution::SessionState;
+use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
+use tokio_util::sync::CancellationToken;
 
-use crate::remote::Remote;
-use crate::{Error, Query, Result, engine};
-
-/// Expressions and nested values are evaluated by recursion.
-pub(crate) const STACK_BYTES: usize = 32 << 20;
-
-/// Runs `work` on the caller's thread, whose own stack may be too small for a deep query.
-pub(crate) fn on_deep_stack<T>(work: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
-}
+use crate::distribute::Remote;
+use crate::stack::STACK_BYTES;
+use crate::{Error, QueryHandle, Result, Running, Setting, engine};
 
 type RejectHandler = Box<dyn Fn(Reject) -> Result<()> + Send + Sync>;
 
-/// Runs queries within one set of limits. Clones share their threads.
+/// Runs queries within one set of limits. Its queries and its clones share the threads and the memory limit.
 ///
 /// Its calls block, so async programs read through [`Query::batches`].
 #[derive(Clone)]
-pub struct Session(pub(crate) Arc<Settings>);
+pub struct Session(
+    pub(crate) Arc<Settings>,
+    /// The handle that [`start`](Self::start) gave out, for all the queries of its work.
+    Option<QueryHandle>,
+);
 
 pub(crate) struct Settings {
     pub budget: Budget,
+    pub memory: Memory,
     pub scratch: Scratch,
     pub options: ReadOptions,
     base_dir: PathBuf,
-    pub watch: Watch,
+    /// The parent of each query's own token.
+    interruption: CancellationToken,
+    on_note: Option<Listener>,
+    hint: Option<fn(&Remedy) -> String>,
+    /// Of the query that started last.
+    latest: Mutex<Watch>,
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
     pub remote: Option<Arc<dyn Remote>>,
-    parameters: Vec<(String, String)>,
+    pub parameters: Vec<(String, String)>,
     stdin: OnceLock<Input>,
+    /// Of the query that opened standard input last.
+    stdin_reader: Arc<Mutex<Watch>>,
     threads: Option<Runtime>,
 }
 
@@ -60,6 +66,7 @@ pub struct SessionBuilder {
     options: ReadOptions,
     parameters: Vec<(String, String)>,
     on_note: Option<Listener>,
+    hint: Option<fn(&Remedy) -> String>,
     on_reject: Option<RejectHandler>,
     remote: Option<Arc<dyn Remote>>,
 }
@@ -70,8 +77,8 @@ impl SessionBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Bounds the resident memory of a process that runs one query at a time and does little else. The
-    /// default is 80% of what the machine or its container has.
+    /// Bounds the resident memory of a process that does little but run this session's queries, however many at
+    /// once. The default is 80% of what the machine or its container has.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -99,7 +106,12 @@ impl SessionBuilder {
 
     /// Hears of what is no error but may be unexpected, such as a column kept as text by one odd value.
     pub fn on_note(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { on_note: Some(Box::new(listener)), ..self }
+        Self { on_note: Some(Arc::new(listener)), ..self }
+    }
+
+    /// Ends each note that a reader option would settle with what `hint` says of that option, such as its flag.
+    pub fn hints(self, hint: fn(&Remedy) -> String) -> Self {
+        Self { hint: Some(hint), ..self }
     }
 
     /// Goes on past bad records. Each is given to `handler` once, when its query has read all it needs.
@@ -114,8 +126,9 @@ impl SessionBuilder {
 
     /// Checks the settings and starts the threads.
     pub fn build(mut self) -> Result<Session> {
+        let wrong = |setting, problem| Error::Setting { setting, problem };
         if self.remote.is_some() && self.on_reject.is_some() {
-            return Err(Error::Usage("--rejects does not work with --cluster".into()));
+            return Err(wrong(Setting::OnReject, "a cluster cannot go on past bad rows".into()));
         }
         let budget = Budget::new(self.threads, self.memory_limit)?;
         if self.options.max_record_bytes == DEFAULT_MAX_RECORD_BYTES {
@@ -123,7 +136,7 @@ impl SessionBuilder {
         }
         self.options.check()?;
         if let Some(folder) = self.tmp_dir.as_ref().filter(|folder| !folder.is_dir()) {
-            return Err(Error::Usage(format!("--tmp-dir {} is not a folder", folder.display())));
+            return Err(wrong(Setting::TmpDir, format!("{} is not a folder", folder.display())));
         }
         let threads = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(budget.threads)
@@ -131,20 +144,28 @@ impl SessionBuilder {
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()
-            .map_err(|cause| Error::Usage(format!("cannot start {} threads: {cause}", budget.threads)))?;
-        Ok(Session(Arc::new(Settings {
+            .map_err(|cause| {
+                wrong(Setting::Threads, format!("cannot start {} threads: {cause}", budget.threads))
+            })?;
+        let settings = Settings {
             budget,
+            memory: Memory::new(budget.pool_bytes),
             scratch: Scratch(self.tmp_dir.unwrap_or_else(std::env::temp_dir)),
             options: self.options,
             base_dir: self.base_dir,
-            watch: Watch::new(self.on_note),
+            interruption: CancellationToken::new(),
+            on_note: self.on_note,
+            hint: self.hint,
+            latest: Mutex::default(),
             on_reject: self.on_reject,
             runtime: threads.handle().clone(),
             remote: self.remote,
             parameters: self.parameters,
             stdin: OnceLock::new(),
+            stdin_reader: Arc::default(),
             threads: Some(threads),
-        })))
+        };
+        Ok(Session(Arc::new(settings), None))
     }
 }
 
@@ -159,62 +180,58 @@ impl Session {
         SessionBuilder::default()
     }
 
-    /// One query, which views may precede. No file is opened until it runs.
-    pub fn sql(&self, sql: &str) -> Result<Query> {
-        match <[Query; 1]>::try_from(self.script(sql)?) {
-            Ok([query]) => Ok(query),
-            Err(queries) => Err(Error::Usage(format!("expected one query, found {}", queries.len()))),
-        }
-    }
-
-    /// The queries of a script, in order.
-    pub fn script(&self, sql: &str) -> Result<Vec<Query>> {
-        let statements = on_deep_stack(|| syntax::parse(sql, &self.0.parameters))?;
-        Ok(statements.into_iter().map(|statement| Query::new(self.clone(), statement)).collect())
-    }
-
-    /// All rows of a file, glob, folder or store, of standard input (`-`), or of a `SELECT`.
-    pub fn source(&self, source: &str) -> Result<Query> {
-        if is_query(source) {
-            return self.sql(source);
-        }
-        self.sql(&format!("SELECT * FROM '{}'", source.replace('\'', "''")))
-    }
-
-    /// How a source is read: its files, their dialects, and its columns as a sample shows them.
-    pub fn describe(&self, source: &str) -> Result<Description> {
-        self.source(source)?.describe()
-    }
-
     /// The same output, written with this session's threads and share of memory.
     pub fn fit(&self, options: OutputOptions) -> OutputOptions {
         options.threads(self.0.budget.threads).buffer_bytes(self.0.budget.output_bytes())
     }
 
-    /// How far the current query has read.
+    /// Runs `work` on a thread of its own. All that it does with the session that it is given, such as a
+    /// [`load`](Self::load), is followed and cancelled through one [`QueryHandle`].
+    pub fn start<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Running<T> {
+        let handle = QueryHandle::new(self.handle().watch.nested());
+        let session = Self(self.0.clone(), Some(handle.clone()));
+        Running::spawn(handle, move || work(&session))
+    }
+
+    /// The handle for a query that starts now.
+    pub(crate) fn handle(&self) -> QueryHandle {
+        // A table that the work returns still has this session, and must not be cancelled with that work.
+        let outer = self.1.clone().filter(|handle| !handle.is_finished());
+        outer.unwrap_or_else(|| {
+            let watch = self.0.watch();
+            *self.0.latest.lock() = watch.clone();
+            QueryHandle::new(watch)
+        })
+    }
+
+    /// How far the query that started last has read. To follow several, use each one's [`QueryHandle`].
     pub fn progress(&self) -> Progress {
-        self.0.watch.progress()
+        self.0.latest.lock().progress()
     }
 
-    /// Ends this session's queries, running and future, with [`Error::Interrupted`].
+    /// Ends this session's queries, running and future, with [`Error::Interrupted`], as when the program is told
+    /// to end. [`QueryHandle::cancel`] ends just one.
     pub fn interrupt(&self) {
-        self.0.watch.interrupt();
+        self.0.interruption.cancel();
     }
-}
-
-/// Whether a source is a `SELECT` and not a path.
-pub fn is_query(source: &str) -> bool {
-    let text = source.trim_start_matches(|first: char| first.is_whitespace() || first == '(');
-    let first_word = text.split_once(|next: char| next.is_whitespace() || next == '(').map(|(word, _)| word);
-    let opens_query = |word: &str| {
-        ["select", "with", "from", "values", "create", "--"]
-            .iter()
-            .any(|known| word.eq_ignore_ascii_case(known))
-    };
-    first_word.is_some_and(opens_query) && !Path::new(source).exists()
 }
 
 impl Settings {
+    /// Fresh counters and notes, for work that ends when the session is interrupted.
+    pub fn watch(&self) -> Watch {
+        Watch::new(self.on_note.clone(), self.interruption.child_token())
+    }
+
+    pub fn with_hint(&self, note: impl fmt::Display, remedy: Option<Remedy>) -> String {
+        match self.hint.zip(remedy) {
+            Some((hint, remedy)) => format!("{note}; {}", hint(&remedy)),
+            None => note.to_string(),
+        }
+    }
+
     pub fn locate(&self, path: &str) -> String {
         let is_relative = path != "-" && !path.starts_with("~/") && !path.contains("://");
         if is_relative { self.base_dir.join(path).to_string_lossy().into_owned() } else { path.to_owned() }
@@ -222,8 +239,10 @@ impl Settings {
 
     /// A planner for this session's threads, or for its cluster.
     pub fn planner(&self, joins: Joins) -> Result<SessionState> {
-        let mut state = engine::state(self.budget, &self.scratch, joins)?;
-        self.remote.iter().for_each(|remote| remote.configure(state.config_mut().options_mut()));
+        let mut state = engine::state(self.budget, &self.memory, &self.scratch, joins)?;
+        if let Some(remote) = &self.remote {
+            remote.configure(state.config_mut().options_mut());
+        }
         Ok(state)
     }
 
@@ -245,16 +264,16 @@ impl Settings {
         }
     }
 
-    pub fn stdin(&self) -> Result<Input> {
+    pub fn stdin(&self, watch: &Watch) -> Result<Input> {
         if self.remote.is_some() {
-            return Err(Error::Usage(
-                "workers cannot read standard input; with --cluster, name a file".into(),
-            ));
+            return Err(Error::Usage("a cluster's workers cannot read standard input; name a file".into()));
         }
         if std::io::stdin().is_terminal() {
             return Err(Error::Usage("'-' reads standard input; pipe data in, or name a file".into()));
         }
-        let open = || Input::pipe("standard input", Relay::of_pipe(std::io::stdin(), self.watch.clone()));
+        *self.stdin_reader.lock() = watch.clone();
+        let open =
+            || Input::pipe("standard input", Relay::of_pipe(std::io::stdin(), self.stdin_reader.clone()));
         Ok(self.stdin.get_or_init(open).clone())
     }
 }

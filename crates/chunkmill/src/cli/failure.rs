@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use chunkmill::table::output::OutputError;
 use chunkmill::{scan, table};
 
-use super::progress;
+use super::{hints, progress};
 
 #[derive(Debug)]
 pub enum Failure {
@@ -45,16 +45,14 @@ impl Failure {
 impl From<table::Error> for Failure {
     fn from(error: table::Error) -> Self {
         #[cfg(feature = "cluster")]
-        if let table::Error::Other(other) = &error
-            && let Some(error) = other.downcast_ref()
-        {
+        if let Some(error) = error.downcast_ref() {
             return super::cluster::failure(error);
         }
         match error {
             table::Error::Interrupted => Self::Interrupted,
             error if error.is_closed_pipe() => Self::ClosedPipe,
-            error if error.is_usage() => Self::usage(error),
-            error => Self::failed(error),
+            error if error.is_usage() => Self::Usage(hints::explain(&error)),
+            error => Self::Failed(hints::explain(&error)),
         }
     }
 }

@@ -7,6 +7,7 @@ mod cluster;
 mod completions;
 mod each;
 mod failure;
+mod hints;
 mod info;
 mod interrupt;
 mod load;

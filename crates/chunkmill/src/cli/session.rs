@@ -10,7 +10,7 @@ use chunkmill::table::{self, Session, SessionBuilder};
 
 use super::args::ReadArgs;
 use super::progress::{self, Bar};
-use super::{Failure, interrupt};
+use super::{Failure, hints, interrupt};
 
 /// Runs `work`, and then completes the file of rejects if there is one.
 pub fn with_session<T>(
@@ -18,8 +18,10 @@ pub fn with_session<T>(
     read: &ReadArgs,
     work: impl FnOnce(&Session) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let mut builder =
-        builder.read_options(read.options()).on_note(|note| progress::say(&format!("note: {note}")));
+    let mut builder = builder
+        .read_options(read.options())
+        .hints(hints::for_remedy)
+        .on_note(|note| progress::say(&format!("note: {note}")));
     let rejects = read.rejects.as_deref().map(RejectsFile::create).transpose()?.map(Arc::new);
     if let Some(rejects) = rejects.clone() {
         builder = builder.on_reject(move |reject| rejects.add(reject));

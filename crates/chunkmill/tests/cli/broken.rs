@@ -80,5 +80,5 @@ fn input_past_a_limit_is_refused() {
     count("open.csv", &["--memory-limit", "100MB"]).ends(1, &["line 52", "--max-record-size"]);
     count("deep.jsonl", &[]).ends(1, &["line 2", "1000 levels"]);
     count("wide.csv", &[]).ends(1, &["100000 columns"]);
-    count("open.csv", &["--memory-limit", "20MB"]).ends(2, &["--memory-limit must be at least"]);
+    count("open.csv", &["--memory-limit", "20MB"]).ends(2, &["at least 100MB", "--memory-limit"]);
 }

@@ -7,8 +7,8 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
-use datafusion::common::{Result, resources_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, SpillFile, SpillWriter};
 use datafusion::physical_plan::SpillManager;
@@ -16,6 +16,7 @@ use datafusion::physical_plan::metrics::SpillMetrics;
 
 use super::transit;
 use crate::compact::compact;
+use crate::{Error, Operator};
 
 const FAN_OUT_BITS: u32 = 5;
 /// A million files deep, it is one group that does not fit, and no more dealing will help.
@@ -53,7 +54,7 @@ impl Piles {
         metrics: SpillMetrics,
     ) -> Result<Self> {
         if level >= MOST_LEVELS {
-            return resources_err!("Aggregate has a group that does not fit");
+            return Err(Error::OutOfMemory(Operator::Aggregate).into());
         }
         let fields = like.iter().map(|column| Field::new("state", column.data_type().clone(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));

@@ -18,7 +18,8 @@ pub(super) fn read(file: OpenFile) -> impl Stream<Item = Result<RecordBatch>> {
     let (ahead, reader) = (file.threads() + 1, file.clone());
     let splits = stream::iter(split_ranges(file.size(), SPLIT_BYTES)).map(move |range| {
         let (file, start) = (reader.clone(), range.start);
-        let task = SpawnedTask::spawn(async move { file.read(range)?.into_stream().try_collect().await });
+        let split = async move { file.read(range)?.into_stream().try_collect().await };
+        let task = SpawnedTask::spawn(reader.watch().tasks().track_future(split));
         async move {
             let batches: Result<Vec<RecordBatch>> =
                 task.join().await.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(error.into())));

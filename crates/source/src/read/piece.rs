@@ -1,9 +1,9 @@
 //! Reading one range of one file as filtered batches.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use chunkmill_exec::compact;
+use chunkmill_exec::{Watch, compact};
 use chunkmill_scan::{
     self as scan, Input, Layout, Precedent, ReadOptions, Reader, Scanner, WHOLE_FILE, same_name,
 };
@@ -12,6 +12,7 @@ use datafusion::arrow::compute::filter_record_batch;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use futures::{Stream, stream};
+use parking_lot::Mutex;
 
 use super::{Relay, ScanFailure, TextScan};
 
@@ -110,7 +111,7 @@ impl Partition {
     }
 
     fn scanner(&self) -> Scanner {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_else(|| {
+        self.idle.lock().pop().unwrap_or_else(|| {
             let reading = &self.scan.reading;
             let reader = self.reader().count_bytes(self.scan.watch.counter());
             let reader = match reading.threads {
@@ -129,6 +130,10 @@ fn doubts_quotes(layout: &Layout, error: &scan::Error, options: &ReadOptions) ->
 impl OpenFile {
     pub fn threads(&self) -> usize {
         self.partition.scan.reading.threads
+    }
+
+    pub fn watch(&self) -> &Watch {
+        &self.partition.scan.watch
     }
 
     pub fn size(&self) -> u64 {
@@ -186,7 +191,7 @@ impl Batches {
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(mut scanner) = self.scanner.take() {
             let Some(batch) = self.file.next_batch(&mut scanner)? else {
-                self.file.partition.idle.lock().unwrap_or_else(PoisonError::into_inner).push(scanner);
+                self.file.partition.idle.lock().push(scanner);
                 break;
             };
             self.scanner = Some(scanner);

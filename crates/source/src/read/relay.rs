@@ -1,12 +1,14 @@
 //! Reading a stream on a thread of its own: to inflate beside the parser, or to notice that a pipe has paused.
 
 use std::io::{self, Cursor, ErrorKind, Read};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use chunkmill_exec::Watch;
 use chunkmill_scan::Stream;
+use parking_lot::Mutex;
 
 const PART_BYTES: usize = 256 << 10;
 const PARTS_AHEAD: usize = 4;
@@ -20,8 +22,8 @@ pub struct Relay {
     parts: Receiver<Part>,
     current: Cursor<Vec<u8>>,
     has_ended: bool,
-    /// For a pipe: who hears of pauses, and how much longer the next takes.
-    pipe: Option<(Watch, Duration)>,
+    /// For a pipe: the query that reads it now, and how much longer the next takes.
+    pipe: Option<(Arc<Mutex<Watch>>, Duration)>,
     /// After `parts`, so that the thread has been told to end when it is waited for.
     _thread: Option<Joined>,
 }
@@ -42,7 +44,7 @@ impl Relay {
     }
 
     /// The thread is not waited for, since its read may never return.
-    pub fn of_pipe(stream: impl Read + Send + 'static, watch: Watch) -> Self {
+    pub fn of_pipe(stream: impl Read + Send + 'static, watch: Arc<Mutex<Watch>>) -> Self {
         let (parts, pipe) = (start(stream).0, Some((watch, PATIENCE)));
         Self { parts, current: Cursor::default(), has_ended: false, pipe, _thread: None }
     }
@@ -50,6 +52,7 @@ impl Relay {
     fn receive(&mut self) -> Part {
         let lost = || io::Error::other("the reading thread stopped");
         let Some((watch, patience)) = &mut self.pipe else { return self.parts.recv().map_err(|_| lost())? };
+        let watch = watch.lock().clone();
         watch.check().map_err(io::Error::other)?;
         let start = Instant::now();
         match self.parts.recv_timeout(*patience) {

@@ -10,7 +10,7 @@ use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 
 use super::profile::{DEFINITION, FIELDS};
-use crate::{Error, columns};
+use crate::{Error, ErrorKind, columns};
 
 const NAME: &str = "column_name";
 const TYPE: &str = "column_type";
@@ -90,8 +90,8 @@ pub fn profile(rows: LogicalPlan, by: &[String], select: &[String]) -> Result<Lo
     let mut subjects: Vec<_> = subjects.into_iter().flat_map(Subject::leaves).collect();
     subjects.retain(|subject| !select.is_empty() || keys.iter().all(|key| key.name != subject.name));
     if subjects.is_empty() {
-        let besides = if by.is_empty() { "" } else { " besides those of --by" };
-        return Err(Error::Usage(format!("there is no column to profile{besides}")).into());
+        let besides = if by.is_empty() { "" } else { " besides those to group by" };
+        return Err(Error::new(ErrorKind::Name, format!("there is no column to profile{besides}")).into());
     }
 
     let (key, total) = (|at| format!("#key {at}"), |at| format!("#total {at}"));

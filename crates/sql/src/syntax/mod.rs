@@ -28,7 +28,7 @@ mod windows;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::planner::RelationPlanner;
 use datafusion::sql::sqlparser::ast::{Expr, Query, Select, Statement, TableFactor, VisitorMut};
@@ -41,6 +41,7 @@ use dialect::Chunkmill;
 use views::Views;
 
 use crate::walk::walk;
+use crate::{Error, ErrorKind};
 
 /// Adds the planners for our syntax to a builder that already has its configuration and its other planners.
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -137,13 +138,13 @@ fn syntax_error(error: ParserError) -> DataFusionError {
     match error {
         ParserError::RecursionLimitExceeded => limits::too_deep(),
         ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => {
-            plan_datafusion_err!("syntax error: {cause}")
+            Error::new(ErrorKind::Syntax, format!("syntax error: {cause}")).into()
         }
     }
 }
 
 fn unsupported<T>(clause: &str) -> Result<T> {
-    plan_err!("{clause} is not supported")
+    Err(Error::new(ErrorKind::Unsupported, format!("{clause} is not supported")).into())
 }
 
 fn prepare(query: &mut Query, views: &Views) -> Result<()> {

@@ -1,12 +1,12 @@
 //! `read_csv`, `read_json`, `read_parquet` and `read_lines`, with DuckDB's names for their options.
 
+use chunkmill_output::nearest;
 use chunkmill_scan::{Format, ValueType};
 use chunkmill_source::Request;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, UnaryOperator, Value};
 
-use super::spelling::nearest;
 use crate::error::suggest;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const OPTIONS: &[&str] = &[
     "all_varchar",
@@ -51,9 +51,10 @@ pub(super) fn format_of(function: &str) -> Option<Format> {
 
 pub(super) fn apply(function: &str, arguments: &[FunctionArg], request: &mut Request) -> Result<()> {
     let form = || {
-        Error::Query(format!(
-            "{function} takes a path or a list of paths, and then options such as name => value"
-        ))
+        Error::query(
+            ErrorKind::Syntax,
+            format!("{function} takes a path or a list of paths, and then options such as name => value"),
+        )
     };
     let [FunctionArg::Unnamed(FunctionArgExpr::Expr(paths)), options @ ..] = arguments else {
         return Err(form());
@@ -74,12 +75,13 @@ pub(super) fn apply(function: &str, arguments: &[FunctionArg], request: &mut Req
                 "ignore_errors" | "store_rejects" | "null_padding" => {
                     "; pass --rejects FILE to go on past bad rows".into()
                 }
-                _ => suggest(&nearest(&name, OPTIONS.iter().copied())),
+                _ => suggest(nearest(&name, OPTIONS.iter().copied())),
             };
-            return Err(Error::Query(format!("{function} has no option {name}{advice}")));
+            return Err(Error::query(ErrorKind::Name, format!("{function} has no option {name}{advice}")));
         }
-        set(request, &name, value)?
-            .ok_or_else(|| Error::Query(format!("{function} cannot take {name} => {value}")))?;
+        set(request, &name, value)?.ok_or_else(|| {
+            Error::query(ErrorKind::Value, format!("{function} cannot take {name} => {value}"))
+        })?;
     }
     Ok(())
 }

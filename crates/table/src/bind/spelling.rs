@@ -15,8 +15,6 @@ use super::tables::excluded;
 
 /// The quote that marks a name as settled by its scope, which knows better than the list of all names.
 const SETTLED: Option<char> = Some('[');
-/// How alike two names must be, from 0 to 1, for one to be offered for the other.
-const LIKENESS: f64 = 0.5;
 
 /// The dotted paths of `fields` and of all that is nested in them.
 pub(crate) fn paths(fields: &Fields) -> Vec<Vec<String>> {
@@ -32,20 +30,6 @@ pub(crate) fn paths(fields: &Fields) -> Vec<Vec<String>> {
         tails.map(|tail| std::iter::once(field.name().clone()).chain(tail).collect())
     });
     with_members.collect()
-}
-
-/// The candidate that is spelled most like `name`, if any comes close.
-pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let name = name.to_lowercase();
-    let last = |path: &str| path.rsplit('.').next().unwrap_or_default().to_owned();
-    let likeness = |candidate: &str| {
-        let candidate = candidate.to_lowercase();
-        let by_last_part = 0.9 * strsim::normalized_damerau_levenshtein(&last(&name), &last(&candidate));
-        strsim::normalized_damerau_levenshtein(&name, &candidate).max(by_last_part)
-    };
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
-    let best = scored.filter(|&(likeness, _)| likeness >= LIKENESS).min_by(|a, b| b.0.total_cmp(&a.0));
-    best.map(|(_, candidate)| candidate.to_owned())
 }
 
 /// Respells each name that differs only in letter case from one of the `columns` or `aliases`.

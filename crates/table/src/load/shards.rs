@@ -86,7 +86,6 @@ impl Query {
             let files = staging.run(attempt, jobs(&drafts, &shares, &columns, options)?)?;
             Ok((shares, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
         })?;
-        drop(staging);
         let mut written = Written::default();
         for file in &files {
             written.rows += file.rows;

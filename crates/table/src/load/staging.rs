@@ -1,7 +1,6 @@
 //! Running the plans that stage files.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use chunkmill_store::staged::Staged;
 use chunkmill_store::transaction::Transaction;
@@ -13,13 +12,10 @@ use tokio::sync::Semaphore;
 use super::write_exec::{Job, WriteChunks, WriteChunksExec, reported};
 use crate::query::{Attempt, Event};
 
-/// How long a failed run waits for its writers to stop, before it clears their files away.
-const WIND_DOWN: Duration = Duration::from_secs(5);
-
 /// A transaction, with the writers that work for it.
 pub(super) struct Staging<'a> {
     pub transaction: &'a Transaction,
-    /// One turn for each thread. Every writer holds a reference for as long as it lives.
+    /// One turn for each thread.
     turns: Arc<Semaphore>,
 }
 
@@ -67,15 +63,6 @@ impl<'a> Staging<'a> {
                 Event::Pause => {}
                 Event::End => return Ok(files),
             }
-        }
-    }
-}
-
-impl Drop for Staging<'_> {
-    fn drop(&mut self) {
-        let start = Instant::now();
-        while Arc::strong_count(&self.turns) > 1 && start.elapsed() < WIND_DOWN {
-            std::thread::sleep(Duration::from_millis(1));
         }
     }
 }

@@ -245,7 +245,11 @@ impl Writing {
 
     fn close(&mut self) -> Result<()> {
         self.closing.push(match self.open.take() {
-            Some(OpenFile::Chunk(chunk)) => SpawnedTask::spawn_blocking(chunk.finish().map_err(external)?),
+            Some(OpenFile::Chunk(chunk)) => {
+                // The attempt waits for all who hold a reservation, and this thread cannot be aborted.
+                let (finish, memory) = (chunk.finish().map_err(external)?, self.memory.new_empty());
+                SpawnedTask::spawn_blocking(move || (finish(), memory).0)
+            }
             Some(OpenFile::Shard(shard)) => SpawnedTask::spawn(std::future::ready(shard.finish())),
             None => return Ok(()),
         });

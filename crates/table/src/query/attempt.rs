@@ -5,24 +5,60 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-use chunkmill_exec::Watch;
+use chunkmill_exec::{Watch, task_context};
 use chunkmill_source::Source;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::remote::Reporter;
+use crate::distribute::Reporter;
 use crate::session::Settings;
+use crate::wait::{block_on, block_on_for};
 
 /// How long the caller waits for rows before it looks up.
 const TICK: Duration = Duration::from_millis(50);
 const BATCHES_AHEAD: usize = 2;
+/// How long to wait for tasks that may be blocked on a pipe or a cluster, or once the caller has cancelled.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The life of one attempt's tasks. Dropping it cancels and joins them.
+///
+/// Otherwise the next attempt would find their memory still taken, and a failed load could clear its folder while they
+/// write to it.
+pub(super) struct Scope<'a> {
+    pub watch: Watch,
+    query: &'a Watch,
+    may_block: bool,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(settings: &Settings, query: &'a Watch, sources: &[Source]) -> Self {
+        let mut inputs = sources.iter().filter_map(Source::text).flat_map(|text| text.files.inputs.iter());
+        let may_block = settings.remote.is_some() || inputs.any(|input| input.size().is_none());
+        Self { watch: query.nested(), query, may_block }
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        self.watch.cancel();
+        if !self.may_block {
+            block_on(async {
+                tokio::select! {
+                    () = self.watch.joined() => {}
+                    () = self.query.cancelled() => {}
+                }
+            });
+        }
+        _ = block_on_for(PATIENCE, self.watch.joined());
+    }
+}
 
 /// How far an attempt got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,11 +88,11 @@ impl Attempt<'_> {
     /// Starts a plan. Every plan is run through here.
     pub fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Rows {
         self.stage.set(self.stage.get().max(Stage::Running));
-        let (schema, context) = (plan.schema(), self.state.task_ctx());
+        let (schema, context) = (plan.schema(), task_context(self.state, &self.settings.memory, self.watch));
         let ((sender, messages), room) = (channel(), Arc::new(Semaphore::new(BATCHES_AHEAD)));
         let (remote, reporter) = (self.settings.remote.clone(), Reporter(self.watch.clone()));
         let _entered = self.settings.runtime.enter();
-        let task = SpawnedTask::spawn(async move {
+        let task = SpawnedTask::spawn(self.watch.tasks().track_future(async move {
             let run = async {
                 let plan = match remote {
                     Some(remote) => chunkmill_exec::take_over(remote.distribute(plan, &context, reporter)?)?,
@@ -73,7 +109,7 @@ impl Attempt<'_> {
                 Ok(None)
             };
             _ = sender.send(run.await);
-        });
+        }));
         Rows { schema, messages, watch: self.watch.clone(), _task: task }
     }
 
@@ -104,7 +140,7 @@ impl Rows {
         match self.messages.recv_timeout(TICK) {
             Ok(message) => Ok(message?.map_or(Event::End, |(batch, _)| Event::Rows(batch))),
             Err(RecvTimeoutError::Timeout) => Ok(Event::Pause),
-            Err(RecvTimeoutError::Disconnected) => exec_err!("the query stopped on an internal error"),
+            Err(RecvTimeoutError::Disconnected) => internal_err!("the query stopped on an internal error"),
         }
     }
 }

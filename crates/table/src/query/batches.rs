@@ -1,31 +1,34 @@
 //! The result of a query as an iterator, or a stream, of Arrow batches.
 
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
-use chunkmill_exec::Stop;
+use chunkmill_exec::Watch;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::Stream;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use super::{Query, Sink};
-use crate::session::STACK_BYTES;
-use crate::{Error, Result};
+use crate::wait::{block_on, block_on_for};
+use crate::{Error, QueryHandle, Result, Running};
 
 /// The batches of a query, which all have one schema. A result with no rows is one empty batch, and an error is the
 /// last item.
 ///
 /// It is an [`Iterator`] that blocks; [`into_stream`](Self::into_stream) gives the same to async code. Rows are held
 /// back as they are for a [`Sink`] that cannot restart.
+#[derive(Debug)]
 #[must_use = "the query stops when this is dropped"]
 pub struct Batches {
-    /// `None` marks the end, so that a lost thread is not taken for one.
-    items: Option<Receiver<Result<Option<RecordBatch>>>>,
-    _stop: Stop,
+    /// Closed when the query ends, in whatever way.
+    items: Receiver<RecordBatch>,
+    running: Running<()>,
 }
 
 struct Forward {
-    items: Sender<Result<Option<RecordBatch>>>,
+    items: Sender<RecordBatch>,
+    watch: Watch,
     /// The schema, until there has been a batch.
     unannounced: Option<SchemaRef>,
 }
@@ -38,24 +41,35 @@ impl Sink for Forward {
 
     fn write(&mut self, batch: RecordBatch) -> Result<()> {
         self.unannounced = None;
-        self.items.blocking_send(Ok(Some(batch))).map_err(|_| Error::Interrupted)
+        // A cancelled query must end, and free its memory, even if nobody takes the batch.
+        block_on(async {
+            tokio::select! {
+                sent = self.items.send(batch) => sent.map_err(|_| Error::Interrupted),
+                () = self.watch.cancelled() => Err(Error::Interrupted),
+            }
+        })
     }
 }
 
 impl Batches {
-    pub(super) fn start(query: Query, stop: Stop) -> Self {
+    pub(super) fn start(query: &Query) -> Self {
         let (sender, items) = channel(1);
-        let run = move || {
-            let mut sink = Forward { items: sender, unannounced: None };
-            let outcome = query.write_to(&mut sink).and_then(|()| match sink.unannounced.take() {
-                Some(schema) => sink.write(RecordBatch::new_empty(schema)),
-                None => Ok(()),
-            });
-            _ = sink.items.blocking_send(outcome.map(|()| None));
-        };
-        // A thread that cannot start drops the sender, which the reader reports.
-        _ = std::thread::Builder::new().name("chunkmill-batches".into()).stack_size(STACK_BYTES).spawn(run);
-        Self { items: Some(items), _stop: stop }
+        let running = query.start(|query| {
+            let mut sink = Forward { items: sender, watch: query.session.handle().watch, unannounced: None };
+            query.write_to(&mut sink)?;
+            sink.unannounced.take().map_or(Ok(()), |schema| sink.write(RecordBatch::new_empty(schema)))
+        });
+        Self { items, running }
+    }
+
+    /// The query's schema, progress and notes, and the way to cancel it from another thread.
+    pub fn handle(&self) -> &QueryHandle {
+        self.running.handle()
+    }
+
+    /// Like [`next`](Iterator::next), but gives `Pending` if nothing has come within `timeout`.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Poll<Option<Result<RecordBatch>>> {
+        block_on_for(timeout, std::future::poll_fn(|context| self.poll_next(context)))
     }
 
     /// The same batches, for any async runtime.
@@ -64,13 +78,10 @@ impl Batches {
     }
 
     fn poll_next(&mut self, context: &mut Context) -> Poll<Option<Result<RecordBatch>>> {
-        let Some(items) = &mut self.items else { return Poll::Ready(None) };
-        let lost = || Err(Error::Query("the query stopped on an internal error".into()));
-        let item = std::task::ready!(items.poll_recv(context)).unwrap_or_else(lost).transpose();
-        if !matches!(item, Some(Ok(_))) {
-            self.items = None;
-        }
-        Poll::Ready(item)
+        Poll::Ready(match ready!(self.items.poll_recv(context)) {
+            Some(batch) => Some(Ok(batch)),
+            None => self.running.join().and_then(Result::err).map(Err),
+        })
     }
 }
 
@@ -78,7 +89,6 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = std::future::poll_fn(|context| self.poll_next(context));
-        futures::executor::block_on(tokio::task::unconstrained(next))
+        block_on(std::future::poll_fn(|context| self.poll_next(context)))
     }
 }

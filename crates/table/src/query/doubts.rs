@@ -7,7 +7,7 @@ use chunkmill_source::{Needs, Source, TextSource, Use};
 
 use super::run::Run;
 use crate::bind::spelling;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The notes for a query that has succeeded.
 pub(super) fn all(run: &Run) -> Vec<String> {
@@ -19,10 +19,8 @@ pub(super) fn all(run: &Run) -> Vec<String> {
         } else {
             format!("lines 1 to {}", layout.title_lines())
         };
-        format!(
-            "{}: {lines} taken for a title above the header; --skip N says otherwise",
-            layout.input().name()
-        )
+        let note = format!("{}: {lines} taken for a title above the header", layout.input().name());
+        run.settings.with_hint(note, Some(Remedy::Skip))
     });
     let typed = texts().flat_map(|text| &text.options.types).chain(&run.settings.options.types);
     let is_there = |name: &str| {
@@ -43,9 +41,7 @@ pub(super) fn of_named_columns(run: &Run) -> Vec<String> {
         for (_, doubt) in doubted(text, run.needs.get(position), &run.mentions.names) {
             lines.push(match doubt.remedy() {
                 Some(Remedy::Null(value)) if !values.insert(value.clone()) => continue,
-                Some(Remedy::Null(value)) => format!("{doubt}; if that means null, pass --null '{value}'"),
-                Some(Remedy::DateFormat) => format!("{doubt}; pass --date-format, such as %d/%m/%Y"),
-                _ => doubt.to_string(),
+                remedy => run.settings.with_hint(&doubt, remedy),
             });
         }
     }
@@ -88,7 +84,10 @@ pub(super) fn refuse_unclear_dates(run: &Run) -> Result<()> {
         for (path, _) in compared {
             if source.text().and_then(|text| text.doubt(path)).is_some_and(|it| it.cause == Cause::DayOrMonth)
             {
-                return Err(Error::Query(format!("{} cannot be compared as a date", path.join("."))));
+                return Err(Error::query(
+                    ErrorKind::Type,
+                    format!("{} cannot be compared as a date", path.join(".")),
+                ));
             }
         }
     }

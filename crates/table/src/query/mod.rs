@@ -11,6 +11,7 @@ mod deliver;
 mod doubts;
 mod recover;
 mod run;
+mod script;
 mod sink;
 
 use std::path::Path;
@@ -19,12 +20,12 @@ pub(crate) use attempt::{Attempt, Event, Rows};
 pub use batches::Batches;
 use datafusion::sql::sqlparser::ast::Statement;
 use run::Run;
+pub use script::is_query;
 pub use sink::{FileSink, Sink};
 
 use crate::Session;
-use crate::session::on_deep_stack;
-use crate::{Error, Result};
-use chunkmill_exec::Watch;
+use crate::stack::on_deep_stack;
+use crate::{Error, Result, Running};
 use chunkmill_output::{OutputOptions, Written};
 use chunkmill_source::{Description, Source};
 
@@ -35,12 +36,11 @@ pub struct Query {
     pub(crate) session: Session,
     statement: Statement,
     additions: compose::Additions,
-    watch: Watch,
 }
 
 impl Query {
     pub(crate) fn new(session: Session, statement: Statement) -> Self {
-        Self { watch: session.0.watch.clone(), session, statement, additions: Default::default() }
+        Self { session, statement, additions: Default::default() }
     }
 
     /// Whether this is an `EXPLAIN`, whose rows are a kind of plan and its text.
@@ -50,8 +50,33 @@ impl Query {
 
     /// The result as Arrow batches, for a loop or an async task. Dropping it stops the query.
     pub fn batches(&self) -> Batches {
-        let (watch, stop) = self.watch.nested();
-        Batches::start(Self { watch, ..on_deep_stack(|| self.clone()) }, stop)
+        Batches::start(self)
+    }
+
+    /// Runs `work`, such as a [`save`](Self::save), on a thread of its own, with a handle to follow and cancel it.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use chunkmill_table::output::{Format, OutputOptions};
+    /// use chunkmill_table::{ErrorKind, Session};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("total.csv");
+    /// let query = Session::new()?.sql("SELECT sum(n % 7) FROM range(1000000000000000) AS numbers(n)")?;
+    /// let saving = query.start(|query| query.save(path, &OutputOptions::new(Format::Csv)));
+    /// if !saving.handle().wait_timeout(Duration::from_millis(100)) {
+    ///     saving.handle().cancel();
+    /// }
+    /// assert_eq!(saving.wait().unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn start<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Running<T> {
+        let query = on_deep_stack(|| self.clone());
+        self.session.start(move |session| work(&Self { session: session.clone(), ..query }))
     }
 
     /// Writes the result to a file, which appears whole or not at all. `-` is standard output.
@@ -78,13 +103,20 @@ impl Query {
     pub(crate) fn attempt_after<T>(
         &self,
         prepare: impl FnOnce(&mut [Source]),
-        work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
+        mut work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
-        on_deep_stack(|| {
-            let mut run = Run::new(self)?;
+        let handle = self.session.handle();
+        let outcome = on_deep_stack(|| {
+            let mut run = Run::new(self, &handle.watch)?;
             prepare(&mut run.sources);
-            run.until_settled(work)
-        })
+            run.until_settled(|attempt| {
+                handle.set_schema(attempt.plan.schema().inner().clone());
+                work(attempt)
+            })
+        });
+        handle.watch.count_cut_notes();
+        // Whatever else a cancelled query meets on its way out is only an effect of that.
+        outcome.map_err(|error| handle.watch.check().map_or_else(Error::from, |()| error))
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {

@@ -1,7 +1,7 @@
 //! What a failed attempt teaches: a wider type, another spelling, another way to join, or nothing.
 
-use chunkmill_exec::{Joins, cause};
-use chunkmill_scan::same_name;
+use chunkmill_exec::{Joins, Operator, cause};
+use chunkmill_scan::{Remedy, same_name};
 use chunkmill_source::read::ScanFailure;
 use chunkmill_source::{Source, TextSource, UnreadFooter};
 use chunkmill_sql::syntax;
@@ -11,7 +11,7 @@ use super::attempt::Stage;
 use super::doubts;
 use super::run::Run;
 use crate::bind::spelling;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The first searches are quick. Before a longer one, the user hears what it is for.
 const QUIET_SEARCHES: usize = 2;
@@ -45,13 +45,11 @@ impl Run<'_> {
             self.read_all_footers()?
         } else {
             return match Error::from(error) {
-                Error::OutOfMemory { operator }
-                    if operator == crate::error::JOIN && self.joins == Joins::Hashed =>
-                {
+                Error::OutOfMemory { operator: Operator::Join } if self.joins == Joins::Hashed => {
                     self.joins = Joins::Merged;
                     Ok(())
                 }
-                Error::Query(complaint) if self.widen_types(&complaint, stage)? => Ok(()),
+                Error::Query { message: complaint, .. } if self.widen_types(&complaint, stage)? => Ok(()),
                 other => Err(self.explain(other)),
             };
         };
@@ -124,9 +122,9 @@ impl Run<'_> {
         };
         if let Some(text) = self.sources.iter().filter_map(Source::text).find(is_headless) {
             let file = text.guess.layouts[0].input().name();
-            self.watch.note(format!(
-                "{file} is read as c1, c2, ...; if its first row names the columns, pass --has-header"
-            ));
+            self.watch.note(
+                self.settings.with_hint(format!("{file} is read as c1, c2, ..."), Some(Remedy::Header)),
+            );
         }
         // The name may be in a part of a file that could not be read.
         let fault = self.sources.iter().filter_map(|source| source.text()?.guess.fault.clone()).next();
@@ -147,7 +145,10 @@ impl Run<'_> {
             None => missing.qualifier.iter().chain([&missing.name]).cloned().collect::<Vec<_>>().join("."),
         };
         if let [first, .., last] = &missing.respellings()[..] {
-            return Error::Query(format!("{name} could be {first} or {last}; spell it as the file does"));
+            return Error::query(
+                ErrorKind::Name,
+                format!("{name} could be {first} or {last}; spell it as the file does"),
+            );
         }
         let paths = self.schemas.iter().flat_map(|schema| spelling::paths(schema.fields()));
         let nested = paths.filter(|path| path.len() > 1).map(|path| path.join("."));
@@ -160,18 +161,19 @@ impl Run<'_> {
             });
         let candidates: Vec<String> = in_scope.chain(nested).filter(|candidate| *candidate != name).collect();
         Error::UnknownColumn {
-            nearest: spelling::nearest(&name, candidates.iter().map(String::as_str)),
+            nearest: chunkmill_output::nearest(&name, candidates.iter().map(String::as_str))
+                .map(str::to_owned),
             name,
         }
     }
 
     /// Adds why a column is text, which is the usual reason that a function refuses it.
     fn explain(&self, error: Error) -> Error {
-        let Error::Query(mut message) = error else { return error };
+        let Error::Query { kind, mut message } = error else { return error };
         for doubt in doubts::of_named_columns(self) {
             message = format!("{message}\n{doubt}");
         }
-        Error::Query(message)
+        Error::Query { kind, message }
     }
 }
 

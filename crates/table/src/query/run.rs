@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use chunkmill_exec::{Joins, Watch};
 use chunkmill_scan::{Selection, same_name};
@@ -18,15 +17,12 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Projection};
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{Ident, Statement};
 
-use super::attempt::Stage;
+use super::attempt::{Scope, Stage};
 use super::compose::Additions;
 use super::{Attempt, Query, doubts};
-use crate::Error;
 use crate::bind::{self, Mentions, spelling};
 use crate::session::Settings;
-
-/// How long a new attempt waits for the last one to give back its memory.
-const WIND_DOWN: Duration = Duration::from_secs(5);
+use crate::{Error, ErrorKind};
 
 pub(super) struct Run<'a> {
     pub settings: &'a Settings,
@@ -45,8 +41,8 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(query: &'a Query) -> crate::Result<Self> {
-        let (settings, watch) = (&*query.session.0, &query.watch);
+    pub fn new(query: &'a Query, watch: &'a Watch) -> crate::Result<Self> {
+        let settings = &*query.session.0;
         let mut statement = query.statement.clone();
         let additions = &query.additions;
         let mut requests = bind::name_tables(&mut statement, &settings.options)?;
@@ -56,7 +52,8 @@ impl<'a> Run<'a> {
         let state = settings.planner(Joins::Hashed)?;
         let at = settings.scan_context(&state, watch, None);
         let sources = requests.into_iter().map(|mut request| {
-            let stdin = request.paths.iter().any(|path| path == "-").then(|| settings.stdin()).transpose()?;
+            let stdin =
+                request.paths.iter().any(|path| path == "-").then(|| settings.stdin(watch)).transpose()?;
             request.paths = request.paths.iter().map(|path| settings.locate(path)).collect();
             let likely_files = |constants: &Constants| mentions.likely_files(constants, &state);
             Ok(Source::open(request, stdin, likely_files, &at)?)
@@ -81,17 +78,18 @@ impl<'a> Run<'a> {
 
     pub fn until_settled<T>(mut self, mut work: impl FnMut(&Attempt) -> Result<T>) -> crate::Result<T> {
         loop {
-            let (watch, stop) = self.watch.nested();
+            let scope = Scope::new(self.settings, self.watch, &self.sources);
+            let watch = &scope.watch;
             let rejects = self.settings.on_reject.as_ref().map(|_| Rejects::new(&self.settings.scratch));
             let rejects =
                 rejects.transpose().map_err(datafusion::common::DataFusionError::from)?.map(Arc::new);
             let stage = Cell::new(Stage::Planning);
-            let outcome = self.plan(&watch, rejects.as_ref()).and_then(|plan| {
+            let outcome = self.plan(watch, rejects.as_ref()).and_then(|plan| {
                 let Self { settings, state, sources, .. } = &self;
                 watch.reset_progress();
-                work(&Attempt { settings, state, sources, plan, watch: &watch, stage: &stage })
+                work(&Attempt { settings, state, sources, plan, watch, stage: &stage })
             });
-            drop(stop);
+            drop(scope);
             match outcome {
                 Ok(value) => {
                     doubts::all(&self).into_iter().for_each(|note| self.watch.note(note));
@@ -103,18 +101,9 @@ impl<'a> Run<'a> {
                 Err(error) => self.recover(error, stage.get())?,
             }
             if stage.get() > Stage::Planning {
-                self.renew_engine()?;
+                self.state = self.settings.planner(self.joins)?;
             }
         }
-    }
-
-    fn renew_engine(&mut self) -> Result<()> {
-        let start = Instant::now();
-        while self.state.runtime_env().memory_pool.reserved() > 0 && start.elapsed() < WIND_DOWN {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        self.state = self.settings.planner(self.joins)?;
-        Ok(())
     }
 
     /// Plans twice: with all columns to learn what is needed, and then with just that.
@@ -223,9 +212,10 @@ impl<'a> Run<'a> {
             let Some(text) = source.text_mut() else { continue };
             if text.guess.shape.has_endless_keys() {
                 let advice = "name the keys that you want, or select raw";
-                return Err(Error::Query(format!(
-                    "the records of {table} have too many different keys for *; {advice}"
-                ))
+                return Err(Error::query(
+                    ErrorKind::Unsupported,
+                    format!("the records of {table} have too many different keys for *; {advice}"),
+                )
                 .into());
             }
             has_changed |= text.guess.read_headers(&text.files, text.files.likely.len())?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chunkmill_exec::{Budget, Joins, Scratch, Watch};
+use chunkmill_exec::{Budget, Joins, Memory, Scratch, Watch};
 use chunkmill_source::read::{Reading, TextScan};
 use chunkmill_source::store;
 use datafusion::common::Result;
@@ -13,6 +13,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
+use tokio_util::sync::CancellationToken;
 
 use super::scan::file_scan;
 use crate::engine;
@@ -40,7 +41,11 @@ impl Engine {
             budget.pool_bytes /= sharers;
         }
         let scratch = Scratch(tmp_dir);
-        Ok(Self { state: engine::state(budget, &scratch, Joins::Hashed)?, budget, scratch })
+        Ok(Self {
+            state: engine::state(budget, &Memory::new(budget.pool_bytes), &scratch, Joins::Hashed)?,
+            budget,
+            scratch,
+        })
     }
 
     /// How many tasks may run at once.
@@ -62,7 +67,7 @@ impl Engine {
     pub fn task_runtime(&self) -> Result<Arc<RuntimeEnv>> {
         let mut share = self.budget;
         (share.pool_bytes, share.threads) = (self.task_bytes(), 1);
-        engine::runtime(share, &self.scratch)
+        engine::runtime(share, &Memory::new(share.pool_bytes), &self.scratch)
     }
 
     /// Gives a plan that has just arrived what could not travel with it.
@@ -72,7 +77,7 @@ impl Engine {
         context: &TaskContext,
         on_note: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let watch = Watch::new(Some(Box::new(on_note)));
+        let watch = Watch::new(Some(Arc::new(on_note)), CancellationToken::new());
         let adopt = |node: Arc<dyn ExecutionPlan>| {
             let Some(scan) = file_scan(&*node) else { return Ok(Transformed::no(node)) };
             let source: Arc<dyn FileSource> = match scan.file_source.downcast_ref::<TextScan>() {

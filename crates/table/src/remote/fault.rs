@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use chunkmill_exec::cause;
+use chunkmill_exec::{Operator, cause};
 use chunkmill_scan::{self as scan, Place, Surprise};
 use chunkmill_source::read::ScanFailure;
 use chunkmill_store::StoreError;
@@ -16,8 +16,8 @@ const MARK: &str = "chunkmill-fault:";
 #[derive(Serialize, Deserialize)]
 enum Fault {
     ScanFailure { origin: usize, doubts_quotes: bool, error: ReadFault },
-    OutOfMemory(String),
-    Query(String),
+    OutOfMemory(Operator),
+    Query(crate::ErrorKind, String),
     Other(String),
 }
 
@@ -46,8 +46,8 @@ pub fn unpack_error(text: &str) -> Option<DataFusionError> {
             };
             ScanFailure { origin, error, doubts_quotes }.into()
         }
-        Fault::OutOfMemory(message) => DataFusionError::ResourcesExhausted(message),
-        Fault::Query(message) => Error::Query(message).into(),
+        Fault::OutOfMemory(operator) => chunkmill_exec::Error::OutOfMemory(operator).into(),
+        Fault::Query(kind, message) => Error::Query { kind, message }.into(),
         Fault::Other(message) => Error::Other(message.into()).into(),
     })
 }
@@ -69,17 +69,15 @@ impl Fault {
             };
             return Self::ScanFailure { origin, doubts_quotes, error };
         }
-        if let DataFusionError::ResourcesExhausted(message) = error.find_root() {
-            return Self::OutOfMemory(message.clone());
-        }
         let storage = cause::<object_store::Error>(&error);
         match (storage, cause::<StoreError>(&error)) {
             (Some(object_store::Error::NotFound { path, .. }), _)
             | (_, Some(StoreError::MissingChunk { path })) => unseen(path),
             (_, Some(StoreError::Io { path, cause })) if cause.kind() == ErrorKind::NotFound => unseen(path),
-            (None, None) if cause::<io::Error>(&error).is_none() => {
-                Self::Query(Error::from(error).to_string())
-            }
+            (None, None) if cause::<io::Error>(&error).is_none() => match Error::from(error) {
+                Error::OutOfMemory { operator } => Self::OutOfMemory(operator),
+                other => Self::Query(other.kind(), other.to_string()),
+            },
             _ => Self::Other(format!("worker {worker}: {}", Error::from(error))),
         }
     }

@@ -21,8 +21,8 @@ use datafusion::physical_plan::{
 };
 
 use super::Table;
-use crate::Error;
 use crate::query::Event;
+use crate::{Error, Operator};
 
 /// The join's hash table needs room beside the rows.
 const POOL_SHARE: usize = 3;
@@ -44,7 +44,7 @@ impl Table {
                     Event::End => return Ok(Broadcast::new(rows.schema.clone(), batches)),
                 }
             }
-            Err(Error::OutOfMemory { operator: "the broadcast table".to_owned() }.into())
+            Err(Error::OutOfMemory { operator: Operator::Broadcast }.into())
         })?;
         Self::provided(&self.query.session, Arc::new(held))
     }

@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::load::{LoadOptions, load};
-use crate::{Error, Query, Result, Session};
+use crate::{Error, Query, Result, Running, Session};
 
 /// Rows in files, in a store or in memory, or the result of a query over other tables.
 ///
@@ -104,6 +104,16 @@ impl Table {
         Self::open(&self.query.session, path)
     }
 
+    /// Runs `work`, such as a [`reduce`](Self::reduce) or a [`save`](Self::save), on a thread of its own, with a handle
+    /// to follow and cancel it.
+    pub fn start<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Running<T> {
+        let is_select = self.is_select;
+        self.query.start(move |query| work(&Self { query: query.clone(), is_select }))
+    }
+
     /// The table as a query, for its Arrow batches or to write it to a file.
     pub fn query(&self) -> &Query {
         &self.query
@@ -119,7 +129,7 @@ impl Table {
             let outliving = attempt.plan.clone().transform_with_subqueries(|plan| {
                 let LogicalPlan::TableScan(mut scan) = plan else { return Ok(Transformed::no(plan)) };
                 if let Some(text) = source_as_provider(&scan.source)?.downcast_ref::<TextTable>() {
-                    let watch = attempt.settings.watch.clone();
+                    let watch = attempt.settings.watch();
                     scan.source =
                         provider_as_source(Arc::new(TextTable { watch, rejects: None, ..text.clone() }));
                 }

@@ -4,12 +4,12 @@ use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use chunkmill_stats::Statistic;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result as PlanResult;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{Table, rows};
@@ -99,8 +99,8 @@ impl Table {
         self.fitted::<Row>().attempt(|attempt| {
             let batches = Mutex::new(Some(attempt.execute(attempt.physical(&attempt.plan)?)));
             let work = || {
-                let (share, mut state) = (Share(&batches), start());
-                while let Some(batch) = share.next()? {
+                let (consumer, mut state) = (Consumer(&batches), start());
+                while let Some(batch) = consumer.next()? {
                     rows::deserialize(&batch)?.into_iter().for_each(|row| step(&mut state, row));
                 }
                 Ok(state)
@@ -116,11 +116,11 @@ impl Table {
 }
 
 /// One thread's access to a running plan. The first thread to end, fail or panic stops the plan for all.
-struct Share<'a>(&'a Mutex<Option<Rows>>);
+struct Consumer<'a>(&'a Mutex<Option<Rows>>);
 
-impl Share<'_> {
+impl Consumer<'_> {
     fn next(&self) -> PlanResult<Option<RecordBatch>> {
-        let mut shared = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = self.0.lock();
         while let Some(mut rows) = shared.take() {
             match rows.next_event()? {
                 Event::Rows(batch) => {
@@ -135,8 +135,8 @@ impl Share<'_> {
     }
 }
 
-impl Drop for Share<'_> {
+impl Drop for Consumer<'_> {
     fn drop(&mut self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.0.lock() = None;
     }
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 
 use super::Table;
-use crate::{Error, Query, Result, Session};
+use crate::{Error, ErrorKind, Query, Result, Session};
 
 /// Rows are made into batches of this many, so that threads can share them.
 const BATCH_ROWS: usize = 8192;
@@ -24,7 +24,7 @@ fn tracing() -> TracingOptions {
 }
 
 fn misfit(cause: serde_arrow::Error) -> Error {
-    Error::Other(format!("the rows and their Rust type do not fit: {cause}").into())
+    Error::query(ErrorKind::Type, format!("the rows and their Rust type do not fit: {cause}"))
 }
 
 pub(super) fn deserialize<Row: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<Row>> {

@@ -1,5 +1,7 @@
 //! Tests of the table crate, through its public API.
 
+mod errors;
+mod handles;
 mod session;
 mod sql;
 mod tables;

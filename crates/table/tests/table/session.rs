@@ -1,10 +1,8 @@
 //! Queries from Rust.
 
-use std::sync::mpsc::channel;
-
 use chunkmill_table::arrow::array::{AsArray, RecordBatch};
 use chunkmill_table::arrow::datatypes::{DataType, Float64Type};
-use chunkmill_table::{Error, Result, Session};
+use chunkmill_table::{Result, Session};
 use futures::TryStreamExt;
 
 fn file(text: String) -> tempfile::NamedTempFile {
@@ -28,31 +26,6 @@ async fn an_empty_result_still_has_its_schema_in_async_code() {
     let batches: Vec<RecordBatch> = query.batches().into_stream().try_collect().await.unwrap();
     let [batch] = &batches[..] else { panic!("{batches:?}") };
     assert_eq!((batch.num_rows(), batch.schema().field(0).data_type()), (0, &DataType::Float64));
-}
-
-#[test]
-fn errors_are_typed_and_come_last() {
-    let file = file("price\n1\n".into());
-    let session = Session::new().unwrap();
-    let outcome = |sql: String| session.sql(&sql).unwrap().batches().collect::<Vec<_>>();
-    let unknown = outcome(format!("SELECT prize FROM '{}'", file.path().display()));
-    assert!(
-        matches!(&unknown[..], [Err(Error::UnknownColumn { nearest: Some(name), .. })] if name == "price")
-    );
-    assert!(matches!(outcome("SELECT * FROM 'no such file'".into())[..], [Err(Error::Read(_))]));
-    session.interrupt();
-    assert!(matches!(outcome("SELECT 1".into())[..], [Err(Error::Interrupted)]));
-}
-
-#[test]
-fn dropping_the_batches_ends_an_endless_query() {
-    // The listener is dropped with the session, which the query holds for as long as it runs.
-    let (alive, ended) = channel();
-    let session =
-        Session::builder().on_note(move |note| alive.send(note.to_owned()).unwrap()).build().unwrap();
-    drop(session.sql("SELECT max(value) FROM range(1000000000000000)").unwrap().batches());
-    drop(session);
-    assert!(ended.recv().is_err());
 }
 
 #[test]

@@ -120,7 +120,7 @@ fn a_local_cluster_refuses_what_it_cannot_do_and_leaves_nothing() {
     site.sql_on("local:1", "SELECT * FROM '-'").ends(2, &["standard input"]);
     site.sql_on("local:0", "SELECT 1").ends(2, &["local:N takes 1 to"]);
     let rejects = ["sql", "SELECT * FROM 'products.csv'", "--cluster", "local:1", "--rejects", "bad.csv"];
-    site.run(&rejects).ends(2, &["--rejects does not work with --cluster"]);
+    site.run(&rejects).ends(2, &["leave out --rejects or --cluster"]);
     assert_eq!(site.folder.names("tmp"), [""; 0]);
 
     let mut client =

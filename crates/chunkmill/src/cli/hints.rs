@@ -1,0 +1,40 @@
+//! The flag that helps against an error. Libraries name none: their errors are typed, and the hint is added here.
+
+use chunkmill::scan::Remedy;
+use chunkmill::table::{Error, Setting};
+
+/// The error's message, with the hint if there is one.
+pub fn explain(error: &Error) -> String {
+    hint(error).map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"))
+}
+
+fn hint(error: &Error) -> Option<String> {
+    let hint = match error {
+        Error::OutOfMemory { .. } => "raise --memory-limit",
+        Error::TmpDir { .. } => "pass --tmp-dir",
+        Error::Setting { setting: Setting::Threads, .. } => "change --threads",
+        Error::Setting { setting: Setting::MemoryLimit, .. } => "raise --memory-limit",
+        Error::Setting { setting: Setting::TmpDir, .. } => "change --tmp-dir",
+        Error::Setting { setting: Setting::OnReject, .. } => "leave out --rejects or --cluster",
+        _ => return None,
+    };
+    Some(hint.to_owned())
+}
+
+pub fn for_remedy(remedy: &Remedy) -> String {
+    let hint = match remedy {
+        Remedy::Null(value) => return format!("if that means null, pass --null '{value}'"),
+        Remedy::Type(column) => return format!("pass --type {column}=TYPE"),
+        Remedy::SampleAll(Some(column)) => return format!("pass --type {column}=TYPE or --sample all"),
+        Remedy::SampleAll(None) => "name the columns, or pass --sample all",
+        Remedy::Skip => "--skip N says otherwise",
+        Remedy::Header => "if its first row names the columns, pass --has-header",
+        Remedy::DateFormat => "pass --date-format, such as %d/%m/%Y",
+        Remedy::DecimalSeparator => "convert it with replace() and CAST",
+        Remedy::Encoding => "name its encoding with --encoding, such as --encoding latin1",
+        Remedy::BackslashEscapes => "if quotes are escaped, pass --escape backslash",
+        Remedy::MaxRecordBytes => "if it is sound, raise --max-record-size",
+        Remedy::OneThread => "pass --threads 1",
+    };
+    hint.to_owned()
+}
