@@ -11,7 +11,7 @@ use datafusion::prelude::SessionConfig;
 
 use crate::budget::Budget;
 use crate::pool::Memory;
-use crate::spill::Scratch;
+use crate::scratch::Scratch;
 use crate::watch::Watch;
 
 /// How tables are joined.
@@ -34,7 +34,8 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     if budget.is_tight() {
         options.execution.sort_spill_reservation_bytes = 2 << 20;
     }
-    // An exchange that spills waits for ever on one open file while its rows are in another. So each batch ends its file.
+    // When two threads spill into one exchange at once, its reader waits for ever at the end of the first open file,
+    // although the next rows are in the second. Ending each file after one batch prevents that deadlock.
     options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
 
     let optimizer = &mut options.optimizer;

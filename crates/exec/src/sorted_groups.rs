@@ -7,37 +7,17 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode, Partitioning};
 
-/// Must run after DataFusion's own rules, which would take the sort out again.
-#[derive(Debug)]
-pub struct SortedGroups {
-    /// The name of the aggregate.
-    pub function: &'static str,
-}
-
-impl PhysicalOptimizerRule for SortedGroups {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        plan.transform_down(|node| {
-            Ok(sorted(&node, self.function)?.map_or(Transformed::no(node), Transformed::yes))
-        })
+/// Sorts the input of each grouping that computes nothing but the aggregate named `function`.
+pub(crate) fn sort_groups(plan: Arc<dyn ExecutionPlan>, function: &str) -> Result<Arc<dyn ExecutionPlan>> {
+    plan.transform_down(|node| Ok(sorted(&node, function)?.map_or(Transformed::no(node), Transformed::yes)))
         .data()
-    }
-
-    fn name(&self) -> &str {
-        "sorted_groups"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
 }
 
 /// The stage that sees the rows, if `node` is the last stage of an aggregation.
@@ -72,8 +52,8 @@ fn sorted(node: &Arc<dyn ExecutionPlan>, function: &str) -> Result<Option<Arc<dy
     let (mode, rows): (_, Arc<dyn ExecutionPlan>) = match node.output_partitioning().partition_count() {
         1 => (AggregateMode::Single, Arc::new(CoalescePartitionsExec::new(rows))),
         count => {
-            let dealt = RepartitionExec::try_new(rows, Partitioning::Hash(keys, count))?;
-            (AggregateMode::SinglePartitioned, Arc::new(dealt))
+            let exchange = RepartitionExec::try_new(rows, Partitioning::Hash(keys, count))?;
+            (AggregateMode::SinglePartitioned, Arc::new(exchange))
         }
     };
     let rows = Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true));

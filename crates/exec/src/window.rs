@@ -20,19 +20,20 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 
 use crate::compact::compact;
+use crate::display::renamed;
 
 #[derive(Debug)]
-pub struct WholePartitionsExec(pub WindowAggExec);
+pub struct PartitionWindowExec(pub WindowAggExec);
 
-impl DisplayAs for WholePartitionsExec {
+impl DisplayAs for PartitionWindowExec {
     fn fmt_as(&self, style: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt_as(style, f)
+        renamed(self.name(), &self.0, style, f)
     }
 }
 
-impl ExecutionPlan for WholePartitionsExec {
+impl ExecutionPlan for PartitionWindowExec {
     fn name(&self) -> &str {
-        "WholePartitionsExec"
+        "PartitionWindowExec"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -59,9 +60,9 @@ impl ExecutionPlan for WholePartitionsExec {
         Ok(node.downcast_ref().cloned().map_or(node, |window| Arc::new(Self(window))))
     }
 
-    fn execute(&self, lane: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let partitions = Partitions {
-            input: Some(self.0.input().execute(lane, context.clone())?),
+            input: Some(self.0.input().execute(partition, context.clone())?),
             keys: self.0.partition_by_sort_keys()?,
             window: self.0.clone(),
             held: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chunkmill_exec::{Budget, FlatText, Joins, Memory, Scratch, SortedGroups, config};
+use chunkmill_exec::{Budget, FlatText, Joins, Memory, OwnOperators, Scratch, config};
 use chunkmill_source::Buckets;
 use chunkmill_sql::{functions, statistics, syntax};
 use datafusion::common::Result;
@@ -18,7 +18,7 @@ pub(crate) fn state(
     let mut builder = SessionStateBuilder::new()
         .with_config(config(budget, joins)?)
         .with_runtime_env(runtime(budget, memory, scratch)?)
-        .with_physical_optimizer_rule(Arc::new(SortedGroups { function: statistics::PROFILE }))
+        .with_physical_optimizer_rule(Arc::new(OwnOperators { sorted_aggregate: statistics::PROFILE }))
         .with_query_planner(Arc::new(FlatText))
         .with_default_features();
     builder.aggregate_functions().get_or_insert_default().extend(statistics::functions());

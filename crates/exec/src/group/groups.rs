@@ -109,7 +109,7 @@ impl Groups {
     }
 
     pub fn add_rows(&mut self, rows: &RecordBatch) -> Result<()> {
-        self.keys.number(&evaluate(&self.grouping.keys, rows)?, &mut self.numbers)?;
+        self.keys.intern(&evaluate(&self.grouping.keys, rows)?, &mut self.numbers)?;
         for (aggregate, accumulator) in self.grouping.aggregates.iter().zip(&mut self.accumulators) {
             let (arguments, filter) = aggregate.inputs(rows)?;
             self.uncounted_bytes += aggregate.uncounted_bytes(&arguments);
@@ -120,7 +120,7 @@ impl Groups {
 
     pub fn add_states(&mut self, states: &RecordBatch) -> Result<()> {
         let (keys, mut rest) = states.columns().split_at(self.grouping.keys.len());
-        self.keys.number(keys, &mut self.numbers)?;
+        self.keys.intern(keys, &mut self.numbers)?;
         for (aggregate, accumulator) in self.grouping.aggregates.iter().zip(&mut self.accumulators) {
             let own;
             (own, rest) = rest.split_at(aggregate.state_columns);

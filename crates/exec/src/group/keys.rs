@@ -43,19 +43,19 @@ impl Keys {
     }
 
     /// Replaces `groups` by the number of each row's key.
-    pub fn number(&mut self, columns: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
+    pub fn intern(&mut self, columns: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
         if self.len() + columns[0].len() >= Slots::MOST_GROUPS {
             return resources_err!("Aggregate has too many groups for one table");
         }
         match self {
             Self::Text(table, long) => {
                 let texts = columns[0].as_string_view();
-                table.number(texts.views(), texts.nulls(), &mut Views { texts, long }, groups);
+                table.intern(texts.views(), texts.nulls(), &mut Views { texts, long }, groups);
             }
             Self::Words(table, _) => {
                 let data = columns[0].to_data();
                 let words = ScalarBuffer::<u64>::new(data.buffers()[0].clone(), data.offset(), data.len());
-                table.number(&words, data.nulls(), &mut Words, groups);
+                table.intern(&words, data.nulls(), &mut Words, groups);
             }
             Self::Other(values) => values.intern(columns, groups)?,
         }
@@ -117,7 +117,7 @@ trait Column<K> {
 
 impl<K: Copy + Default> Table<K> {
     #[inline(always)]
-    fn number(
+    fn intern(
         &mut self,
         values: &[K],
         nulls: Option<&NullBuffer>,
@@ -139,7 +139,7 @@ impl<K: Copy + Default> Table<K> {
                 *hash = if is_null(row) { 0 } else { column.hash(&self.hasher, row, value) };
             }
             if !self.slots.is_cached() {
-                self.slots.warm(hashes);
+                self.slots.prefetch(hashes);
                 for &hash in &*hashes {
                     std::hint::black_box(self.keys[self.slots.candidate(hash).unwrap_or(0)]);
                 }

@@ -1,16 +1,16 @@
 //! `GROUP BY` with our own hash table and spilling, and DataFusion's plans and accumulators.
 //!
 //! DataFusion's operator waits for memory at each row once its table outgrows the cache, and spills by sorting, which
-//! can itself run out of memory. Here `keys` fetches the slots of many rows at once, and `spill` deals the groups to
-//! files by their hash, each of which is then grouped alone.
+//! can itself run out of memory. Here `keys` probes the slots of many rows at once, and `spill` partitions the groups
+//! into files by their hash, each of which is then grouped alone.
 
 mod distinct;
+mod exchange;
 mod groups;
 mod keys;
 mod slots;
 mod spill;
 mod stream;
-mod transit;
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,6 +24,8 @@ use datafusion::physical_plan::{
     ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PhysicalExpr,
     PlanProperties, ReplaceChildrenOptions,
 };
+
+use crate::display::renamed;
 
 #[derive(Debug)]
 pub(crate) struct GroupExec {
@@ -40,11 +42,15 @@ impl GroupExec {
             && *aggregate.input_order_mode() == InputOrderMode::Linear;
         is_hashed.then(|| Self { aggregate: aggregate.clone(), metrics: ExecutionPlanMetricsSet::new() })
     }
+
+    pub fn stock(&self) -> &AggregateExec {
+        &self.aggregate
+    }
 }
 
 impl DisplayAs for GroupExec {
     fn fmt_as(&self, style: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.aggregate.fmt_as(style, f)
+        renamed(self.name(), &self.aggregate, style, f)
     }
 }
 
@@ -78,7 +84,7 @@ impl ExecutionPlan for GroupExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        stream::start(&self.aggregate, partition, &transit::query_context(context), &self.metrics)
+        stream::start(&self.aggregate, partition, &exchange::query_context(context), &self.metrics)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -42,7 +42,7 @@ impl Slots {
     }
 
     /// Reads the first slot of each hash. Nothing waits for these reads, so their cache misses overlap.
-    pub fn warm(&self, hashes: &[u64]) {
+    pub fn prefetch(&self, hashes: &[u64]) {
         std::hint::black_box(
             hashes.iter().fold(0, |all, hash| all ^ self.slots[(hash >> self.shift) as usize]),
         );

@@ -1,4 +1,4 @@
-//! One partition of a grouping: take in rows, make room when told to, and hand out the groups.
+//! One partition of a grouping: take in rows, make room when told to, and emit the groups.
 
 use std::sync::Arc;
 
@@ -15,12 +15,12 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::TryStreamExt;
 
+use super::exchange;
 use super::groups::{Grouping, Groups};
-use super::spill::{Pile, Piles};
-use super::transit;
+use super::spill::{Partitioner, SpilledPartition};
 use crate::compact::compact;
 
-/// A first stage gives up grouping once it has this many groups, if they are most of its rows.
+/// A partial stage passes rows through ungrouped once it has this many groups, if they are most of its rows.
 const TRIAL_GROUPS: usize = 80_000;
 /// Groups may take this much although the pool is full, as a join can leave it, or they would spill for ever.
 const LEAST_BYTES: usize = 2 << 20;
@@ -34,15 +34,15 @@ pub(super) fn start(
     let grouping = Arc::new(Grouping::of(plan)?);
     let consumer = MemoryConsumer::new(format!("Aggregate[{partition}]")).with_can_spill(true);
     let grouper = Grouper {
-        input: Some(transit::start_input(plan, partition, context)?),
+        input: Some(exchange::start_input(plan, partition, context)?),
         takes_rows: plan.mode().input_mode() == AggregateInputMode::Raw,
-        is_last_stage: plan.mode().output_mode() == AggregateOutputMode::Final,
+        is_final: plan.mode().output_mode() == AggregateOutputMode::Final,
         key_columns: grouping.key_schema.fields().len(),
         groups: Groups::new(grouping)?,
         rows_grouped: 0,
-        has_given_up: false,
+        passes_through: false,
         level: 0,
-        piles: None,
+        partitioner: None,
         waiting: Vec::new(),
         output: None,
         schema: plan.schema(),
@@ -60,19 +60,19 @@ pub(super) fn start(
 }
 
 struct Grouper {
-    /// The plan's input, and after it each pile in turn.
+    /// The plan's input, and after it each spilled partition in turn.
     input: Option<SendableRecordBatchStream>,
     takes_rows: bool,
-    /// An earlier stage may hand a group on several times, so it never spills.
-    is_last_stage: bool,
+    /// A partial stage may emit a group several times, so it never spills.
+    is_final: bool,
     key_columns: usize,
     groups: Groups,
     rows_grouped: usize,
-    has_given_up: bool,
+    passes_through: bool,
     level: u32,
-    piles: Option<Piles>,
-    waiting: Vec<Pile>,
-    /// Groups that are being handed out, and how many have been.
+    partitioner: Option<Partitioner>,
+    waiting: Vec<SpilledPartition>,
+    /// Groups that are being emitted, and how many have been.
     output: Option<(RecordBatch, usize)>,
     schema: SchemaRef,
     batch_rows: usize,
@@ -89,9 +89,9 @@ impl Grouper {
                 return Ok(Some(batch));
             }
             let Some(input) = &mut self.input else {
-                let Some(pile) = self.waiting.pop() else { return Ok(None) };
-                (self.level, self.takes_rows) = (pile.level, false);
-                self.input = Some(pile.read()?);
+                let Some(spilled) = self.waiting.pop() else { return Ok(None) };
+                (self.level, self.takes_rows) = (spilled.level, false);
+                self.input = Some(spilled.states.read()?);
                 // Reading a file never waits, so this is where the query can be stopped.
                 tokio::task::yield_now().await;
                 continue;
@@ -101,7 +101,7 @@ impl Grouper {
             let _timer = clock.timer();
             match batch {
                 Some(rows) if rows.num_rows() == 0 => {}
-                Some(rows) if self.has_given_up => {
+                Some(rows) if self.passes_through => {
                     return Ok(Some(RecordBatch::try_new(
                         self.schema.clone(),
                         self.groups.lone_states(&rows)?,
@@ -122,28 +122,28 @@ impl Grouper {
         self.rows_grouped += batch.num_rows();
         let bytes = self.groups.bytes();
         let is_full = self.reservation.try_resize(bytes).is_err() && bytes > LEAST_BYTES;
-        if self.is_last_stage {
+        if self.is_final {
             return if is_full { self.spill() } else { Ok(()) };
         }
         let is_futile =
             self.groups.len() * 5 > self.rows_grouped * 4 && (is_full || self.groups.len() > TRIAL_GROUPS);
-        self.has_given_up = is_futile && self.takes_rows;
-        if is_full || self.has_given_up { self.hand_out() } else { Ok(()) }
+        self.passes_through = is_futile && self.takes_rows;
+        if is_full || self.passes_through { self.emit() } else { Ok(()) }
     }
 
     fn spill(&mut self) -> Result<()> {
         if self.groups.len() > 0 {
             let states = self.groups.take(false)?;
-            let piles = match &mut self.piles {
-                Some(piles) => piles,
-                None => self.piles.insert(Piles::new(
+            let partitioner = match &mut self.partitioner {
+                Some(partitioner) => partitioner,
+                None => self.partitioner.insert(Partitioner::new(
                     self.level,
                     &states,
                     self.runtime.clone(),
                     self.spills.clone(),
                 )?),
             };
-            piles.add(states, self.key_columns, self.batch_rows)?;
+            partitioner.add(states, self.key_columns, self.batch_rows)?;
         }
         self.reservation.free();
         Ok(())
@@ -151,18 +151,19 @@ impl Grouper {
 
     fn end_input(&mut self) -> Result<()> {
         self.input = None;
-        if self.piles.is_none() {
-            return self.hand_out();
+        if self.partitioner.is_none() {
+            return self.emit();
         }
         self.spill()?;
-        self.waiting.extend(self.piles.take().map(Piles::finish).transpose()?.into_iter().flatten());
+        self.waiting
+            .extend(self.partitioner.take().map(Partitioner::finish).transpose()?.into_iter().flatten());
         Ok(())
     }
 
-    fn hand_out(&mut self) -> Result<()> {
+    fn emit(&mut self) -> Result<()> {
         if self.groups.len() > 0 {
             self.output =
-                Some((RecordBatch::try_new(self.schema.clone(), self.groups.take(self.is_last_stage)?)?, 0));
+                Some((RecordBatch::try_new(self.schema.clone(), self.groups.take(self.is_final)?)?, 0));
         }
         self.rows_grouped = 0;
         Ok(())
@@ -171,7 +172,7 @@ impl Grouper {
     /// Copies, since a slice would keep all the groups alive, and be counted as all of them by the next operator.
     fn next_output(&mut self) -> Result<Option<RecordBatch>> {
         let Some((all, done)) = self.output.take() else { return Ok(None) };
-        let end = all.num_rows().min(done + transit::batch_rows(&all, self.batch_rows));
+        let end = all.num_rows().min(done + exchange::batch_rows(&all, self.batch_rows));
         let batch = match done == 0 && end == all.num_rows() {
             true => all.clone(),
             false => {

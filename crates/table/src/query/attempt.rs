@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-use chunkmill_exec::{Watch, task_context};
+use chunkmill_exec::{Watch, task_context, with_own_operators, with_stock_operators};
 use chunkmill_source::Source;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -95,8 +95,12 @@ impl Attempt<'_> {
         let task = SpawnedTask::spawn(self.watch.tasks().track_future(async move {
             let run = async {
                 let plan = match remote {
-                    Some(remote) => chunkmill_exec::take_over(remote.distribute(plan, &context, reporter)?)?,
-                    None => chunkmill_exec::take_over(plan)?,
+                    Some(remote) => with_own_operators(remote.distribute(
+                        with_stock_operators(plan)?,
+                        &context,
+                        reporter,
+                    )?)?,
+                    None => plan,
                 };
                 let mut stream = execute_stream(plan, context)?;
                 while let Some(batch) = stream.try_next().await? {

@@ -90,7 +90,7 @@ impl Engine {
             let scan = FileScanConfigBuilder::from(scan.clone()).with_source(source).build();
             Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
         };
-        chunkmill_exec::take_over(plan.transform_up(adopt).data()?)
+        chunkmill_exec::with_own_operators(plan.transform_up(adopt).data()?)
     }
 
     fn fit(&self, mut scan: TextScan) -> TextScan {

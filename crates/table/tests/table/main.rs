@@ -3,5 +3,6 @@
 mod errors;
 mod handles;
 mod session;
+mod spools;
 mod sql;
 mod tables;

@@ -2,6 +2,7 @@
 
 use chunkmill_table::arrow::array::{AsArray, RecordBatch};
 use chunkmill_table::arrow::datatypes::{DataType, Float64Type};
+use chunkmill_table::arrow::util::pretty::pretty_format_batches;
 use chunkmill_table::{Result, Session};
 use futures::TryStreamExt;
 
@@ -47,4 +48,16 @@ fn a_moving_window_lets_go_of_the_text_that_it_has_passed() {
         }
     }
     assert_eq!(row, 100_000);
+}
+
+#[test]
+fn explain_shows_the_operators_that_run() {
+    let sql = "SELECT k, sum(c) OVER (PARTITION BY c) FROM (SELECT n % 7 AS k, count(*) AS c FROM range(99) AS a(n) GROUP BY k)";
+    for explain in ["EXPLAIN", "EXPLAIN ANALYZE"] {
+        let query = Session::new().unwrap().sql(&format!("{explain} {sql}")).unwrap();
+        let plan =
+            pretty_format_batches(&query.batches().collect::<Result<Vec<_>>>().unwrap()).unwrap().to_string();
+        assert!(plan.contains("GroupExec: mode=") && plan.contains("PartitionWindowExec: "), "{plan}");
+        assert!(!plan.contains("AggregateExec") && !plan.contains("WindowAggExec"), "{plan}");
+    }
 }

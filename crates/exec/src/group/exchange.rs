@@ -20,7 +20,8 @@ pub(super) fn batch_rows(groups: &RecordBatch, most: usize) -> usize {
     (BATCH_BYTES / row_bytes.max(1)).clamp(1, most)
 }
 
-/// The query's own context, carried past an exchange that runs in another.
+/// The query's real context. An exchange hands its own context to the stage below it, which would otherwise work on
+/// one row at a time as well.
 struct QueryContext(Arc<TaskContext>);
 
 pub(super) fn query_context(given: Arc<TaskContext>) -> Arc<TaskContext> {
@@ -28,8 +29,9 @@ pub(super) fn query_context(given: Arc<TaskContext>) -> Arc<TaskContext> {
     carried.map_or(given, |carried| carried.0.clone())
 }
 
-/// The exchange between two stages gathers rows until it has a batch of them, whatever they weigh. Where states hold
-/// lists, it is told that one row is a batch, and so passes on each batch as it comes.
+/// The exchange between two stages gathers a full batch of rows, whatever they weigh. Thousands of states that each hold
+/// a list can exceed the memory limit there. So where states are nested, the exchange runs in a context whose batch
+/// size is 1, and passes on each batch as it comes.
 pub(super) fn start_input(
     plan: &AggregateExec,
     partition: usize,
