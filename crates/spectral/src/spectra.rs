@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::error::check_index;
+use crate::error::{check_index, samples_per_channel};
 use crate::lanes::{Bins, GROUP, LANES};
 use crate::measure::{self, Coherence, Magnitude, Measure, Phase, Slots};
 use crate::parts::Parts;
@@ -29,8 +29,20 @@ pub struct Spectra {
     mean_phasors: Parts<Vec<Bins>>,
 }
 
+impl Welch {
+    /// Takes a signal laid out `[channel, sample]`. Nothing is computed until it is asked for.
+    pub fn spectra(&self, samples: impl Into<Arc<Vec<f64>>>) -> Result<Spectra, Error> {
+        let samples = samples.into();
+        let len = samples_per_channel(samples.len(), self.channels)?;
+        if len < self.stft.nfft() {
+            return Err(Error::TooShort { samples: len, nfft: self.stft.nfft() });
+        }
+        Ok(Spectra::new(self.clone(), samples, len))
+    }
+}
+
 impl Spectra {
-    pub(crate) fn new(welch: Welch, samples: Arc<Vec<f64>>, len: usize) -> Self {
+    fn new(welch: Welch, samples: Arc<Vec<f64>>, len: usize) -> Self {
         Self {
             transforms: Parts::new(welch.channels.div_ceil(GROUP)),
             transformed: Parts::new(welch.tiling.groups().count()),
@@ -183,5 +195,29 @@ impl fmt::Debug for Spectra {
             .field("channels", &self.welch.channels)
             .field("segments", &self.segments())
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Stft;
+
+    #[test]
+    fn every_instruction_set_agrees_with_the_portable_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let samples = Arc::new((0..7 * 300).map(|_| rng.f64() - 0.5).collect::<Vec<_>>());
+        let pairs: Vec<Pair> = (0..7).flat_map(|a| (0..7).map(move |b| (a, b))).collect();
+        let results = crate::lanes::levels().into_iter().map(|level| {
+            let welch = Welch { level, ..Welch::new(Stft::new(36, 1.0).unwrap(), 7, &pairs).unwrap() };
+            let spectra = welch.spectra(samples.clone()).unwrap();
+            [Spectra::coherence, Spectra::cross_power, Spectra::cross_phase, Spectra::phase_locking]
+                .map(|measure| measure(&spectra, &pairs).unwrap())
+                .concat()
+        });
+        let results: Vec<_> = results.collect();
+        for result in &results[1..] {
+            assert!(result.iter().zip(&results[0]).all(|(a, b)| (a - b).abs() < 1e-12));
+        }
     }
 }

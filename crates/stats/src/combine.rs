@@ -1,7 +1,5 @@
 //! Statistics made of other statistics.
 
-use std::marker::PhantomData;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Statistic;
@@ -51,53 +49,6 @@ impl<S: Statistic<Item: Sized>> Statistic for SkipNulls<S> {
     fn merge(&mut self, later: Self) {
         self.inner.merge(later.inner);
         self.nulls += later.nulls;
-    }
-
-    fn count(&self) -> u64 {
-        self.inner.count()
-    }
-
-    fn value(&self) -> S::Value {
-        self.inner.value()
-    }
-}
-
-/// A statistic of one part of each record; see [`Statistic::of`].
-pub struct Of<S, Record: ?Sized, F> {
-    inner: S,
-    select: F,
-    record: PhantomData<fn(&Record)>,
-}
-
-impl<S, Record: ?Sized, F> Of<S, Record, F> {
-    pub(crate) fn new(inner: S, select: F) -> Self {
-        Self { inner, select, record: PhantomData }
-    }
-
-    /// The wrapped statistic, which unlike the closure can be serialised.
-    pub fn into_inner(self) -> S {
-        self.inner
-    }
-}
-
-impl<S: Clone, Record: ?Sized, F: Clone> Clone for Of<S, Record, F> {
-    fn clone(&self) -> Self {
-        Self::new(self.inner.clone(), self.select.clone())
-    }
-}
-
-impl<S: Statistic<Item: Sized>, Record: ?Sized, F: Fn(&Record) -> S::Item + Send> Statistic
-    for Of<S, Record, F>
-{
-    type Item = Record;
-    type Value = S::Value;
-
-    fn update(&mut self, record: &Record) {
-        self.inner.update(&(self.select)(record));
-    }
-
-    fn merge(&mut self, later: Self) {
-        self.inner.merge(later.inner);
     }
 
     fn count(&self) -> u64 {

@@ -38,7 +38,7 @@ mod statistic;
 mod sum;
 mod variance;
 
-pub use combine::{Of, SkipNulls};
+pub use combine::SkipNulls;
 pub use count::Count;
 pub use count_map::CountMap;
 pub use distinct::Distinct;
@@ -49,7 +49,7 @@ pub use moments::{Kurtosis, Skewness};
 pub use pairs::{Correlation, Covariance, Line, LinearRegression};
 pub use quantiles::{Distribution, Quantiles};
 pub use reservoir::Reservoir;
-pub use statistic::Statistic;
+pub use statistic::{Of, Statistic};
 pub use sum::{Mean, Sum};
 pub use variance::Variance;
 
