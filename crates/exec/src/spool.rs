@@ -1,18 +1,24 @@
 //! Batches in a temporary file, as an Arrow IPC stream. This is the one format for rows that wait on disk.
 
 use std::io::{BufWriter, IntoInnerError};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::Result;
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SendableRecordBatchStream, SpillFile, SpillWriter};
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
+use futures::StreamExt;
+use futures::executor::block_on;
+use tokio::task::unconstrained;
 
 use crate::compact::compact;
+use crate::scratch::Scratch;
 
 pub struct SpoolWriter {
     writer: StreamWriter<BufWriter<Box<dyn SpillWriter>>>,
@@ -35,6 +41,12 @@ impl SpoolWriter {
         let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
         let reader = SpillManager::new(runtime.clone(), metrics, schema);
         Ok(Self { writer, spool: Spool { file, reader, rows: 0 } })
+    }
+
+    /// Starts a file outside any query.
+    pub fn in_folder(folder: PathBuf, schema: SchemaRef) -> Result<Self> {
+        let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(Scratch(folder)));
+        Self::new(&RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build_arc()?, schema)
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -63,5 +75,11 @@ impl Spool {
 
     pub fn read(&self) -> Result<SendableRecordBatchStream> {
         self.reader.read_spill_as_stream_unbuffered(self.file.clone(), None)
+    }
+
+    /// Like [`read`](Self::read), for code that is not async.
+    pub fn batches(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let mut batches = self.read()?;
+        Ok(std::iter::from_fn(move || block_on(unconstrained(batches.next()))))
     }
 }

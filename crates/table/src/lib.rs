@@ -42,6 +42,8 @@ pub mod store {
 }
 
 pub use chunkmill_exec::{Operator, Progress};
+#[doc(hidden)]
+pub use chunkmill_exec::{Spool, SpoolWriter};
 pub use chunkmill_output::{self as output, type_name};
 pub use chunkmill_source::{ColumnDescription, Description, LayoutDescription};
 pub use chunkmill_sql::Error as SqlError;

@@ -11,7 +11,7 @@ pub fn explain(error: &Error) -> String {
 fn hint(error: &Error) -> Option<String> {
     let hint = match error {
         Error::OutOfMemory { .. } => "raise --memory-limit",
-        Error::TmpDir { .. } => "pass --tmp-dir",
+        Error::TmpDir { .. } => "set TMPDIR, or pass --tmp-dir if the command has it",
         Error::Setting { setting: Setting::Threads, .. } => "change --threads",
         Error::Setting { setting: Setting::MemoryLimit, .. } => "raise --memory-limit",
         Error::Setting { setting: Setting::TmpDir, .. } => "change --tmp-dir",

@@ -3,10 +3,10 @@
 use super::column::InputColumn;
 use super::error::Result;
 use super::rows::{self, Row};
-use super::spool::Spool;
+use super::spool;
 use crate::effects::{Calls, Each};
 use crate::table::arrow::array::RecordBatch;
-use crate::table::{self, Query};
+use crate::table::{self, Query, Spool};
 
 /// The rows to make calls for.
 ///
@@ -22,11 +22,11 @@ pub struct Input {
 impl Input {
     /// Runs the whole query to a temporary file first, so that a bad row fails the run before any call.
     pub fn spool(query: &Query) -> Result<Self> {
-        let spool = Spool::of_query(query)?;
+        let spool = spool::of_query(query)?;
         Ok(Self {
-            columns: spool.schema.fields().iter().map(|field| InputColumn::new(field)).collect(),
-            total_rows: Some(spool.rows),
-            batches: Box::new(spool.batches()?),
+            columns: spool.schema().fields().iter().map(|field| InputColumn::new(field)).collect(),
+            total_rows: Some(spool.rows()),
+            batches: Box::new(spool::read(&spool)?),
             spool: Some(spool),
         })
     }
@@ -78,7 +78,7 @@ impl Input {
     pub(super) fn find_types(&mut self) -> Result<()> {
         let Some(spool) = &self.spool else { return Ok(()) };
         self.columns.iter_mut().for_each(InputColumn::propose_type);
-        for batch in spool.batches()? {
+        for batch in spool::read(spool)? {
             self.columns.iter_mut().zip(batch?.columns()).for_each(|(column, values)| column.check(values));
         }
         Ok(())
@@ -88,7 +88,7 @@ impl Input {
         let spelled = self.columns.iter().filter(|column| column.guess.is_some());
         let mut each = each.verbatim(spelled.map(|column| column.field.name()));
         if let Some(spool) = &self.spool {
-            each = each.preview(rows::of_batches(spool.batches()?, self.columns.clone()));
+            each = each.preview(rows::of_batches(spool::read(spool)?, self.columns.clone()));
         }
         Ok(each.try_run(rows::of_batches(self.batches, self.columns))?)
     }

@@ -7,11 +7,12 @@ use super::error::Result;
 use super::input::Input;
 use super::results::{Output, Results};
 use super::rows::Row;
-use super::spool::{Spool, SpoolWriter};
+use super::spool;
 use super::typing::Typed;
 use crate::effects::{Calls, Each, JsonPath, Outcome, Progress, Value};
 use crate::table;
 use crate::table::output::{OutputFile, Writer};
+use crate::table::{Spool, SpoolWriter};
 
 /// Finished rows are written when this many, or this many bytes of them, have gathered.
 const BATCH_ROWS: usize = 1024;
@@ -67,7 +68,7 @@ impl Run {
             if !is_stream {
                 drop(output.create(results.schema())?);
             }
-            Destination::Untyped(SpoolWriter::new(results.schema())?.into())
+            Destination::Untyped(spool::create(results.schema())?.into())
         } else {
             Destination::Writer { writer: output.create(results.schema())?.into(), is_stream }
         };
@@ -115,7 +116,7 @@ impl Run {
         let batch = self.results.batch(&self.finished)?;
         self.finished.clear();
         match &mut self.destination {
-            Destination::Untyped(spool) => spool.write(&batch)?,
+            Destination::Untyped(spool) => spool.write(&batch).map_err(table::Error::from)?,
             Destination::Writer { writer, is_stream } => {
                 writer.write(&batch)?;
                 if *is_stream {
@@ -144,7 +145,9 @@ impl Run {
             (self.progress(), self.results.paths_never_found().cloned().collect());
         let (writer, typing_error) = match self.destination {
             Destination::Writer { writer, .. } => (*writer, None),
-            Destination::Untyped(results) => write_typed(&results.finish()?, &self.output)?,
+            Destination::Untyped(results) => {
+                write_typed(&results.finish().map_err(table::Error::from)?, &self.output)?
+            }
         };
         writer.finish()?;
         Ok(Summary { progress, paths_never_found, typing_error })
@@ -154,14 +157,14 @@ impl Run {
 /// One reply that is past a limit of the reader must not cost the results of all calls. The fields then stay
 /// JSON text, and the error is only reported.
 fn write_typed(results: &Spool, output: &Output) -> Result<(Writer, Option<table::Error>)> {
-    let typed = (results.rows > 0).then(|| Typed::infer(results, output.extracts.len())).transpose();
+    let typed = (results.rows() > 0).then(|| Typed::infer(results, output.extracts.len())).transpose();
     if let Ok(Some(typed)) = &typed {
         let mut writer = output.create(typed.schema(results))?;
         typed.write(results, &mut writer)?;
         return Ok((writer, None));
     }
-    let mut writer = output.create(results.schema.clone())?;
-    for batch in results.batches()? {
+    let mut writer = output.create(results.schema().clone())?;
+    for batch in spool::read(results)? {
         writer.write(&batch?)?;
     }
     Ok((writer, typed.err()))

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::error::Result;
-use super::spool::{self, Spool};
+use super::spool;
 use crate::scan::ReadOptions;
 use crate::table::arrow::array::RecordBatch;
 use crate::table::arrow::datatypes::{Schema, SchemaRef};
 use crate::table::output::{Format, OutputOptions, Writer, json_field};
-use crate::table::{self, Session};
+use crate::table::{self, Session, Spool};
 
 const FILE_NAME: &str = "extracted.jsonl";
 
@@ -25,13 +25,14 @@ pub(super) struct Typed {
 impl Typed {
     /// The last `count` columns of `results` hold JSON.
     pub(super) fn infer(results: &Spool, count: usize) -> table::Result<Self> {
-        let columns = results.schema.fields().len() - count..results.schema.fields().len();
+        let columns = results.schema().fields().len() - count..results.schema().fields().len();
         let names: Vec<_> = columns.clone().map(|column| format!("c{column}")).collect();
         let schema = Arc::new(Schema::new(names.iter().map(json_field).collect::<Vec<_>>()));
-        let folder = tempfile::tempdir().map_err(spool::failed)?;
+        let folder = tempfile::tempdir()
+            .map_err(|cause| table::Error::TmpDir { folder: std::env::temp_dir(), cause: cause.into() })?;
         let options = OutputOptions::new(Format::JsonLines).threads(1);
         let mut writer = Writer::create(folder.path().join(FILE_NAME), Arc::clone(&schema), &options)?;
-        for batch in results.batches()? {
+        for batch in spool::read(results)? {
             writer.write(&RecordBatch::try_new(
                 Arc::clone(&schema),
                 batch?.columns()[columns.clone()].to_vec(),
@@ -44,21 +45,21 @@ impl Typed {
         // One thread keeps the order.
         let session = Session::builder().threads(1).read_options(options).base_dir(folder.path()).build()?;
         let query = session.sql(&format!("SELECT {} FROM '{FILE_NAME}'", names.join(", ")))?;
-        Ok(Self { values: Spool::of_query(&query)?, columns })
+        Ok(Self { values: spool::of_query(&query)?, columns })
     }
 
     pub(super) fn schema(&self, results: &Spool) -> SchemaRef {
-        let (kept, replaced) = results.schema.fields().split_at(self.columns.start);
-        let typed = self.values.schema.fields().iter().zip(replaced);
+        let (kept, replaced) = results.schema().fields().split_at(self.columns.start);
+        let typed = self.values.schema().fields().iter().zip(replaced);
         let typed = typed.map(|(typed, named)| Arc::new(typed.as_ref().clone().with_name(named.name())));
         Arc::new(Schema::new(kept.iter().cloned().chain(typed).collect::<Vec<_>>()))
     }
 
     /// Writes `results` with these columns in place of their last.
     pub(super) fn write(&self, results: &Spool, writer: &mut Writer) -> Result<()> {
-        let (schema, mut batches) = (self.schema(results), self.values.batches()?);
+        let (schema, mut batches) = (self.schema(results), spool::read(&self.values)?);
         let mut typed = RecordBatch::new_empty(Arc::clone(&self.values.schema));
-        for batch in results.batches()? {
+        for batch in spool::read(results)? {
             let mut batch = batch?;
             while batch.num_rows() > 0 {
                 if typed.num_rows() == 0 {

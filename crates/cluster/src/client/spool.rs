@@ -5,13 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::Result;
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SpillFile, SpillWriter, TaskContext};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
-use datafusion::physical_plan::spill::{SpillManager, get_record_batch_memory_size};
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -30,14 +28,14 @@ pub struct SpoolBudget {
 #[derive(Clone)]
 pub struct Spool {
     held: Vec<RecordBatch>,
-    rest: Option<(Arc<dyn SpillFile>, SpillManager)>,
+    rest: Option<chunkmill_exec::Spool>,
     pub bytes: usize,
 }
 
 pub struct SpoolWriter<'a> {
     budget: &'a SpoolBudget,
     spool: Spool,
-    writer: Option<StreamWriter<Box<dyn SpillWriter>>>,
+    writer: Option<chunkmill_exec::SpoolWriter>,
 }
 
 impl SpoolBudget {
@@ -65,29 +63,19 @@ impl SpoolWriter<'_> {
                 self.spool.held.push(batch);
                 return Ok(());
             }
-            None => {
-                let file = runtime.disk_manager.create_tmp_file("the rows from the cluster")?;
-                let writer = StreamWriter::try_new(file.open_writer()?, schema)?;
-                let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-                self.spool.rest = Some((file, SpillManager::new(runtime.clone(), metrics, schema.clone())));
-                self.writer.insert(writer)
-            }
+            None => self.writer.insert(chunkmill_exec::SpoolWriter::new(runtime, schema.clone())?),
         };
-        Ok(writer.write(&batch)?)
+        writer.write(&batch)
     }
 
     pub fn finish(self) -> Result<Spool> {
-        if let Some(writer) = self.writer {
-            writer.into_inner()?.finish()?;
-        }
-        Ok(self.spool)
+        Ok(Spool { rest: self.writer.map(|writer| writer.finish()).transpose()?, ..self.spool })
     }
 }
 
 impl Spool {
     pub fn read(self) -> BoxStream<'static, Result<RecordBatch>> {
-        let rest =
-            stream::iter(self.rest).map(|(file, reader)| reader.read_spill_as_stream_unbuffered(file, None));
+        let rest = stream::iter(self.rest).map(|file| file.read());
         stream::iter(self.held).map(Ok).chain(rest.try_flatten()).boxed()
     }
 
