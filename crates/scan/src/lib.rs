@@ -38,6 +38,8 @@ mod layout;
 pub mod limits;
 mod list;
 mod masks;
+#[cfg(feature = "arrow")]
+mod moment;
 mod names;
 mod options;
 mod pipe;
@@ -64,6 +66,8 @@ pub use input::{Input, RangeRead, Resume};
 pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
 pub use list::{extension, is_hidden, list, list_paths};
+#[cfg(feature = "arrow")]
+pub use moment::read_moment;
 pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
 pub use place::Place;
