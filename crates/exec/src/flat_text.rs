@@ -4,15 +4,10 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
-use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
-use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Sort, Window, cast};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 /// These give back a value of their first argument, and their results are held in the same way.
 const PICKERS: [&str; 7] = ["lag", "lead", "first_value", "last_value", "nth_value", "min", "max"];
@@ -20,30 +15,18 @@ const PICKERS: [&str; 7] = ["lag", "lead", "first_value", "last_value", "nth_val
 /// So few rows keep little, and copying the text of all the others would slow the commonest queries.
 const FEW_ROWS: usize = 32;
 
-/// Plans after the optimiser is done, so that filters and the pruning of fields see no casts.
-#[derive(Debug)]
-pub struct FlatText;
-
-#[async_trait]
-impl QueryPlanner for FlatText {
-    async fn create_physical_plan(
-        &self,
-        plan: &LogicalPlan,
-        session: &dyn Session,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = plan.clone().transform_up_with_subqueries(|plan| match plan {
-            LogicalPlan::Window(window) if keeps_rows(&window) && has_views(&window.input) => {
-                flatten_window(window).map(Transformed::yes)
-            }
-            LogicalPlan::Sort(sort)
-                if sort.fetch.is_some_and(|rows| rows > FEW_ROWS) && has_views(&sort.input) =>
-            {
-                flatten_sort(sort).map(Transformed::yes)
-            }
-            other => Ok(Transformed::no(other)),
-        });
-        DefaultPhysicalPlanner::default().create_physical_plan(&plan?.data, session).await
-    }
+/// It is the last change to a logical plan, so that filters and the pruning of fields see no casts.
+pub fn flatten_text(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let flattened = plan.transform_up(|plan| match plan {
+        LogicalPlan::Window(window) if keeps_rows(&window) && has_views(&window.input) => {
+            flatten_window(window).map(Transformed::yes)
+        }
+        LogicalPlan::Sort(sort) if sort.fetch.is_some_and(|rows| rows > FEW_ROWS) && has_views(&sort.input) => {
+            flatten_sort(sort).map(Transformed::yes)
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    flattened.data()
 }
 
 fn keeps_rows(window: &Window) -> bool {

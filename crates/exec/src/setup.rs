@@ -29,8 +29,8 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     let mut config =
         SessionConfig::new().with_target_partitions(partitions).with_batch_size(budget.batch_rows(0));
     let options = config.options_mut();
-    options.sql_parser.enable_ident_normalization = false;
-    options.sql_parser.collect_spans = true;
+    // The binder's columns may all be null, and carry no metadata, whatever the operator below them knows.
+    options.execution.skip_physical_aggregate_schema_check = true;
     if budget.is_tight() {
         options.execution.sort_spill_reservation_bytes = 2 << 20;
     }

@@ -5,7 +5,7 @@ use chunkmill_scan::ReadOptions;
 /// A source as a query asks for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
-    /// What the query calls it from now on.
+    /// Its first path, as the query wrote it.
     pub table: String,
     pub paths: Vec<String>,
     pub options: ReadOptions,

@@ -1,29 +1,29 @@
 //! What a path in a query stands for: a store, Parquet files or text files.
 
 use std::io::{self, ErrorKind};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use chunkmill_scan::{self as scan, Format, Input, ReadOptions, same_name};
 use chunkmill_store::{Store, s3};
-use datafusion::arrow::datatypes::Fields;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::catalog::TableProvider;
 use tempfile::TempPath;
 
 use crate::files::{Constants, FILENAME, Files};
+use crate::in_order::InOrder;
 use crate::parquet::{Footers, ParquetTable};
 use crate::read::sniff;
 use crate::store::StoreTable;
 use crate::text_source::{RAW, TextSource};
-use crate::{Error, Needs, Request, Result, ScanContext};
+use crate::{Error, Needs, Order, Request, Result, ScanContext};
 
 /// One path of a query, with its reader options. All uses of it share one guess.
 #[derive(Debug)]
 pub struct Source {
-    /// What the bound query calls it.
+    /// Its first path, as the query wrote it.
     pub table: String,
     pub content: Content,
-    /// The columns that exist only because the query names them, and that `*` leaves out.
-    pub hidden: Vec<&'static str>,
     shows_filename: bool,
     _spooled: Option<TempPath>,
 }
@@ -33,6 +33,16 @@ pub enum Content {
     Store(Store),
     Parquet(Files, Arc<Footers>),
     Text(Box<TextSource>),
+}
+
+#[derive(Debug)]
+pub struct Columns {
+    /// Those that `*` stands for.
+    pub shown: Vec<FieldRef>,
+    /// Those that exist only when a query names them.
+    pub hidden: Vec<FieldRef>,
+    /// How many of the first are parsed from text.
+    pub parsed: usize,
 }
 
 impl Source {
@@ -45,7 +55,7 @@ impl Source {
     ) -> Result<Self> {
         let Request { table, paths, mut options, reads_folders, shows_filename } = request;
         let source =
-            |content, spooled| Self { table, content, hidden: Vec::new(), shows_filename, _spooled: spooled };
+            |content, spooled| Self { table, content, shows_filename, _spooled: spooled };
         if let [path] = &paths[..]
             && let Some(store) = Store::find(path)?
         {
@@ -84,36 +94,33 @@ impl Source {
         Ok(source(content, spooled))
     }
 
-    /// The source as a table. With `needs`, it holds only the nested fields that the query uses.
-    pub fn provider(
-        &self,
-        position: usize,
-        needs: Option<&Needs>,
-        at: &ScanContext,
-    ) -> Result<Arc<dyn TableProvider>> {
-        let with_filename = self.shows_filename || self.hidden.contains(&FILENAME);
-        Ok(match &self.content {
+    /// The columns, as far as they are known.
+    pub fn columns(&self, at: &ScanContext) -> Result<Columns> {
+        let shown: Vec<_> = self.provider(0, &Needs::default(), at)?.schema().fields().to_vec();
+        let offered: &[&str] = match self.content {
+            Content::Store(_) => &[],
+            Content::Parquet(..) => &[FILENAME],
+            Content::Text(_) => &[FILENAME, RAW],
+        };
+        let hidden = offered.iter().filter(|name| !shown.iter().any(|field| same_name(field.name(), name)));
+        let hidden = hidden.map(|name| Arc::new(Field::new(*name, DataType::Utf8View, true))).collect();
+        let parsed: HashSet<_> = self.text().iter().flat_map(|text| text.columns()).map(|it| it.name().to_owned()).collect();
+        let parsed = shown.iter().take_while(|field| parsed.contains(field.name())).count();
+        Ok(Columns { shown, hidden, parsed })
+    }
+
+    /// The source as a table for one scan. `position` is its place among the query's sources.
+    pub fn provider(&self, position: usize, needs: &Needs, at: &ScanContext) -> Result<Arc<dyn TableProvider>> {
+        let with_filename = self.shows_filename || needs.selection.get(FILENAME).is_some();
+        let table: Arc<dyn TableProvider> = match &self.content {
             Content::Store(store) => Arc::new(StoreTable(store.clone())),
             Content::Parquet(files, footers) => {
                 let constants = files.constants(|name| has(&footers.fields, name), with_filename)?;
                 Arc::new(ParquetTable { footers: footers.clone(), constants })
             }
-            Content::Text(text) => {
-                Arc::new(text.table(position, needs, with_filename, self.hidden.contains(&RAW), at)?)
-            }
-        })
-    }
-
-    /// Adds `filename` or `raw`, if `name` is one of them and the source can have it but does not.
-    pub fn reveal(&mut self, name: &str, columns: &Fields) -> bool {
-        let offered: &[&'static str] = match self.content {
-            Content::Store(_) => &[],
-            Content::Parquet(..) => &[FILENAME],
-            Content::Text(_) => &[FILENAME, RAW],
+            Content::Text(text) => return Ok(Arc::new(text.table(position, needs, with_filename, at)?)),
         };
-        let column = offered.iter().find(|column| same_name(column, name) && !has(columns, name));
-        self.hidden.extend(column);
-        column.is_some()
+        Ok(if needs.order == Order::OfAllFiles { Arc::new(InOrder(table)) } else { table })
     }
 
     /// Reads the footers of the Parquet files that did not seem wanted. Says whether there were any.

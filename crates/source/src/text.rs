@@ -9,7 +9,6 @@ use chunkmill_scan::{Input, Projection, WHOLE_FILE, split_ranges};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
@@ -38,6 +37,8 @@ pub enum Cutting {
     InOrder,
     /// Like `InOrder` for a single file, and like `Freely` for several.
     InOrderIfAlone,
+    /// Like `InOrder`, with all the files in turn.
+    OnePartition,
 }
 
 #[derive(Clone, Debug)]
@@ -194,21 +195,7 @@ impl TableProvider for TextTable {
 
     /// Filtering inside the scan lets a `LIMIT` reach it, and is parallel even where rows keep their order.
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        let reaches_outside = |part: &Expr| {
-            Ok(matches!(
-                part,
-                Expr::ScalarSubquery(_)
-                    | Expr::InSubquery(_)
-                    | Expr::Exists(_)
-                    | Expr::SetComparison(_)
-                    | Expr::OuterReferenceColumn(..)
-            ))
-        };
-        let support = |filter: &&Expr| match filter.exists(reaches_outside)? {
-            true => Ok(TableProviderFilterPushDown::Unsupported),
-            false => Ok(TableProviderFilterPushDown::Exact),
-        };
-        filters.iter().map(support).collect()
+        Ok(vec![TableProviderFilterPushDown::Exact; filters.len()])
     }
 
     async fn scan(
@@ -226,7 +213,8 @@ impl TableProvider for TextTable {
             )?)));
         }
         let filter = conjunction(filters.iter().filter(|filter| !self.constants.decide(filter)).cloned());
-        let groups = self.deal(&files, session.config().target_partitions());
+        let partitions = if self.cutting == Cutting::OnePartition { 1 } else { session.config().target_partitions() };
+        let groups = self.deal(&files, partitions);
         let scan = self.read(session, &groups, projection, filter)?;
         Ok(DataSourceExec::from_data_source(scan.with_limit(limit).build()))
     }

@@ -1,15 +1,16 @@
 //! Text files, with all that the attempts at a query have shown about them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use chunkmill_scan::{self as scan, Column, Doubt, Projection, ReadOptions, Selection, Type, same_name};
+use chunkmill_scan::{self as scan, Column, Doubt, Projection, ReadOptions, Type};
 
 use super::ScanContext;
 use super::files::Files;
 use super::guess::Guess;
 use super::text::{Cutting, TextTable};
 use crate::Result;
-use crate::needs::{Needs, Use};
+use crate::needs::{Needs, Order, Twin};
 use crate::read::{Reading, ScanFailure};
 
 pub const RAW: &str = "raw";
@@ -45,9 +46,8 @@ impl TextSource {
     pub(super) fn table(
         &self,
         source: usize,
-        needs: Option<&Needs>,
+        needs: &Needs,
         with_filename: bool,
-        with_raw: bool,
         at: &ScanContext,
     ) -> Result<TextTable> {
         let constants = self
@@ -55,29 +55,34 @@ impl TextSource {
             .constants(|name| self.guess.has(name), with_filename && !self.guess.has(super::FILENAME))?;
         let mut available = Projection::default();
         available.known = self.guess.shape.names().map(str::to_owned).collect();
-        let with_raw = with_raw || self.options.format == Some(scan::Format::Lines);
+        let with_raw = needs.selection.get(RAW).is_some() || self.options.format == Some(scan::Format::Lines);
         available.raw = (with_raw && !self.guess.has(RAW)).then(|| RAW.to_owned());
         available.columns = self.columns();
         available.columns.retain(|column| !constants.has(column.name()));
         let mut checked = Projection::default();
         checked.known = available.known.clone();
-        if let Some(needs) = needs {
-            checked.is_whole = needs.is_whole;
-            for column in &mut available.columns {
-                let Some(selection) = needs.selection.get(column.name()) else { continue };
-                *column = fitted(column, selection, needs);
-                checked.columns.push(column.clone());
-            }
+        checked.is_whole = needs.is_whole;
+        let known: HashSet<_> = available.known.iter().map(|name| name.to_lowercase()).collect();
+        checked.watched = needs.watched.iter().filter(|name| !known.contains(&name.to_lowercase())).cloned().collect();
+        let twins = needs.twins.iter().filter_map(|Twin { name, column, selection }| {
+            Some(available.columns.iter().find(|it| it.name() == column)?.twin(name, selection))
+        });
+        let twins: Vec<_> = twins.collect();
+        for column in &mut available.columns {
+            let Some(selection) = needs.selection.get(column.name()) else { continue };
+            *column = column.pruned(selection);
+            checked.columns.push(column.clone());
         }
+        available.columns.extend(twins);
         // A cut inside a quoted field is noticed only when the piece before it ends, which a LIMIT may not wait for.
-        let may_be_miscut = needs.is_some_and(|needs| needs.stops_early)
-            && self.guess.layouts.iter().any(|it| it.dialect().is_some());
-        let cutting = match needs {
+        let may_be_miscut = needs.stops_early && self.guess.layouts.iter().any(|it| it.dialect().is_some());
+        let cutting = match needs.order {
+            Order::OfAllFiles => Cutting::OnePartition,
             _ if self.is_unsplittable || self.checks_quotes || at.rejects.is_some() || may_be_miscut => {
                 Cutting::InOrder
             }
-            Some(needs) if !needs.keeps_order => Cutting::Freely,
-            _ => Cutting::InOrderIfAlone,
+            Order::OfOneFile => Cutting::InOrderIfAlone,
+            Order::Any => Cutting::Freely,
         };
         let budget = at.budget;
         let reading = Reading {
@@ -86,7 +91,7 @@ impl TextSource {
             projection: Arc::new(checked),
             header: self.guess.header.clone(),
             checks_quotes: self.checks_quotes,
-            inflate_bytes: if needs.is_some_and(|needs| needs.stops_early) {
+            inflate_bytes: if needs.stops_early {
                 0
             } else {
                 budget.inflate_bytes()
@@ -149,21 +154,18 @@ impl TextSource {
             || guess.adopt_unfilled(name))
     }
 
-    /// Whether one of the `named` columns or fields has a type that `complaint` speaks of, and that may yet widen.
-    pub fn may_answer(&self, complaint: &str, named: &[String]) -> bool {
-        fn is_meant(column: &Column, complaint: &str, named: &[String]) -> bool {
-            let members = match column.kind() {
-                Type::Text | Type::Json => return false,
-                Type::Struct { fields, .. } => fields.as_slice(),
-                Type::List(item) => std::slice::from_ref(&**item),
-                _ => &[],
-            };
-            let is_named = column.name() == "item" || named.iter().any(|name| same_name(name, column.name()));
-            let is_spoken_of = members.is_empty() && complaint.contains(&column.kind().to_string());
-            is_named && (is_spoken_of || members.iter().any(|member| is_meant(member, complaint, named)))
+    /// Whether more of the data could give the column or field at `path` another type.
+    pub fn may_change(&self, path: &[String]) -> bool {
+        fn kind_at<'a>(columns: &'a [Column], path: &[String]) -> Option<&'a Type> {
+            let column = columns.iter().find(|column| column.name() == path[0] && !column.is_forced())?;
+            match column.kind() {
+                Type::Struct { fields, .. } if path.len() > 1 => kind_at(fields, &path[1..]),
+                kind => Some(kind),
+            }
         }
-        let complaint = complaint.to_lowercase();
-        !self.guess.is_final && self.columns().iter().any(|column| is_meant(column, &complaint, named))
+        let lacks_evidence = |doubt: Doubt| matches!(doubt.cause, scan::Cause::DayOrMonth | scan::Cause::DecimalMark);
+        let is_open = |kind: &Type| !matches!(kind, Type::Text | Type::Json) || self.doubt(path).is_some_and(lacks_evidence);
+        !self.guess.is_final && kind_at(&self.columns(), path).is_some_and(is_open)
     }
 
     /// Why the column or field at `path` is text, if that may be unexpected.
@@ -171,24 +173,4 @@ impl TextSource {
         let steps: Vec<&str> = path.iter().map(String::as_str).collect();
         self.guess.shape.doubt(&steps, &self.options)
     }
-}
-
-/// A column with only the fields that are needed, and as text where the query treats it as text.
-fn fitted(column: &Column, selection: &Selection, needs: &Needs) -> Column {
-    let mut column = column.pruned(selection);
-    let own = needs.uses.range(vec![column.name().to_owned()]..);
-    let name = column.name().to_owned();
-    for (path, uses) in own.take_while(|(path, _)| path[0] == name) {
-        // Sorting or adding up a column shows that it is meant as a number, whatever it is compared with.
-        let is_typed = uses.contains(&Use::Computed) || uses.contains(&Use::Ranged);
-        let is_quoted = uses.contains(&Use::Quoted) || uses.contains(&Use::Matched);
-        if uses.contains(&Use::EqualsWord) || is_quoted && !is_typed {
-            let steps: Vec<&str> = path[1..].iter().map(String::as_str).collect();
-            column.read_as_text(
-                &steps,
-                uses.contains(&Use::Matched) && !is_typed && !uses.contains(&Use::EqualsDate),
-            );
-        }
-    }
-    column
 }

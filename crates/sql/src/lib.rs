@@ -1,15 +1,58 @@
-//! From SQL text to a logical plan: the syntax, the functions and the logical rules.
+//! From the text of a query to a typed logical plan.
 //!
-//! This crate serves `chunkmill-table`, and any release may change it.
+//! - `parse` makes [`Statement`]s of a script, with sqlparser.
+//! - `bind` decides what each name, operator and clause means, in one pass with scopes, and gives a `plan`.
+//! - `rules` unnest its subqueries, move its filters and joins, and drop what it does not need.
+//! - `lower` writes it as DataFusion's logical plan, which is ready for the physical planner as it is.
+//!
+//! Files are seen only through [`Sources`].
 
-#![allow(missing_docs, reason = "not API")]
-
-pub mod columns;
+mod bind;
 mod error;
-pub mod functions;
-pub mod statistics;
-pub mod syntax;
-pub mod walk;
-pub mod wording;
+mod lower;
+mod parse;
+mod plan;
+mod rules;
+mod sources;
 
-pub use error::{Error, ErrorKind};
+pub use bind::Output;
+pub use chunkmill_functions::ErrorKind;
+use datafusion::logical_expr::LogicalPlan;
+pub use error::{Cause, Error, Place, Result};
+pub use lower::Sequence;
+pub use parse::{Statement, parse};
+pub use sources::{Doubt, Needs, Order, Origin, Request, Setting, SourceId, Sources, Table, spelled_name};
+
+/// How a statement is planned.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// What to make of the query's rows.
+    pub output: Output,
+    /// What `now()` gives, in microseconds since 1970.
+    pub now: i64,
+    /// Leaves out every rule that only saves time. The answer must be the same.
+    pub skips_optional_rules: bool,
+}
+
+/// A statement that is ready to run.
+#[derive(Debug)]
+pub struct Planned {
+    /// It needs no analysis or optimising. [`Sequence`] is its only extension.
+    pub plan: LogicalPlan,
+    /// The columns that the query itself treats as text.
+    pub textual: Vec<Origin>,
+}
+
+/// Plans `statement` for the columns that `sources` now has.
+pub fn plan(statement: &Statement, sources: &mut dyn Sources, options: &Options) -> Result<Planned> {
+    let mut bound = bind::bind(statement, sources, options)?;
+    let columns = bound.columns.iter().map(|column| column.id).collect();
+    rules::apply(&mut bound.plan, &columns, &mut bound.context, options, sources)?;
+    let plan = lower::lower(&bound, statement.explain, sources)?;
+    Ok(Planned { plan, textual: bound.uses.textual.into_iter().collect() })
+}
+
+/// One step of a recursion over a query, whose depth only the limits of `parse` bound.
+fn deeper<T>(step: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(1 << 20, 8 << 20, step)
+}

@@ -8,7 +8,6 @@ use std::{fmt, io};
 use chunkmill_exec::{Operator, cause};
 use chunkmill_output::OutputError;
 use chunkmill_source::read::ScanFailure;
-use chunkmill_sql::wording::plain;
 use chunkmill_store::StoreError;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::DataFusionError;
@@ -33,7 +32,7 @@ pub enum Error {
     /// The result could not be written.
     #[error(transparent)]
     Output(#[from] OutputError),
-    /// The SQL was refused before it ran.
+    /// The SQL is wrong, or one of its functions refused a value.
     #[error(transparent)]
     Sql(#[from] chunkmill_sql::Error),
     /// A plan could not be made, or one of its steps failed.
@@ -43,14 +42,6 @@ pub enum Error {
         kind: ErrorKind,
         /// For people to read.
         message: String,
-    },
-    /// No file has a column, or a nested field, of this name.
-    #[error("there is no column {name}{}", suggest(.nearest.as_deref()))]
-    UnknownColumn {
-        /// As the query wrote it.
-        name: String,
-        /// A column whose name is spelled much the same.
-        nearest: Option<String>,
     },
     /// A step that cannot spill to disk outgrew the memory limit.
     #[error("{operator} does not fit in memory")]
@@ -146,10 +137,9 @@ impl Error {
                 chunkmill_sql::ErrorKind::Name => ErrorKind::Name,
                 chunkmill_sql::ErrorKind::Type => ErrorKind::Type,
                 chunkmill_sql::ErrorKind::Value => ErrorKind::Value,
-                chunkmill_sql::ErrorKind::Unsupported => ErrorKind::Unsupported,
+                chunkmill_sql::ErrorKind::Unsupported | chunkmill_sql::ErrorKind::Limit => ErrorKind::Unsupported,
             },
             Self::Query { kind, .. } => *kind,
-            Self::UnknownColumn { .. } => ErrorKind::Name,
             Self::OutOfMemory { .. } => ErrorKind::Memory,
             Self::Interrupted => ErrorKind::Cancelled,
             Self::Other(_) if self.downcast_ref::<StoreError>().is_some() => ErrorKind::File,
@@ -201,6 +191,12 @@ impl From<chunkmill_exec::Error> for Error {
 impl From<chunkmill_source::Error> for Error {
     fn from(error: chunkmill_source::Error) -> Self {
         DataFusionError::from(error).into()
+    }
+}
+
+impl From<chunkmill_functions::Error> for Error {
+    fn from(error: chunkmill_functions::Error) -> Self {
+        Self::Sql(error.into())
     }
 }
 
@@ -281,6 +277,7 @@ fn copy_of(error: &BoxError) -> Option<Error> {
         .or_else(|| copy::<chunkmill_scan::Error>(error))
         .or_else(|| copy::<chunkmill_exec::Error>(error))
         .or_else(|| copy::<chunkmill_sql::Error>(error))
+        .or_else(|| copy::<chunkmill_functions::Error>(error))
         .or_else(of_storage)
 }
 
@@ -324,5 +321,5 @@ fn describe(error: &DataFusionError) -> Error {
         DataFusionError::Execution(_) | DataFusionError::ArrowError(..) => ErrorKind::Value,
         _ => ErrorKind::Internal,
     };
-    Error::query(kind, plain(&root.message()))
+    Error::query(kind, root.message())
 }

@@ -18,7 +18,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod bind;
 mod distribute;
 mod engine;
 mod error;
@@ -46,7 +45,7 @@ pub use chunkmill_exec::{Operator, Progress};
 pub use chunkmill_exec::{Spool, SpoolWriter};
 pub use chunkmill_output::{self as output, type_name};
 pub use chunkmill_source::{ColumnDescription, Description, LayoutDescription};
-pub use chunkmill_sql::Error as SqlError;
+pub use chunkmill_sql::{Cause as SqlCause, Error as SqlError, Place};
 pub use datafusion::{self, arrow};
 pub use error::{Error, ErrorKind, Result, Setting};
 pub use handle::{QueryHandle, Running};

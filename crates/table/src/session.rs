@@ -48,6 +48,7 @@ pub(crate) struct Settings {
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
     pub remote: Option<Arc<dyn Remote>>,
+    pub skips_optional_rules: bool,
     pub parameters: Vec<(String, String)>,
     stdin: OnceLock<Input>,
     /// Of the query that opened standard input last.
@@ -69,6 +70,7 @@ pub struct SessionBuilder {
     hint: Option<fn(&Remedy) -> String>,
     on_reject: Option<RejectHandler>,
     remote: Option<Arc<dyn Remote>>,
+    skips_optional_rules: bool,
 }
 
 impl SessionBuilder {
@@ -124,6 +126,12 @@ impl SessionBuilder {
         Self { remote: Some(remote), ..self }
     }
 
+    /// Plans with no rule that only saves time, so that tests can compare the answers.
+    #[doc(hidden)]
+    pub fn skip_optional_rules(self, skips_optional_rules: bool) -> Self {
+        Self { skips_optional_rules, ..self }
+    }
+
     /// Checks the settings and starts the threads.
     pub fn build(mut self) -> Result<Session> {
         let wrong = |setting, problem| Error::Setting { setting, problem };
@@ -160,6 +168,7 @@ impl SessionBuilder {
             on_reject: self.on_reject,
             runtime: threads.handle().clone(),
             remote: self.remote,
+            skips_optional_rules: self.skips_optional_rules,
             parameters: self.parameters,
             stdin: OnceLock::new(),
             stdin_reader: Arc::default(),

@@ -1,11 +1,15 @@
 //! The flag that helps against an error. Libraries name none: their errors are typed, and the hint is added here.
 
 use chunkmill::scan::Remedy;
-use chunkmill::table::{Error, Setting};
+use chunkmill::table::{Error, Setting, SqlCause};
 
 /// The error's message, with the hint if there is one.
 pub fn explain(error: &Error) -> String {
-    hint(error).map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"))
+    match (hint(error), error) {
+        (Some(hint), Error::Sql(error)) => error.clone().explained(hint).to_string(),
+        (Some(hint), _) => format!("{error}; {hint}"),
+        (None, _) => error.to_string(),
+    }
 }
 
 fn hint(error: &Error) -> Option<String> {
@@ -16,6 +20,16 @@ fn hint(error: &Error) -> Option<String> {
         Error::Setting { setting: Setting::MemoryLimit, .. } => "raise --memory-limit",
         Error::Setting { setting: Setting::TmpDir, .. } => "change --tmp-dir",
         Error::Setting { setting: Setting::OnReject, .. } => "leave out --rejects or --cluster",
+        Error::Sql(error) => {
+            return match error.cause() {
+                SqlCause::MissingParameter(name) => Some(format!("write ${name} and pass --set {name}=VALUE")),
+                SqlCause::DoubtfulOrder(column) => {
+                    let name = column.path.join(".");
+                    Some(format!("if text is meant, pass --type {name}=text or write {name}::VARCHAR"))
+                }
+                _ => None,
+            };
+        }
         _ => return None,
     };
     Some(hint.to_owned())

@@ -34,6 +34,9 @@ pub struct Args {
     /// Bind $NAME to a value, which is never read as SQL (may be repeated)
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parameter)]
     parameters: Vec<(String, String)>,
+    /// Plan with no rule that only saves time
+    #[arg(long, hide = true)]
+    no_optional_rules: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -55,9 +58,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let sql = args.file.as_deref().map(read_script).transpose()?.or(args.sql).unwrap_or_default();
     let is_parquet = !args.shards.are_given() && args.output.options()?.format() == Format::Parquet;
     let bind = |builder: table::SessionBuilder, (name, value)| builder.parameter(name, value);
-    let builder = args.parameters.into_iter().fold(args.resources.builder(), bind);
+    let builder = args.parameters.into_iter().fold(args.resources.builder(), bind).skip_optional_rules(args.no_optional_rules);
     args.cluster.with_session(builder, &args.resources, &args.read, |session| {
-        let queries = session.script(&sql)?;
+        let queries = match &args.file {
+            Some(path) if path != Path::new("-") => session.named_script(&sql, &path.to_string_lossy())?,
+            _ => session.script(&sql)?,
+        };
         if queries.is_empty() {
             return Err(Failure::usage("there is no query to run"));
         }
@@ -65,6 +71,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
             let count = queries.len();
             return Err(Failure::Usage(format!("a file holds one result, and there are {count} queries")));
         }
+        // A mistake in the last statement should not wait for the first to run.
+        queries.iter().filter(|_| queries.len() > 1).try_for_each(Query::check)?;
         let is_plain = args.output.output.is_none() && args.output.format.is_none();
         queries.iter().try_for_each(|query| match query.is_explain() && is_plain {
             true => print_plans(query),

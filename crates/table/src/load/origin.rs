@@ -13,7 +13,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use crate::query::Attempt;
@@ -36,12 +36,10 @@ pub(super) struct Files<'a> {
 
 impl<'a> Origin<'a> {
     pub fn of(attempt: &Attempt<'a>) -> Result<Self> {
-        let LogicalPlan::Projection(projection) = &attempt.plan else { return Ok(Self::Query) };
-        let (LogicalPlan::TableScan(scan), [source]) = (&*projection.input, attempt.sources) else {
+        let (LogicalPlan::TableScan(scan), [source]) = (&attempt.plan, attempt.sources) else {
             return Ok(Self::Query);
         };
-        if !projection.expr.iter().cloned().eq(scan.projected_schema.columns().into_iter().map(Expr::Column))
-        {
+        if scan.projected_schema.fields().len() != scan.source.schema().fields().len() {
             return Ok(Self::Query);
         }
         let inputs = match &source.content {
@@ -86,7 +84,7 @@ impl<'a> Origin<'a> {
                 }
                 let mut state = attempt.state.clone();
                 state.config_mut().options_mut().execution.target_partitions = 1;
-                Ok(vec![runtime.block_on(state.create_physical_plan(&attempt.plan))?])
+                Ok(vec![runtime.block_on(state.query_planner().create_physical_plan(&attempt.plan, &state))?])
             }
         }
     }

@@ -85,7 +85,7 @@ pub(crate) fn load(
         }
     }
     let prepare = |sources: &mut [Source]| load.prepare(sources);
-    let mut loaded = query.attempt_after(prepare, |attempt| load.stage(attempt))?;
+    let mut loaded = query.attempt_after(Some(&prepare), |attempt| load.stage(attempt))?;
     loaded.store.manifest =
         Arc::new(staging.transaction.commit(Arc::unwrap_or_clone(loaded.store.manifest))?);
     Ok(loaded)
@@ -134,7 +134,7 @@ impl Load<'_> {
 
         let inherited = if let Origin::Store(store) = origin { store.index() } else { &[] };
         let keys =
-            sort::key_positions(&attempt.plan, "--index", if index.is_empty() { inherited } else { index })?;
+            sort::key_positions(attempt, "--index", if index.is_empty() { inherited } else { index })?;
         let drafts = match (&origin, chunks) {
             _ if !index.is_empty() => {
                 sort::sorted(attempt, self.staging, &keys, agg.map_or(Ties::AnyOrder, Ties::Folded))?

@@ -108,7 +108,7 @@ fn draft(
     shards: &Shards,
     options: &OutputOptions,
 ) -> Result<(Drafts, Vec<usize>, Vec<usize>)> {
-    let keys = sort::key_positions(&attempt.plan, "--partition-by", &shards.partition_by)?;
+    let keys = sort::key_positions(attempt, "--partition-by", &shards.partition_by)?;
     let schema = schema::stored(attempt.plan.schema().as_arrow()).map_err(Error::from)?;
     let columns: Vec<_> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
     if columns.is_empty() {

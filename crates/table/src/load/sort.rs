@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use chunkmill_output::type_name;
-use chunkmill_sql::columns;
+use chunkmill_functions::{self as functions, ColumnId, types};
+use chunkmill_scan::same_name;
 use chunkmill_store::StoreError;
 use chunkmill_store::keys::can_be_key;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 
 use super::Agg;
@@ -29,10 +29,10 @@ pub(super) enum Ties {
 }
 
 /// The positions of the columns that `flag` names.
-pub(super) fn key_positions(plan: &LogicalPlan, flag: &str, names: &[String]) -> Result<Vec<usize>> {
-    let mut keys = Vec::new();
+pub(super) fn key_positions(attempt: &Attempt, flag: &str, names: &[String]) -> Result<Vec<usize>> {
+    let (plan, mut keys) = (&attempt.plan, Vec::new());
     for name in names {
-        let key = columns::position(plan.schema(), name)?;
+        let key = position(attempt, name)?;
         let field = plan.schema().field(key);
         if keys.contains(&key) {
             return Err(Error::Usage(format!("{flag} names {name} twice")).into());
@@ -45,6 +45,20 @@ pub(super) fn key_positions(plan: &LogicalPlan, flag: &str, names: &[String]) ->
         keys.push(key);
     }
     Ok(keys)
+}
+
+/// The position of the column `name`: as it is spelled, or else in any letter case where that is unambiguous.
+fn position(attempt: &Attempt, name: &str) -> Result<usize> {
+    let known: Vec<_> = attempt.plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let alike: Vec<_> = (0..known.len()).filter(|&at| same_name(&known[at], name)).collect();
+    match (known.iter().position(|known| known == name), &alike[..]) {
+        (Some(position), _) | (None, &[position]) => Ok(position),
+        (None, []) => {
+            let sources = (0..attempt.sources.len()).collect();
+            Err(Error::Sql(chunkmill_sql::Error::unknown_column(name.to_owned(), known, sources)).into())
+        }
+        _ => Err(Error::Usage(format!("several columns are called {name}")).into()),
+    }
 }
 
 /// The source's rows, ascending by the columns at `keys` with nulls last.
@@ -66,7 +80,7 @@ pub(super) fn sorted(attempt: &Attempt, staging: &Staging, keys: &[usize], ties:
 }
 
 fn sort(plan: LogicalPlan, keys: &[usize], row_number_ascends: Option<bool>) -> Result<LogicalPlan> {
-    let keys = keys.iter().map(|&key| Expr::Column(columns::at(plan.schema(), key)).sort(true, false));
+    let keys = keys.iter().map(|&key| Expr::from(plan.schema().qualified_field(key)).sort(true, false));
     let last = row_number_ascends.map(|ascends| ident(ROW_NUMBER).sort(ascends, false));
     let order: Vec<_> = keys.chain(last).collect();
     LogicalPlanBuilder::from(plan).sort(order)?.build()
@@ -91,8 +105,8 @@ fn in_input_order(
 
 /// One row for each key, with the columns in their places.
 fn folded(attempt: &Attempt, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
-    let (schema, function) = (attempt.plan.schema(), attempt.state.udaf(agg.name())?);
-    let column = |position| Expr::Column(columns::at(schema, position));
+    let schema = attempt.plan.schema();
+    let column = |position| Expr::from(schema.qualified_field(position));
     let (mut totals, mut output) = (Vec::new(), Vec::new());
     for (position, field) in schema.fields().iter().enumerate() {
         let name = field.name();
@@ -109,8 +123,17 @@ fn folded(attempt: &Attempt, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
                 .into());
             }
             _ => {
-                totals.push(function.call(vec![column(position)]).alias(name));
-                ident(name)
+                let own = functions::Expr::column(ColumnId(position), field.data_type().clone());
+                let value = functions::convert(own, &types::canonical(field));
+                let (call, result) = functions::plain_aggregate(agg.name(), value, ColumnId(position))?;
+                let total = format!("#total {position}");
+                totals.push(call.lower(&|_| Ok(column(position)))?.alias(&total));
+                let stored = match agg {
+                    Agg::Sum => types::exported(name, &result.data_type),
+                    _ => field.as_ref().clone(),
+                };
+                let result = functions::convert(result, stored.data_type());
+                result.lower(&|_| Ok(ident(&total)))?.alias_with_metadata(name, Some(stored.metadata().into()))
             }
         });
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-use chunkmill_exec::{Watch, task_context, with_own_operators, with_stock_operators};
+use chunkmill_exec::{Launch, Watch, task_context, with_own_operators, with_stock_operators};
 use chunkmill_source::Source;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -38,10 +38,14 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(settings: &Settings, query: &'a Watch, sources: &[Source]) -> Self {
+    pub fn new(query: &'a Watch) -> Self {
+        Self { watch: query.nested(), query, may_block: false }
+    }
+
+    /// Notes whether the attempt's tasks may be blocked on a pipe or a cluster.
+    pub fn allow_for(&mut self, settings: &Settings, sources: &[Source]) {
         let mut inputs = sources.iter().filter_map(Source::text).flat_map(|text| text.files.inputs.iter());
-        let may_block = settings.remote.is_some() || inputs.any(|input| input.size().is_none());
-        Self { watch: query.nested(), query, may_block }
+        self.may_block = settings.remote.is_some() || inputs.any(|input| input.size().is_none());
     }
 }
 
@@ -73,16 +77,15 @@ pub(crate) struct Attempt<'a> {
     pub settings: &'a Settings,
     pub state: &'a SessionState,
     pub sources: &'a [Source],
-    /// The query, not yet optimised.
     pub plan: LogicalPlan,
     pub watch: &'a Watch,
     pub(super) stage: &'a Cell<Stage>,
 }
 
 impl Attempt<'_> {
-    /// Optimises the query, or a plan built on it.
+    /// Chooses the operators for the query, or for a plan built on it.
     pub fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        self.settings.runtime.block_on(self.state.create_physical_plan(plan))
+        self.settings.runtime.block_on(self.state.query_planner().create_physical_plan(plan, self.state))
     }
 
     /// Starts a plan. Every plan is run through here.
@@ -90,19 +93,11 @@ impl Attempt<'_> {
         self.stage.set(self.stage.get().max(Stage::Running));
         let (schema, context) = (plan.schema(), task_context(self.state, &self.settings.memory, self.watch));
         let ((sender, messages), room) = (channel(), Arc::new(Semaphore::new(BATCHES_AHEAD)));
-        let (remote, reporter) = (self.settings.remote.clone(), Reporter(self.watch.clone()));
+        let launch = launcher(self.settings, self.watch);
         let _entered = self.settings.runtime.enter();
         let task = SpawnedTask::spawn(self.watch.tasks().track_future(async move {
             let run = async {
-                let plan = match remote {
-                    Some(remote) => with_own_operators(remote.distribute(
-                        with_stock_operators(plan)?,
-                        &context,
-                        reporter,
-                    )?)?,
-                    None => plan,
-                };
-                let mut stream = execute_stream(plan, context)?;
+                let mut stream = execute_stream(launch(plan, &context)?, context)?;
                 while let Some(batch) = stream.try_next().await? {
                     if batch.num_rows() > 0
                         && let Ok(place) = room.clone().acquire_owned().await
@@ -121,6 +116,15 @@ impl Attempt<'_> {
     pub fn commit(&self) {
         self.stage.set(Stage::Committed);
     }
+}
+
+/// Makes plans ready to run, on the session's cluster if it has one.
+pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
+    let (remote, watch) = (settings.remote.clone(), watch.clone());
+    Arc::new(move |plan, context| match &remote {
+        Some(remote) => with_own_operators(remote.distribute(with_stock_operators(plan)?, context, Reporter(watch.clone()))?),
+        None => Ok(plan),
+    })
 }
 
 /// A running plan. Dropping it stops the plan.

@@ -1,14 +1,16 @@
 //! A query, and the one loop that plans it, runs it and starts it again.
 //!
-//! - `run` is that loop: it opens the sources, and gives each `attempt` a plan for the current guess.
+//! - `run` is that loop: it gives each `attempt` a plan for the current guess, from the sources in a `catalog`.
 //! - `recover` decides what a failed attempt has taught, if anything.
 //! - `deliver` hands rows to a `sink`, holding them back while that cannot take them back.
 
 mod attempt;
 mod batches;
+mod catalog;
 mod compose;
 mod deliver;
 mod doubts;
+mod options;
 mod recover;
 mod run;
 mod script;
@@ -18,7 +20,9 @@ use std::path::Path;
 
 pub(crate) use attempt::{Attempt, Event, Rows};
 pub use batches::Batches;
-use datafusion::sql::sqlparser::ast::Statement;
+use chunkmill_sql::Statement;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use run::Run;
 pub use script::is_query;
 pub use sink::{FileSink, Sink};
@@ -45,7 +49,29 @@ impl Query {
 
     /// Whether this is an `EXPLAIN`, whose rows are a kind of plan and its text.
     pub fn is_explain(&self) -> bool {
-        matches!(self.statement, Statement::Explain { .. })
+        self.statement.is_explain()
+    }
+
+    /// Plans the query without running it, to find its mistakes early. Its files are listed and sampled.
+    ///
+    /// Planning stops at a pipe, which can be read only once.
+    pub fn check(&self) -> Result<()> {
+        let watch = &self.session.handle().watch;
+        on_deep_stack(|| {
+            let mut run = Run::new(self, watch)?;
+            run.opened.avoids_pipes = true;
+            run.settled_plan(watch).map(drop).or_else(|error| if run.opened.has_avoided_pipe { Ok(()) } else { Err(error) })
+        })
+    }
+
+    /// A plan whose scans go on after this call, for a caller that cannot start it again.
+    pub(crate) fn detached(&self) -> Result<(SessionState, LogicalPlan)> {
+        let watch = &self.session.handle().watch;
+        on_deep_stack(|| {
+            let mut run = Run::new(self, watch)?;
+            let plan = run.settled_plan(watch)?;
+            Ok((run.state, plan))
+        })
     }
 
     /// The result as Arrow batches, for a loop or an async task. Dropping it stops the query.
@@ -96,19 +122,22 @@ impl Query {
         &self,
         work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
-        self.attempt_after(|_| (), work)
+        self.attempt_after(None, work)
     }
 
     /// Like [`attempt`](Self::attempt), once `prepare` has had the chance to improve the first guess.
     pub(crate) fn attempt_after<T>(
         &self,
-        prepare: impl FnOnce(&mut [Source]),
+        prepare: Option<&dyn Fn(&mut [Source])>,
         mut work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
         let handle = self.session.handle();
         let outcome = on_deep_stack(|| {
             let mut run = Run::new(self, &handle.watch)?;
-            prepare(&mut run.sources);
+            if let Some(prepare) = prepare {
+                run.settled_plan(&handle.watch)?;
+                prepare(&mut run.opened.sources);
+            }
             run.until_settled(|attempt| {
                 handle.set_schema(attempt.plan.schema().inner().clone());
                 work(attempt)

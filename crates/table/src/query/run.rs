@@ -1,39 +1,33 @@
 //! The loop: plan for the current guess, run, and start again if the failure has taught something.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use chunkmill_exec::{Joins, Watch};
-use chunkmill_scan::{Selection, same_name};
+use chunkmill_source::Order;
 use chunkmill_source::read::Rejects;
-use chunkmill_source::{Constants, Needs, Source};
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::TableProvider;
-use datafusion::common::{Result, TableReference, internal_datafusion_err};
-use datafusion::datasource::provider_as_source;
+use chunkmill_sql::{Options, Origin};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Projection};
-use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast::{Ident, Statement};
+use datafusion::logical_expr::LogicalPlan;
 
 use super::attempt::{Scope, Stage};
-use super::compose::Additions;
+use super::catalog::{Catalog, Opened, Scans};
 use super::{Attempt, Query, doubts};
-use crate::bind::{self, Mentions, spelling};
 use crate::session::Settings;
-use crate::{Error, ErrorKind};
 
 pub(super) struct Run<'a> {
     pub settings: &'a Settings,
     pub watch: &'a Watch,
-    pub statement: Statement,
-    additions: &'a Additions,
-    pub mentions: Mentions,
-    pub sources: Vec<Source>,
-    /// For each source, its columns and what is needed of them, as of the last planning.
-    pub schemas: Vec<SchemaRef>,
-    pub needs: Vec<Needs>,
+    query: &'a Query,
+    options: Options,
+    /// Every word that may name a column or a nested field.
+    pub names: Vec<String>,
+    pub opened: Opened,
+    /// As of the last planning.
+    pub scans: Scans,
+    pub textual: Vec<Origin>,
     pub joins: Joins,
     pub state: SessionState,
     /// How often the sources have been searched for the sake of a name or a type.
@@ -43,56 +37,39 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(query: &'a Query, watch: &'a Watch) -> crate::Result<Self> {
         let settings = &*query.session.0;
-        let mut statement = query.statement.clone();
-        let additions = &query.additions;
-        let mut requests = bind::name_tables(&mut statement, &settings.options)?;
-        requests.retain(|request| additions.providers.iter().all(|(name, _)| *name != request.table));
-        let mut mentions = Mentions::of(&mut statement);
-        mentions.names.extend_from_slice(&additions.names);
-        let state = settings.planner(Joins::Hashed)?;
-        let at = settings.scan_context(&state, watch, None);
-        let sources = requests.into_iter().map(|mut request| {
-            let stdin =
-                request.paths.iter().any(|path| path == "-").then(|| settings.stdin(watch)).transpose()?;
-            request.paths = request.paths.iter().map(|path| settings.locate(path)).collect();
-            let likely_files = |constants: &Constants| mentions.likely_files(constants, &state);
-            Ok(Source::open(request, stdin, likely_files, &at)?)
-        });
-        let sources = sources.collect::<crate::Result<_>>();
-        watch.check()?;
-        let (schemas, needs, joins) = (Vec::new(), Vec::new(), Joins::Hashed);
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64);
+        let output = query.additions.output.clone();
         Ok(Self {
             settings,
             watch,
-            statement,
-            additions,
-            mentions,
-            sources: sources?,
-            schemas,
-            needs,
-            joins,
-            state,
+            query,
+            names: query.statement.words().iter().cloned().chain(output.words()).collect(),
+            options: Options { output, now, skips_optional_rules: settings.skips_optional_rules },
+            opened: Opened::default(),
+            scans: Scans::default(),
+            textual: Vec::new(),
+            joins: Joins::Hashed,
+            state: settings.planner(Joins::Hashed)?,
             searches: 0,
         })
     }
 
-    pub fn until_settled<T>(mut self, mut work: impl FnMut(&Attempt) -> Result<T>) -> crate::Result<T> {
+    pub fn until_settled<T>(&mut self, mut work: impl FnMut(&Attempt) -> Result<T>) -> crate::Result<T> {
         loop {
-            let scope = Scope::new(self.settings, self.watch, &self.sources);
-            let watch = &scope.watch;
+            let mut scope = Scope::new(self.watch);
             let rejects = self.settings.on_reject.as_ref().map(|_| Rejects::new(&self.settings.scratch));
-            let rejects =
-                rejects.transpose().map_err(datafusion::common::DataFusionError::from)?.map(Arc::new);
+            let rejects = rejects.transpose().map_err(DataFusionError::from)?.map(Arc::new);
             let stage = Cell::new(Stage::Planning);
-            let outcome = self.plan(watch, rejects.as_ref()).and_then(|plan| {
-                let Self { settings, state, sources, .. } = &self;
-                watch.reset_progress();
-                work(&Attempt { settings, state, sources, plan, watch, stage: &stage })
+            let outcome = self.plan(&scope.watch, rejects.as_ref()).and_then(|plan| {
+                let Self { settings, state, opened: Opened { sources, .. }, .. } = &*self;
+                scope.allow_for(settings, sources);
+                scope.watch.reset_progress();
+                work(&Attempt { settings, state, sources, plan, watch: &scope.watch, stage: &stage })
             });
             drop(scope);
             match outcome {
                 Ok(value) => {
-                    doubts::all(&self).into_iter().for_each(|note| self.watch.note(note));
+                    doubts::all(self).into_iter().for_each(|note| self.watch.note(note));
                     if let Some((rejects, handler)) = rejects.zip(self.settings.on_reject.as_ref()) {
                         rejects.replay(handler)?;
                     }
@@ -106,120 +83,51 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Plans twice: with all columns to learn what is needed, and then with just that.
-    fn plan(&mut self, watch: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<LogicalPlan> {
+    /// A plan for scans under `watch`, once planning has no more to learn.
+    pub fn settled_plan(&mut self, watch: &Watch) -> crate::Result<LogicalPlan> {
         loop {
-            self.needs.clear();
-            self.register(watch, rejects)?;
-            let paths: Vec<_> =
-                self.schemas.iter().flat_map(|schema| spelling::paths(schema.fields())).collect();
-            spelling::respell(
-                &mut self.statement,
-                paths.iter().filter_map(|path| path.last()),
-                &self.mentions.aliases,
-            );
-            let plan = self.plan_statement()?;
-            if self.sources.iter().all(|source| source.text().is_none()) {
-                return Ok(plan);
-            }
-            self.needs = self.needs_of(Needs::of(&plan)?);
-            if !self.complete_stars()? {
-                doubts::refuse_unclear_dates(self)?;
-                self.size_batches()?;
-                self.register(watch, rejects)?;
-                return self.plan_statement();
+            match self.plan(watch, None) {
+                Ok(plan) => return Ok(plan),
+                Err(error) => self.recover(error, Stage::Planning)?,
             }
         }
     }
 
-    fn size_batches(&mut self) -> Result<()> {
-        let widths = self
-            .sources
-            .iter()
-            .zip(&self.needs)
-            .filter_map(|(source, needs)| Some(source.text()?.row_bytes(needs)));
+    /// Binds the query to the columns as they are now guessed, opening the sources that it has not yet.
+    fn plan(&mut self, attempt: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<LogicalPlan> {
+        let planned = loop {
+            let mut catalog = Catalog {
+                settings: self.settings,
+                state: &self.state,
+                query: self.watch,
+                attempt,
+                rejects,
+                provided: &self.query.additions.providers,
+                opened: &mut self.opened,
+                scans: Scans::default(),
+                failure: None,
+            };
+            let planned = chunkmill_sql::plan(&self.query.statement, &mut catalog, &self.options);
+            let Catalog { scans, failure, .. } = catalog;
+            self.scans = scans;
+            match (planned, failure) {
+                (_, Some(failure)) => return Err(failure.into()),
+                _ if self.scans.is_stale => {}
+                (planned, None) => break planned.map_err(crate::Error::Sql)?,
+            }
+        };
+        self.textual = planned.textual;
+        self.fit_to_scans()?;
+        self.query.additions.last_step.iter().try_fold(planned.plan, |plan, step| step(plan))
+    }
+
+    fn fit_to_scans(&mut self) -> Result<()> {
+        let scans = || self.scans.all.iter().map(|(source, needs)| (self.opened.sources[*source].text(), needs));
+        let widths = scans().filter_map(|(text, needs)| Some(text?.row_bytes(needs)));
         let rows = self.settings.budget.batch_rows(widths.max().unwrap_or(0));
-        self.state.config_mut().options_mut().set("datafusion.execution.batch_size", &rows.to_string())
-    }
-
-    fn register(&mut self, watch: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<()> {
-        let at = self.settings.scan_context(&self.state, watch, rejects);
-        self.schemas.clear();
-        for (position, source) in self.sources.iter().enumerate() {
-            let table = source.provider(position, self.needs.get(position), &at)?;
-            self.schemas.push(table.schema());
-            self.provide(&source.table, table)?;
-        }
-        self.additions.providers.iter().try_for_each(|(name, table)| self.provide(name, table.clone()))
-    }
-
-    fn provide(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
-        let catalog = self.state.schema_for_ref(TableReference::bare(name))?;
-        catalog.deregister_table(name)?;
-        catalog.register_table(name.to_owned(), table).map(drop)
-    }
-
-    fn plan_statement(&self) -> Result<LogicalPlan> {
-        let mut statement = self.statement.clone();
-        bind::hide_from_stars(&mut statement, &self.sources);
-        let planning = async {
-            match self.whole_table(&statement) {
-                // DataFusion plans a select list in time that grows with the square of its length.
-                Some(name) => {
-                    let table = self.state.schema_for_ref(TableReference::bare(name))?.table(name).await?;
-                    let table = table.ok_or_else(|| internal_datafusion_err!("{name} is not registered"))?;
-                    let scan = LogicalPlanBuilder::scan(
-                        TableReference::bare(name),
-                        provider_as_source(table),
-                        None,
-                    )?
-                    .build()?;
-                    let columns = scan.schema().clone();
-                    Ok(LogicalPlan::Projection(Projection::new_from_schema(Arc::new(scan), columns)))
-                }
-                None => self.state.statement_to_plan(parser::Statement::Statement(statement.into())).await,
-            }
-        };
-        let plan = self.settings.runtime.block_on(planning)?;
-        self.additions.last_step.iter().try_fold(plan, |plan, step| step(plan))
-    }
-
-    /// The source, if the statement is no more than `SELECT * FROM` it.
-    fn whole_table(&self, statement: &Statement) -> Option<&str> {
-        let [source] = &self.sources[..] else { return None };
-        let whole = format!("SELECT * FROM {}", Ident::with_quote('"', &source.table));
-        (statement.to_string() == whole).then_some(&source.table)
-    }
-
-    /// A star wants columns that are yet to be seen only if all that it stands for now is used.
-    fn needs_of(&self, mut by_table: HashMap<String, Needs>) -> Vec<Needs> {
-        let for_source = |source: &Source| {
-            let mut needs = by_table.remove(&source.table).unwrap_or_default();
-            let is_left_out = |name| self.mentions.left_out.iter().any(|it| same_name(it, name));
-            let is_used = |name| needs.selection.get(name) == Some(&Selection::Whole) || is_left_out(name);
-            needs.is_whole = self.mentions.starred.contains(&source.table)
-                && source.text().is_some_and(|text| text.guess.shape.names().all(is_used));
-            needs
-        };
-        self.sources.iter().map(for_source).collect()
-    }
-
-    /// Reads the headers of the files under a star. Says whether that may have changed the columns.
-    fn complete_stars(&mut self) -> Result<bool> {
-        let mut has_changed = false;
-        for (source, _) in self.sources.iter_mut().zip(&self.needs).filter(|(_, needs)| needs.is_whole) {
-            let table = source.table.clone();
-            let Some(text) = source.text_mut() else { continue };
-            if text.guess.shape.has_endless_keys() {
-                let advice = "name the keys that you want, or select raw";
-                return Err(Error::query(
-                    ErrorKind::Unsupported,
-                    format!("the records of {table} have too many different keys for *; {advice}"),
-                )
-                .into());
-            }
-            has_changed |= text.guess.read_headers(&text.files, text.files.likely.len())?;
-        }
-        Ok(has_changed)
+        let keeps_partitions = scans().any(|(text, needs)| text.is_none() && needs.order == Order::OfAllFiles);
+        let options = self.state.config_mut().options_mut();
+        options.optimizer.repartition_file_scans &= !keeps_partitions;
+        options.set("datafusion.execution.batch_size", &rows.to_string())
     }
 }

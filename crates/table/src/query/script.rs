@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use chunkmill_source::Description;
-use chunkmill_sql::syntax;
 
 use super::Query;
 use crate::stack::on_deep_stack;
@@ -20,7 +19,16 @@ impl Session {
 
     /// The queries of a script, in order.
     pub fn script(&self, sql: &str) -> Result<Vec<Query>> {
-        let statements = on_deep_stack(|| syntax::parse(sql, &self.0.parameters))?;
+        self.parse(sql, None)
+    }
+
+    /// Like [`script`](Self::script), with a name for errors to give, such as the path of its file.
+    pub fn named_script(&self, sql: &str, name: &str) -> Result<Vec<Query>> {
+        self.parse(sql, Some(name))
+    }
+
+    fn parse(&self, sql: &str, name: Option<&str>) -> Result<Vec<Query>> {
+        let statements = on_deep_stack(|| chunkmill_sql::parse(sql, name, &self.0.parameters))?;
         Ok(statements.into_iter().map(|statement| Query::new(self.clone(), statement)).collect())
     }
 

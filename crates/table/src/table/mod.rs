@@ -10,14 +10,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use chunkmill_source::store::StoreTable;
-use chunkmill_source::{Content, TextTable};
-use chunkmill_sql::statistics;
+use chunkmill_source::{Content};
+use chunkmill_sql::Output;
 use chunkmill_store::{Store, StoreError};
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::Transformed;
 use datafusion::dataframe::DataFrame;
-use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::execution::SessionStateBuilder;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -124,19 +122,8 @@ impl Table {
     /// A `DataFrame` cannot start again, so a value in a text file that does not fit its column's guessed type is
     /// an error. [Save](Self::save) such a table first.
     pub fn data_frame(&self) -> Result<DataFrame> {
-        self.query.attempt(|attempt| {
-            // The scans of an attempt stop when it ends.
-            let outliving = attempt.plan.clone().transform_with_subqueries(|plan| {
-                let LogicalPlan::TableScan(mut scan) = plan else { return Ok(Transformed::no(plan)) };
-                if let Some(text) = source_as_provider(&scan.source)?.downcast_ref::<TextTable>() {
-                    let watch = attempt.settings.watch();
-                    scan.source =
-                        provider_as_source(Arc::new(TextTable { watch, rejects: None, ..text.clone() }));
-                }
-                Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
-            });
-            Ok(DataFrame::new(attempt.state.clone(), outliving?.data))
-        })
+        let (state, plan) = self.query.detached()?;
+        Ok(DataFrame::new(SessionStateBuilder::new_from_existing(state).with_default_features().build(), plan))
     }
 
     /// The rows whose `column` equals `value`, or is null if that is `None`. A date is given as its text.
@@ -191,11 +178,9 @@ impl Table {
     /// What `chunkmill stats` shows: a row for each of the columns `select`, or for every column if it is empty, in
     /// each group of `by`. Four more columns at the end describe a histogram.
     pub fn profile(&self, by: &[impl AsRef<str>], select: &[impl AsRef<str>]) -> Query {
-        let by: Vec<String> = by.iter().map(|name| name.as_ref().to_owned()).collect();
-        let select: Vec<String> = select.iter().map(|name| name.as_ref().to_owned()).collect();
-        let names = by.iter().chain(&select).flat_map(|name| name.split('.').chain([name.as_str()]));
-        let names = names.map(str::to_owned).collect();
-        self.query.clone().then(names, move |rows| statistics::profile(rows, &by, &select))
+        let by = by.iter().map(|name| name.as_ref().to_owned()).collect();
+        let select = select.iter().map(|name| name.as_ref().to_owned()).collect();
+        self.query.clone().giving(Output::Profile { by, select })
     }
 
     /// Reads every byte of the stores behind this table, and returns a fault for each missing or damaged chunk.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chunkmill_sql::columns;
+use chunkmill_sql::Output;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::DFSchema;
@@ -64,23 +64,22 @@ impl Table {
             return self.query.clone();
         }
         let names = fields.iter().map(|field| field.name().clone()).collect();
-        self.query.clone().then(names, move |rows| {
-            let columns = fields.iter().map(|field| column_for(rows.schema(), field));
-            let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        self.query.clone().giving(Output::Columns(names)).then(move |rows| {
+            let columns = fields.iter().enumerate().map(|(position, field)| column_for(rows.schema(), position, field));
+            let columns: Vec<_> = columns.collect();
             LogicalPlanBuilder::from(rows).project(columns)?.build()
         })
     }
 }
 
 /// A file of prices may hold only whole numbers, and one of postcodes only digits.
-fn column_for(schema: &DFSchema, field: &FieldRef) -> datafusion::common::Result<Expr> {
-    let position = columns::position(schema, field.name())?;
-    let (column, wanted) = (Expr::Column(columns::at(schema, position)), field.data_type());
+fn column_for(schema: &DFSchema, position: usize, field: &FieldRef) -> Expr {
+    let (column, wanted) = (Expr::from(schema.qualified_field(position)), field.data_type());
     let converts = match schema.field(position).data_type() {
         DataType::Decimal128(_, 0) if wanted.is_integer() => true,
         found if found.is_numeric() => wanted.is_floating() || wanted.is_string(),
         DataType::Null | DataType::Boolean => wanted.is_string(),
         _ => false,
     };
-    Ok(if converts { cast(column, wanted.clone()) } else { column }.alias(field.name()))
+    if converts { cast(column, wanted.clone()) } else { column }.alias(field.name())
 }

@@ -1,0 +1,119 @@
+//! The tables of a `FROM` clause.
+
+use datafusion::sql::sqlparser::ast::{TableAlias, TableFactor, TableSampleKind, TableWithJoins};
+
+use super::scope::{Input, Scope};
+use super::with::apply_alias;
+use super::{Binder, Relation};
+use crate::Result;
+use crate::error::{fail, refuse};
+use crate::parse::{FOR_PIVOT, FOR_UNPIVOT, TABLES, plain_name, too_many_tables};
+use crate::plan::JoinKind;
+
+impl<'a> Binder<'a> {
+    pub(super) fn from(&mut self, tables: &'a [TableWithJoins]) -> Result<Input> {
+        let Some((first, rest)) = tables.split_first() else { return Ok(Input::default()) };
+        let mut left = self.joined(first)?;
+        for table in rest {
+            let right = self.beside(&mut left.scope, |binder| binder.joined(table))?;
+            left.scope.append(right.scope);
+            left.plan = left.plan.join(right.plan, JoinKind::Inner, Vec::new());
+        }
+        Ok(left)
+    }
+
+    /// Binds a table that may use the columns of those before it, with or without the word `LATERAL`.
+    pub(super) fn beside(&mut self, left: &mut Scope, bind: impl FnOnce(&mut Self) -> Result<Input>) -> Result<Input> {
+        let (right, level) = self.within(std::mem::take(left), bind)?;
+        if !level.calls.aggregates.is_empty() {
+            fail!(Syntax, "a table cannot hold an aggregate of the tables before it");
+        }
+        *left = level.scope;
+        Ok(right)
+    }
+
+    fn joined(&mut self, table: &'a TableWithJoins) -> Result<Input> {
+        let first = self.table(&table.relation)?;
+        table.joins.iter().try_fold(first, |left, join| self.join(left, join))
+    }
+
+    pub(super) fn table(&mut self, table: &'a TableFactor) -> Result<Input> {
+        self.tables += 1;
+        if self.tables > 2 * TABLES {
+            return Err(too_many_tables());
+        }
+        let span = || match table {
+            TableFactor::Table { name, .. } | TableFactor::Function { name, .. } => {
+                name.0.first().and_then(|part| part.as_ident()).map(|name| name.span)
+            }
+            _ => None,
+        };
+        let empty = datafusion::sql::sqlparser::tokenizer::Span::empty;
+        self.table_factor(table).map_err(|error| error.at(|| span().unwrap_or_else(empty)))
+    }
+
+    fn table_factor(&mut self, table: &'a TableFactor) -> Result<Input> {
+        let ((rows, name), alias, sample) = match table {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_hints,
+            } => {
+                refuse([
+                    (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
+                    (version.is_some(), "a table version"),
+                    (!partitions.is_empty(), "PARTITION (...) after a table"),
+                    (json_path.is_some(), "a path after a table"),
+                    (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
+                ])?;
+                let query = plain_name(name).filter(|_| args.is_none()).map(|name| self.named_query(&name.value));
+                let named = match (query.transpose()?.flatten(), args) {
+                    (Some(rows), _) => (rows, plain_name(name).map(|name| name.value.clone())),
+                    (None, Some(args)) => self.table_function(name, &args.args, *with_ordinality, alias.as_ref())?,
+                    (None, None) => self.path(name)?,
+                };
+                (named, alias, sample.as_ref())
+            }
+            TableFactor::Function { name, args, with_ordinality, alias, .. } => {
+                (self.table_function(name, args, *with_ordinality, alias.as_ref())?, alias, None)
+            }
+            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
+                (self.unnest_table(array_exprs.iter().collect(), *with_ordinality, alias.as_ref())?, alias, None)
+            }
+            TableFactor::Derived { subquery, alias, sample, .. } => {
+                ((Relation { hidden: Vec::new(), ..self.query(subquery)? }, None), alias, sample.as_ref())
+            }
+            TableFactor::NestedJoin { table_with_joins, alias: None } => return self.joined(table_with_joins),
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let Input { plan, scope } = self.joined(table_with_joins)?;
+                let columns = scope.starred(None).map(|entry| entry.column()).collect();
+                ((Relation { open: scope.open_sources(None).collect(), ..Relation::new(plan, columns) }, None), alias, None)
+            }
+            TableFactor::Pivot { .. } => fail!(Unsupported, "PIVOT is not supported: {FOR_PIVOT}"),
+            TableFactor::Unpivot { .. } => fail!(Unsupported, "UNPIVOT is not supported: {FOR_UNPIVOT}"),
+            other => fail!(Unsupported, "FROM {other} is not supported"),
+        };
+        self.named(rows, name, alias.as_ref(), sample)
+    }
+
+    fn named(
+        &mut self,
+        mut rows: Relation,
+        name: Option<String>,
+        alias: Option<&TableAlias>,
+        sample: Option<&TableSampleKind>,
+    ) -> Result<Input> {
+        if let Some(TableSampleKind::BeforeTableAlias(sample) | TableSampleKind::AfterTableAlias(sample)) = sample {
+            rows = self.sample(rows, sample)?;
+        }
+        alias.iter().try_for_each(|alias| apply_alias(&mut rows, alias))?;
+        Ok(Input::new(rows, alias.map(|alias| alias.name.value.as_str()).or(name.as_deref())))
+    }
+}

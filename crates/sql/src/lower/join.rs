@@ -1,0 +1,93 @@
+//! Joins: which terms are keys, and which are tested on each pair.
+
+use std::sync::Arc;
+
+use chunkmill_functions::{Expr, Kind};
+use datafusion::common::{Column, JoinConstraint, JoinType, NullEquality};
+use datafusion::logical_expr::{self as logical, Join, LogicalPlan, Operator as Comparison, Projection};
+
+use super::{Lowering, all, extend, fields_of, schema};
+use crate::Result;
+use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
+
+impl Lowering<'_> {
+    pub(super) fn join(&mut self, left: &Plan, right: &Plan, kind: JoinKind, on: &[Expr]) -> Result<LogicalPlan> {
+        let sides = [left, right].map(|side| side.outputs().into_iter().collect::<ColumnSet>());
+        let (left, right) = (self.plan(left)?, self.plan(right)?);
+        let kept = match kind {
+            JoinKind::Inner | JoinKind::Left | JoinKind::Full => [fields_of(&left), fields_of(&right)].concat(),
+            _ => fields_of(&left),
+        };
+        let (mut keys, mut others) = (Vec::new(), Vec::new());
+        for term in on {
+            match key(term, &sides, &others) {
+                Some(pair) => keys.push((pair, term.kind != Kind::Compare(Comparison::Eq))),
+                None => others.push(term.clone()),
+            }
+        }
+        // DataFusion lets nulls match in all keys or in none.
+        let matches_nulls = keys.iter().any(|(_, matches_nulls)| *matches_nulls);
+        let strict = keys.iter().filter(|(_, own)| matches_nulls && !own);
+        others.extend(strict.map(|([left, _], _)| (*left).clone().is_null().negated()));
+
+        // It plans a join again if a key is not a plain column, and takes time for each column of both sides to do so.
+        let (mut inputs, mut columns) = (Vec::new(), [Vec::new(), Vec::new()]);
+        for (side, input) in [left, right].into_iter().enumerate() {
+            let mut computed = Vec::new();
+            for (pair, _) in &keys {
+                columns[side].push(match self.expr(pair[side])? {
+                    column @ logical::Expr::Column(_) => column,
+                    value => {
+                        let name = self.label("#key");
+                        computed.push((value, name.clone(), pair[side].data_type.clone()));
+                        logical::ident(name)
+                    }
+                });
+            }
+            inputs.push(Arc::new(if computed.is_empty() { input } else { extend(input.into(), computed)? }));
+        }
+        let join_type = match kind {
+            JoinKind::Inner => JoinType::Inner,
+            JoinKind::Left => JoinType::Left,
+            JoinKind::Full => JoinType::Full,
+            JoinKind::Semi => JoinType::LeftSemi,
+            JoinKind::Anti => JoinType::LeftAnti,
+            JoinKind::Mark(_) => JoinType::LeftMark,
+        };
+        let ([left_keys, right_keys], right, left) = (columns, inputs.swap_remove(1), inputs.swap_remove(0));
+        let join = LogicalPlan::Join(Join::try_new(
+            left,
+            right,
+            left_keys.into_iter().zip(right_keys).collect(),
+            all(Expr::lower_filter(&others, &|id| self.column(id))?),
+            join_type,
+            JoinConstraint::On,
+            if matches_nulls { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing },
+            false,
+        )?);
+        if join.schema().fields().len() == kept.len() {
+            return Ok(join);
+        }
+        let column = |(table, field): &super::QualifiedField| logical::Expr::Column(Column::new(table.clone(), field.name()));
+        let (mut exprs, mut fields): (Vec<_>, _) = (kept.iter().map(column).collect(), kept);
+        if let (JoinKind::Mark(id), Some(mark)) = (kind, fields_of(&join).last()) {
+            exprs.push(column(mark).alias(self.name(id)));
+            fields.extend(self.define([id]));
+        }
+        Ok(LogicalPlan::Projection(Projection::try_new_with_schema(exprs, join.into(), schema(fields)?)?))
+    }
+}
+
+/// The left and right operands of an equality between the two sides. A key is computed for every row, so one that can
+/// fail is no key if an earlier term may be there to guard it.
+fn key<'a>(term: &'a Expr, sides: &[ColumnSet; 2], earlier: &[Expr]) -> Option<[&'a Expr; 2]> {
+    let (Kind::Compare(Comparison::Eq | Comparison::IsNotDistinctFrom), [first, second]) = (&term.kind, &term.args[..]) else {
+        return None;
+    };
+    let is_guarded = |operand: &Expr| operand.can_fail() && !columns_of([operand]).is_disjoint(&columns_of(earlier));
+    let is_of = |operand: &Expr, side: &ColumnSet| {
+        let columns = columns_of([operand]);
+        !columns.is_empty() && columns.is_subset(side) && !operand.is_volatile() && !is_guarded(operand)
+    };
+    [[first, second], [second, first]].into_iter().find(|[left, right]| is_of(left, &sides[0]) && is_of(right, &sides[1]))
+}

@@ -1,0 +1,62 @@
+//! Decides which `WITH` queries and views are run once, and puts the others where they are used.
+//!
+//! A definition is copied for each use only if every copy is sure to give the same rows. That leaves the copies free
+//! to take their own filters, and to stream.
+
+use super::used_definitions;
+use crate::plan::{Context, Operator, Plan};
+
+/// A larger plan is not copied, so that definitions which use each other twice cannot double at each step.
+const COPIED_OPERATORS: usize = 24;
+
+pub(super) fn apply(plan: &mut Plan, context: &mut Context, copies: bool) {
+    let definitions = used_definitions(plan, context);
+    let mut uses = vec![0; context.definitions.len()];
+    for plan in definitions.iter().map(|&at| &context.definitions[at].plan).chain([&*plan]) {
+        plan.for_each(&mut |node| {
+            if let Operator::Shared(definition, _) = node.operator {
+                uses[definition] += 1;
+            }
+        });
+    }
+    for definition in definitions.into_iter().rev() {
+        let mut own = std::mem::take(&mut context.definitions[definition].plan);
+        splice(&mut own, context, &uses);
+        let is_materialized =
+            uses[definition] > 1 && (!copies || own.size() > COPIED_OPERATORS || !is_repeatable(&own));
+        context.definitions[definition].plan = own;
+        context.definitions[definition].is_materialized = is_materialized;
+    }
+    splice(plan, context, &uses);
+}
+
+/// Whether two runs give the same rows. A sum of floats, a tie in a window and a `LIMIT` can each differ.
+fn is_repeatable(plan: &Plan) -> bool {
+    !plan.any(&|operator| {
+        let mut is_volatile = false;
+        operator.for_each_expr(&mut |expr| is_volatile |= expr.is_volatile());
+        is_volatile
+            || matches!(operator, Operator::Window(_) | Operator::Number(_) | Operator::Limit { .. })
+            || matches!(operator, Operator::Aggregate { calls, .. } if !calls.is_empty())
+    })
+}
+
+fn splice(plan: &mut Plan, context: &mut Context, uses: &[usize]) {
+    plan.inputs.iter_mut().for_each(|input| crate::deeper(|| splice(input, context, uses)));
+    let Operator::Shared(definition, pairs) = &plan.operator else { return };
+    if context.definitions[*definition].is_materialized {
+        return;
+    }
+    let original = std::mem::take(&mut context.definitions[*definition].plan);
+    let theirs: Vec<_> = pairs.iter().map(|pair| pair.1).collect();
+    let (copy, theirs) = match uses[*definition] {
+        1 => (original, theirs),
+        _ => {
+            let copy = context.duplicate(&original, &theirs);
+            context.definitions[*definition].plan = original;
+            copy
+        }
+    };
+    let columns = pairs.iter().zip(theirs).map(|(pair, theirs)| (pair.0, context.column(theirs))).collect();
+    *plan = copy.map(columns);
+}

@@ -1,0 +1,134 @@
+//! All that the binder knows of files: one trait.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{FieldRef, Schema};
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use crate::Result;
+
+/// A source's position among those of one query.
+pub type SourceId = usize;
+
+/// The tables that a query can name.
+pub trait Sources {
+    /// The table that `request` stands for. Equal requests give the same source.
+    ///
+    /// Given some columns, `conditions` returns the terms of each enclosing `WHERE` that use no others. They are a
+    /// hint of which files are worth sampling.
+    fn open(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> Result<Table>;
+
+    /// What is in doubt about a column that is text only by a guess.
+    fn doubt(&self, column: &Origin) -> Option<Doubt>;
+
+    /// One scan of a source. Each column of [`Needs::spelled`] is there a second time, under [`spelled_name`].
+    fn scan(&mut self, source: SourceId, needs: &Needs) -> Result<Arc<dyn TableProvider>>;
+
+    /// A table that runs `plan` once, and gives each of its scans those rows in their order.
+    fn share(&mut self, plan: LogicalPlan) -> Result<Arc<dyn TableProvider>>;
+
+    /// Fails if the query has been cancelled.
+    fn check(&self) -> Result<()>;
+}
+
+/// A source as a query names it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    /// The table function, such as `read_csv`, in lower case. `None` for a bare path.
+    pub function: Option<String>,
+    /// Never empty.
+    pub paths: Vec<String>,
+    /// By their names in lower case.
+    pub options: Vec<(String, Setting)>,
+}
+
+/// The value of an option of a table function.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setting {
+    /// Text, a word, a number or a boolean, as it is written.
+    Value(String),
+    /// `[a, b]`.
+    List(Vec<Setting>),
+    /// `{name: value}`.
+    Fields(Vec<(String, Setting)>),
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let listed = |items: Vec<String>| items.join(", ");
+        match self {
+            Self::Value(text) => write!(f, "'{text}'"),
+            Self::List(items) => write!(f, "[{}]", listed(items.iter().map(Self::to_string).collect())),
+            Self::Fields(fields) => {
+                write!(f, "{{{}}}", listed(fields.iter().map(|(name, value)| format!("{name}: {value}")).collect()))
+            }
+        }
+    }
+}
+
+/// The columns of a source, as far as they are known.
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// What [`Sources::scan`] is later given.
+    pub source: SourceId,
+    /// The columns that `*` stands for.
+    pub columns: Vec<FieldRef>,
+    /// The columns that exist only when they are named, such as `filename`.
+    pub hidden: Vec<FieldRef>,
+    /// How many of the first `columns` are parsed from text, and so have a spelling and a guessed type.
+    pub spelled: usize,
+}
+
+/// A column of a source, or a field nested in one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin {
+    /// The source.
+    pub source: SourceId,
+    /// The column's name, and those of the fields on the way.
+    pub path: Vec<String>,
+}
+
+/// Why comparing a column as text may not be what the query means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// It mostly looks like numbers, dates or times, which have another order than their text.
+    Order,
+    /// It holds dates that cannot be read, so it does not equal a date either.
+    Dates,
+}
+
+/// How much the order of some rows matters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    /// Not at all.
+    #[default]
+    Any,
+    /// It shows in the result, but changes no value.
+    Preferred,
+    /// Values depend on it: the scan must have one partition, in the order of its files.
+    Required,
+}
+
+/// What one scan must give.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// The paths of the columns and nested fields to parse and check.
+    pub typed: Vec<Vec<String>>,
+    /// The paths of those that are wanted as the file spells them.
+    pub spelled: Vec<Vec<String>>,
+    /// Names that the query took for something else, because this source did not seem to have them.
+    pub watched: Vec<String>,
+    /// Whether columns that are not yet known are wanted too.
+    pub is_whole: bool,
+    /// Whether rows must keep their order.
+    pub order: Order,
+    /// Whether a `LIMIT` may end the scan.
+    pub stops_early: bool,
+}
+
+/// What a scan calls the text of a column.
+pub fn spelled_name(column: &str) -> String {
+    format!("{column} (as spelled)")
+}

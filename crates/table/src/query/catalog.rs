@@ -1,0 +1,179 @@
+//! A query's sources, as the binder sees them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use chunkmill_exec::{SharedTable, Watch};
+use chunkmill_scan::{Cause, Selection};
+use chunkmill_source::read::Rejects;
+use chunkmill_source::{self as source, Constants, Source, Twin};
+use chunkmill_sql::{Doubt, Needs, Order, Origin, Request, SourceId, Sources, Table, spelled_name};
+use datafusion::arrow::datatypes::Schema;
+use datafusion::catalog::TableProvider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::attempt::launcher;
+use super::options;
+use crate::session::Settings;
+use crate::{Error, ErrorKind, Result};
+
+/// A table that is run once may keep this fraction of the pool.
+const SHARED_FRACTION: usize = 16;
+/// Tables in memory are numbered from here, after any number of sources.
+const FIRST_PROVIDED: SourceId = usize::MAX / 2;
+
+/// The sources that a query has opened. They keep what they have learnt from one attempt to the next.
+#[derive(Default)]
+pub(super) struct Opened {
+    requests: Vec<Request>,
+    pub sources: Vec<Source>,
+    /// Whether planning ends at a pipe, and whether it has.
+    pub avoids_pipes: bool,
+    pub has_avoided_pipe: bool,
+}
+
+/// What one planning has asked of the sources.
+#[derive(Default)]
+pub(super) struct Scans {
+    pub all: Vec<(SourceId, source::Needs)>,
+    /// The columns and fields that are parsed.
+    pub used: BTreeSet<Origin>,
+    /// Whether a source has gained columns since the query was bound.
+    pub is_stale: bool,
+}
+
+pub(super) struct Catalog<'a> {
+    pub settings: &'a Settings,
+    pub state: &'a SessionState,
+    /// The query's, for the sources, which outlive an attempt.
+    pub query: &'a Watch,
+    /// The attempt's, for its scans.
+    pub attempt: &'a Watch,
+    pub rejects: Option<&'a Arc<Rejects>>,
+    pub provided: &'a [(String, Arc<dyn TableProvider>)],
+    pub opened: &'a mut Opened,
+    pub scans: Scans,
+    /// The error that ended the planning, which the binder can only carry as text.
+    pub failure: Option<Error>,
+}
+
+impl Catalog<'_> {
+    fn keep<T>(&mut self, outcome: Result<T>) -> chunkmill_sql::Result<T> {
+        outcome.map_err(|error| match error {
+            Error::Sql(error) => error,
+            other => chunkmill_sql::Error::new(chunkmill_sql::ErrorKind::Name, self.failure.insert(other).to_string()),
+        })
+    }
+
+    fn table(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> Result<Table> {
+        if let Some(at) = self.provided.iter().position(|(name, _)| request.paths == [name.as_str()]) {
+            let columns = self.provided[at].1.schema().fields().to_vec();
+            return Ok(Table { source: FIRST_PROVIDED + at, columns, hidden: Vec::new(), spelled: 0 });
+        }
+        let at = self.settings.scan_context(self.state, self.query, None);
+        let source = match self.opened.requests.iter().position(|known| known == request) {
+            Some(known) => known,
+            None => {
+                let mut own = options::of(request, &self.settings.options)?;
+                let is_piped = own.paths.iter().any(|path| path == "-");
+                own.paths = own.paths.iter().map(|path| self.settings.locate(path)).collect();
+                let is_special = |path| std::fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir());
+                if self.opened.avoids_pipes && (is_piped || own.paths.iter().any(is_special)) {
+                    self.opened.has_avoided_pipe = true;
+                    return Err(Error::Interrupted);
+                }
+                let stdin = is_piped.then(|| self.settings.stdin(self.query)).transpose()?;
+                let likely = |constants: &Constants| likely_files(constants, conditions, self.state);
+                self.opened.sources.push(Source::open(own, stdin, likely, &at)?);
+                self.opened.requests.push(request.clone());
+                self.opened.sources.len() - 1
+            }
+        };
+        let source::Columns { shown, hidden, parsed } = self.opened.sources[source].columns(&at)?;
+        Ok(Table { source, columns: shown, hidden, spelled: parsed })
+    }
+
+    fn provider(&mut self, position: SourceId, needs: &Needs) -> Result<Arc<dyn TableProvider>> {
+        if let Some(at) = position.checked_sub(FIRST_PROVIDED) {
+            return Ok(self.provided[at].1.clone());
+        }
+        let source = &mut self.opened.sources[position];
+        let label = source.table.clone();
+        if let Some(text) = source.text_mut().filter(|_| needs.is_whole) {
+            if text.guess.shape.has_endless_keys() {
+                let advice = "name the keys that you want, or select raw";
+                let message = format!("the records of {label} have too many different keys for *; {advice}");
+                return Err(Error::query(ErrorKind::Unsupported, message));
+            }
+            self.scans.is_stale |= text.guess.read_headers(&text.files, text.files.likely.len())?;
+        }
+        let own = of_source(needs);
+        let table = source.provider(position, &own, &self.settings.scan_context(self.state, self.attempt, self.rejects))?;
+        self.scans.used.extend(needs.typed.iter().map(|path| Origin { source: position, path: path.clone() }));
+        self.scans.all.push((position, own));
+        Ok(table)
+    }
+}
+
+impl Sources for Catalog<'_> {
+    fn open(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> chunkmill_sql::Result<Table> {
+        let table = self.table(request, conditions);
+        self.keep(table)
+    }
+
+    fn doubt(&self, column: &Origin) -> Option<Doubt> {
+        let doubt = self.opened.sources.get(column.source)?.text()?.doubt(&column.path)?;
+        Some(if matches!(doubt.cause, Cause::DayOrMonth | Cause::DateSpelling) { Doubt::Dates } else { Doubt::Order })
+    }
+
+    fn scan(&mut self, source: SourceId, needs: &Needs) -> chunkmill_sql::Result<Arc<dyn TableProvider>> {
+        let table = self.provider(source, needs);
+        self.keep(table)
+    }
+
+    fn share(&mut self, plan: LogicalPlan) -> chunkmill_sql::Result<Arc<dyn TableProvider>> {
+        let most_bytes = self.settings.budget.pool_bytes / SHARED_FRACTION;
+        Ok(Arc::new(SharedTable::new(plan, launcher(self.settings, self.attempt), most_bytes)))
+    }
+
+    fn check(&self) -> chunkmill_sql::Result<()> {
+        self.query.check().map_err(chunkmill_sql::Error::other)
+    }
+}
+
+fn of_source(needs: &Needs) -> source::Needs {
+    let add = |selection: &mut Selection, path: &[String]| selection.add(&path.iter().map(String::as_str).collect::<Vec<_>>());
+    let (mut selection, mut twins) = (Selection::default(), BTreeMap::<&String, Selection>::new());
+    needs.typed.iter().for_each(|path| add(&mut selection, path));
+    needs.spelled.iter().for_each(|path| add(twins.entry(&path[0]).or_default(), &path[1..]));
+    let twin = |(column, selection): (&String, _)| Twin { name: spelled_name(column), column: column.clone(), selection };
+    source::Needs {
+        selection,
+        twins: twins.into_iter().map(twin).collect(),
+        watched: needs.watched.clone(),
+        order: match needs.order {
+            Order::Any => source::Order::Any,
+            Order::Preferred => source::Order::OfOneFile,
+            Order::Required => source::Order::OfAllFiles,
+        },
+        stops_early: needs.stops_early,
+        is_whole: needs.is_whole,
+    }
+}
+
+/// The files that some `WHERE` clause picks by their paths, or else all. Never none, since columns must come from
+/// somewhere.
+fn likely_files(constants: &Constants, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>, state: &SessionState) -> Vec<usize> {
+    let all = 0..constants.0.num_rows();
+    if all.len() <= 1 {
+        return all.collect();
+    }
+    let conditions = conditions(constants.0.schema_ref()).into_iter().filter(|terms| !terms.is_empty());
+    let picks: Vec<Vec<usize>> = conditions.filter_map(|terms| constants.matching(state, &terms).ok()).collect();
+    match picks.iter().flatten().copied().collect::<BTreeSet<_>>() {
+        _ if picks.is_empty() => all.collect(),
+        none if none.is_empty() => vec![0],
+        some => some.into_iter().collect(),
+    }
+}

@@ -1,0 +1,149 @@
+//! `read_csv`, `read_json`, `read_parquet` and `read_lines`, with DuckDB's names for their options.
+
+use chunkmill_output::nearest;
+use chunkmill_scan::{Format, ReadOptions, ValueType};
+use chunkmill_source::Request;
+use chunkmill_sql::{ErrorKind, Setting};
+
+use crate::error::suggest;
+use crate::{Error, Result};
+
+const OPTIONS: &[&str] = &[
+    "all_varchar",
+    "auto_detect",
+    "column_names",
+    "column_types",
+    "columns",
+    "compression",
+    "dateformat",
+    "delim",
+    "delimiter",
+    "dtypes",
+    "encoding",
+    "escape",
+    "filename",
+    "format",
+    "header",
+    "hive_partitioning",
+    "max_line_size",
+    "maximum_object_size",
+    "names",
+    "nullstr",
+    "quote",
+    "sample_size",
+    "sep",
+    "skip",
+    "timestampformat",
+    "types",
+    "union_by_name",
+];
+
+/// The format that a table function reads, if it is one of ours.
+fn format_of(function: &str) -> Option<Format> {
+    match function.strip_suffix("_auto").unwrap_or(function) {
+        "read_csv" => Some(Format::Delimited),
+        "read_json" | "read_ndjson" => Some(Format::Json),
+        "read_parquet" | "parquet_scan" => Some(Format::Parquet),
+        "read_lines" => Some(Format::Lines),
+        _ => None,
+    }
+}
+
+/// What a query asks for, on top of the session's options.
+pub(super) fn of(asked: &chunkmill_sql::Request, defaults: &ReadOptions) -> Result<Request> {
+    let (table, paths, options) = (asked.paths[0].clone(), asked.paths.clone(), defaults.clone());
+    let mut request = Request { table, paths, options, reads_folders: true, shows_filename: false };
+    let Some(function) = &asked.function else { return Ok(request) };
+    let refusal = |kind, message: String| Error::Sql(chunkmill_sql::Error::new(kind, message));
+    let unknown = || refusal(ErrorKind::Name, format!("there is no table function {function}"));
+    request.options.format = Some(format_of(function).ok_or_else(unknown)?);
+    for (name, value) in &asked.options {
+        if !OPTIONS.contains(&name.as_str()) {
+            let advice = match name.as_str() {
+                "ignore_errors" | "store_rejects" => "; bad rows can be set aside for the whole query".into(),
+                _ => suggest(nearest(name, OPTIONS.iter().copied())),
+            };
+            return Err(refusal(ErrorKind::Name, format!("{function} has no option {name}{advice}")));
+        }
+        let unfit = || refusal(ErrorKind::Value, format!("{function} cannot take {name} => {value}"));
+        set(&mut request, name, value)?.ok_or_else(unfit)?;
+    }
+    Ok(request)
+}
+
+/// `None` if the value does not suit the option.
+fn set(request: &mut Request, name: &str, value: &Setting) -> Result<Option<()>> {
+    let options = &mut request.options;
+    let is_one_of =
+        |choices: &[&str]| text(value).filter(|it| choices.contains(&it.to_lowercase().as_str())).map(drop);
+    Ok(match name {
+        "delim" | "sep" | "delimiter" => match text(value).as_deref().map(str::as_bytes) {
+            Some(b"\\t") => Some(b'\t'),
+            Some(&[byte]) => Some(byte),
+            _ => None,
+        }
+        .map(|byte| options.delimiter = Some(byte)),
+        "header" => flag(value).map(|header| options.header = Some(header)),
+        "skip" => count(value).map(|lines| options.skip = Some(lines)),
+        "quote" => is_one_of(&["\"", ""]).map(|()| options.quoting = text(value).map(|it| !it.is_empty())),
+        "escape" => is_one_of(&["\"", "", "\\", "backslash"])
+            .map(|()| options.backslash_escapes = is_one_of(&["\\", "backslash"]).is_some()),
+        "encoding" => text(value).map(|label| options.encoding = Some(label)),
+        "nullstr" => texts(value).map(|nulls| options.nulls = nulls),
+        "names" | "column_names" => texts(value).map(|names| options.names = names),
+        "dateformat" | "timestampformat" => {
+            texts(value).map(|formats| drop(options.date_formats.splice(0..0, formats)))
+        }
+        "all_varchar" => flag(value).map(|all_text| options.all_text = all_text),
+        "max_line_size" | "maximum_object_size" => count(value).map(|bytes| options.max_record_bytes = bytes),
+        // Any other size changes nothing, since the scan checks the guess.
+        "sample_size" => text(value).and_then(|it| it.parse::<i64>().ok()).map(|rows| options.sample_all |= rows < 0),
+        "filename" => flag(value).map(|shown| request.shows_filename = shown),
+        "hive_partitioning" => flag(value).map(|read| request.reads_folders = read),
+        "types" | "dtypes" | "column_types" | "columns" => {
+            let Some(types) = types(value)? else { return Ok(None) };
+            if name == "columns" {
+                options.names = types.iter().map(|(column, _)| column.clone()).collect();
+            }
+            options.types.retain(|(known, _)| !types.iter().any(|(column, _)| column == known));
+            options.types.extend(types);
+            Some(())
+        }
+        // These are always done.
+        "auto_detect" | "union_by_name" => {
+            flag(value).filter(|&wanted| wanted || name == "auto_detect").map(drop)
+        }
+        "compression" => is_one_of(&["auto", "auto_detect", "none", "uncompressed", "gzip", "zstd"]),
+        _ => is_one_of(&["auto", "array", "newline_delimited", "unstructured"]),
+    })
+}
+
+fn text(value: &Setting) -> Option<String> {
+    if let Setting::Value(text) = value { Some(text.clone()) } else { None }
+}
+
+fn texts(value: &Setting) -> Option<Vec<String>> {
+    match value {
+        Setting::List(list) => list.iter().map(text).collect(),
+        other => text(other).map(|text| vec![text]),
+    }
+}
+
+fn count(value: &Setting) -> Option<usize> {
+    text(value)?.parse().ok()
+}
+
+fn flag(value: &Setting) -> Option<bool> {
+    match text(value)?.to_lowercase().as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn types(value: &Setting) -> Result<Option<Vec<(String, ValueType)>>> {
+    let Setting::Fields(fields) = value else { return Ok(None) };
+    let named: Option<Vec<_>> = fields.iter().map(|(column, kind)| Some((column, text(kind)?))).collect();
+    let parse = |(column, kind): (&String, String)| Ok((column.clone(), kind.parse::<ValueType>()?));
+    named.map(|named| named.into_iter().map(parse).collect()).transpose()
+}
