@@ -58,7 +58,7 @@ impl Typed {
     /// Writes `results` with these columns in place of their last.
     pub(super) fn write(&self, results: &Spool, writer: &mut Writer) -> Result<()> {
         let (schema, mut batches) = (self.schema(results), spool::read(&self.values)?);
-        let mut typed = RecordBatch::new_empty(Arc::clone(&self.values.schema));
+        let mut typed = RecordBatch::new_empty(Arc::clone(self.values.schema()));
         for batch in spool::read(results)? {
             let mut batch = batch?;
             while batch.num_rows() > 0 {
