@@ -6,11 +6,13 @@ use datafusion::common::Result;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::prelude::SessionConfig;
 
 use crate::budget::Budget;
-use crate::pool::Pool;
-use crate::spill::Scratch;
+use crate::pool::Memory;
+use crate::scratch::Scratch;
+use crate::watch::Watch;
 
 /// How tables are joined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,12 +29,13 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     let mut config =
         SessionConfig::new().with_target_partitions(partitions).with_batch_size(budget.batch_rows(0));
     let options = config.options_mut();
-    options.sql_parser.enable_ident_normalization = false;
-    options.sql_parser.collect_spans = true;
+    // The binder's columns may all be null, and carry no metadata, whatever the operator below them knows.
+    options.execution.skip_physical_aggregate_schema_check = true;
     if budget.is_tight() {
         options.execution.sort_spill_reservation_bytes = 2 << 20;
     }
-    // An exchange that spills waits for ever on one open file while its rows are in another. So each batch ends its file.
+    // When two threads spill into one exchange at once, its reader waits for ever at the end of the first open file,
+    // although the next rows are in the second. Ending each file after one batch prevents that deadlock.
     options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
 
     let optimizer = &mut options.optimizer;
@@ -47,6 +50,7 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
 
 pub fn runtime(
     budget: Budget,
+    memory: &Memory,
     scratch: &Scratch,
     storage: Arc<dyn ObjectStoreRegistry>,
 ) -> Result<Arc<RuntimeEnv>> {
@@ -54,9 +58,19 @@ pub fn runtime(
         .with_temp_file_factory(Arc::new(scratch.clone()))
         .with_max_spill_merge_fan_in(if budget.is_tight() { 16 } else { 64 });
     RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(Pool::new(budget.pool_bytes)))
+        .with_memory_pool(memory.pool(None))
         .with_disk_manager_builder(disk)
         .with_object_store_registry(storage)
         .with_metadata_cache_limit(budget.pool_bytes / 16)
         .build_arc()
+}
+
+/// The context for running one plan, with a pool of its own.
+///
+/// DataFusion aborts the tasks that it spawns but never joins them. They hold this context or its pool, so
+/// [`Watch::joined`] waits for those to be dropped.
+pub fn task_context(state: &SessionState, memory: &Memory, watch: &Watch) -> Arc<TaskContext> {
+    let mut runtime = RuntimeEnv::clone(state.runtime_env());
+    runtime.memory_pool = memory.pool(Some(watch.tasks().token()));
+    Arc::new(TaskContext::from(state).with_runtime(Arc::new(runtime)))
 }

@@ -11,10 +11,12 @@ mod format;
 mod interval;
 mod json;
 mod json_lines;
+pub mod json_path;
 mod options;
 mod parquet;
 mod scalars;
 mod shared;
+mod suggest;
 mod table;
 mod terminal;
 mod text;
@@ -34,6 +36,8 @@ pub use options::OutputOptions;
 pub use parquet::portable;
 #[doc(hidden)]
 pub use shared::unique_names;
+#[doc(hidden)]
+pub use suggest::nearest;
 pub use terminal::printable;
 pub use type_name::type_name;
 pub use writer::{Writer, Written};

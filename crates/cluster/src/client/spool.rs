@@ -5,13 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::Result;
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SpillFile, SpillWriter, TaskContext};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
-use datafusion::physical_plan::spill::{SpillManager, get_record_batch_memory_size};
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -19,8 +17,8 @@ use futures::{StreamExt, TryStreamExt};
 const POOL_SHARE: usize = 16;
 const HELD_BYTES: usize = 32 << 20;
 
-/// What the partitions of one job share.
-pub(super) struct Room {
+/// The memory and the disk that the partitions of one job share.
+pub struct SpoolBudget {
     runtime: Arc<RuntimeEnv>,
     schema: SchemaRef,
     free_bytes: AtomicUsize,
@@ -28,19 +26,19 @@ pub(super) struct Room {
 
 /// The rows of one partition, which can be read any number of times.
 #[derive(Clone)]
-pub(crate) struct Spool {
+pub struct Spool {
     held: Vec<RecordBatch>,
-    rest: Option<(Arc<dyn SpillFile>, SpillManager)>,
+    rest: Option<chunkmill_exec::Spool>,
     pub bytes: usize,
 }
 
-pub(super) struct Filling<'a> {
-    room: &'a Room,
+pub struct SpoolWriter<'a> {
+    budget: &'a SpoolBudget,
     spool: Spool,
-    writer: Option<StreamWriter<Box<dyn SpillWriter>>>,
+    writer: Option<chunkmill_exec::SpoolWriter>,
 }
 
-impl Room {
+impl SpoolBudget {
     pub fn new(context: &TaskContext, schema: SchemaRef) -> Self {
         let free_bytes = match context.memory_pool().memory_limit() {
             MemoryLimit::Finite(bytes) => HELD_BYTES.min(bytes / POOL_SHARE),
@@ -49,14 +47,14 @@ impl Room {
         Self { runtime: context.runtime_env(), schema, free_bytes: free_bytes.into() }
     }
 
-    pub fn spool(&self) -> Filling<'_> {
-        Filling { room: self, spool: Spool { held: Vec::new(), rest: None, bytes: 0 }, writer: None }
+    pub fn spool(&self) -> SpoolWriter<'_> {
+        SpoolWriter { budget: self, spool: Spool { held: Vec::new(), rest: None, bytes: 0 }, writer: None }
     }
 }
 
-impl Filling<'_> {
+impl SpoolWriter<'_> {
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let Room { runtime, schema, free_bytes } = self.room;
+        let SpoolBudget { runtime, schema, free_bytes } = self.budget;
         let bytes = get_record_batch_memory_size(&batch);
         self.spool.bytes += bytes;
         let writer = match &mut self.writer {
@@ -65,29 +63,19 @@ impl Filling<'_> {
                 self.spool.held.push(batch);
                 return Ok(());
             }
-            None => {
-                let file = runtime.disk_manager.create_tmp_file("the rows from the cluster")?;
-                let writer = StreamWriter::try_new(file.open_writer()?, schema)?;
-                let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-                self.spool.rest = Some((file, SpillManager::new(runtime.clone(), metrics, schema.clone())));
-                self.writer.insert(writer)
-            }
+            None => self.writer.insert(chunkmill_exec::SpoolWriter::new(runtime, schema.clone())?),
         };
-        Ok(writer.write(&batch)?)
+        writer.write(&batch)
     }
 
     pub fn finish(self) -> Result<Spool> {
-        if let Some(writer) = self.writer {
-            writer.into_inner()?.finish()?;
-        }
-        Ok(self.spool)
+        Ok(Spool { rest: self.writer.map(|writer| writer.finish()).transpose()?, ..self.spool })
     }
 }
 
 impl Spool {
     pub fn read(self) -> BoxStream<'static, Result<RecordBatch>> {
-        let rest =
-            stream::iter(self.rest).map(|(file, reader)| reader.read_spill_as_stream_unbuffered(file, None));
+        let rest = stream::iter(self.rest).map(|file| file.read());
         stream::iter(self.held).map(Ok).chain(rest.try_flatten()).boxed()
     }
 

@@ -86,7 +86,6 @@ impl Query {
             let files = staging.run(attempt, jobs(&drafts, &shares, &columns, options)?)?;
             Ok((shares, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
         })?;
-        drop(staging);
         let mut written = Written::default();
         for file in &files {
             written.rows += file.rows;
@@ -109,7 +108,7 @@ fn draft(
     shards: &Shards,
     options: &OutputOptions,
 ) -> Result<(Drafts, Vec<usize>, Vec<usize>)> {
-    let keys = sort::key_positions(&attempt.plan, "--partition-by", &shards.partition_by)?;
+    let keys = sort::key_positions(attempt, "--partition-by", &shards.partition_by)?;
     let schema = schema::stored(attempt.plan.schema().as_arrow()).map_err(Error::from)?;
     let columns: Vec<_> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
     if columns.is_empty() {

@@ -1,30 +1,35 @@
 //! A query, and the one loop that plans it, runs it and starts it again.
 //!
-//! - `run` is that loop: it opens the sources, and gives each `attempt` a plan for the current guess.
+//! - `run` is that loop: it gives each `attempt` a plan for the current guess, from the sources in a `catalog`.
 //! - `recover` decides what a failed attempt has taught, if anything.
 //! - `deliver` hands rows to a `sink`, holding them back while that cannot take them back.
 
 mod attempt;
 mod batches;
+mod catalog;
 mod compose;
 mod deliver;
 mod doubts;
+mod options;
 mod recover;
 mod run;
+mod script;
 mod sink;
 
 use std::path::Path;
 
 pub(crate) use attempt::{Attempt, Event, Rows};
 pub use batches::Batches;
-use datafusion::sql::sqlparser::ast::Statement;
+use chunkmill_sql::Statement;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use run::Run;
+pub use script::is_query;
 pub use sink::{FileSink, Sink};
 
 use crate::Session;
-use crate::session::on_deep_stack;
-use crate::{Error, Result};
-use chunkmill_exec::Watch;
+use crate::stack::on_deep_stack;
+use crate::{Error, Result, Running};
 use chunkmill_output::{OutputOptions, Written};
 use chunkmill_source::{Description, Source};
 
@@ -35,23 +40,69 @@ pub struct Query {
     pub(crate) session: Session,
     statement: Statement,
     additions: compose::Additions,
-    watch: Watch,
 }
 
 impl Query {
     pub(crate) fn new(session: Session, statement: Statement) -> Self {
-        Self { watch: session.0.watch.clone(), session, statement, additions: Default::default() }
+        Self { session, statement, additions: Default::default() }
     }
 
     /// Whether this is an `EXPLAIN`, whose rows are a kind of plan and its text.
     pub fn is_explain(&self) -> bool {
-        matches!(self.statement, Statement::Explain { .. })
+        self.statement.is_explain()
+    }
+
+    /// Plans the query without running it, to find its mistakes early. Its files are listed and sampled.
+    ///
+    /// Planning stops at a pipe, which can be read only once.
+    pub fn check(&self) -> Result<()> {
+        let watch = &self.session.handle().watch;
+        on_deep_stack(|| {
+            let mut run = Run::new(self, watch)?;
+            run.opened.avoids_pipes = true;
+            run.settled_plan(watch).map(drop).or_else(|error| if run.opened.has_avoided_pipe { Ok(()) } else { Err(error) })
+        })
+    }
+
+    /// A plan whose scans go on after this call, for a caller that cannot start it again.
+    pub(crate) fn detached(&self) -> Result<(SessionState, LogicalPlan)> {
+        let watch = &self.session.handle().watch;
+        on_deep_stack(|| {
+            let mut run = Run::new(self, watch)?;
+            let plan = run.settled_plan(watch)?;
+            Ok((run.state, plan))
+        })
     }
 
     /// The result as Arrow batches, for a loop or an async task. Dropping it stops the query.
     pub fn batches(&self) -> Batches {
-        let (watch, stop) = self.watch.nested();
-        Batches::start(Self { watch, ..on_deep_stack(|| self.clone()) }, stop)
+        Batches::start(self)
+    }
+
+    /// Runs `work`, such as a [`save`](Self::save), on a thread of its own, with a handle to follow and cancel it.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use chunkmill_table::output::{Format, OutputOptions};
+    /// use chunkmill_table::{ErrorKind, Session};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("total.csv");
+    /// let query = Session::new()?.sql("SELECT sum(n % 7) FROM range(1000000000000000) AS numbers(n)")?;
+    /// let saving = query.start(|query| query.save(path, &OutputOptions::new(Format::Csv)));
+    /// if !saving.handle().wait_timeout(Duration::from_millis(100)) {
+    ///     saving.handle().cancel();
+    /// }
+    /// assert_eq!(saving.wait().unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn start<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Running<T> {
+        let query = on_deep_stack(|| self.clone());
+        self.session.start(move |session| work(&Self { session: session.clone(), ..query }))
     }
 
     /// Writes the result to a file, which appears whole or not at all. `-` is standard output.
@@ -71,20 +122,30 @@ impl Query {
         &self,
         work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
-        self.attempt_after(|_| (), work)
+        self.attempt_after(None, work)
     }
 
     /// Like [`attempt`](Self::attempt), once `prepare` has had the chance to improve the first guess.
     pub(crate) fn attempt_after<T>(
         &self,
-        prepare: impl FnOnce(&mut [Source]),
-        work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
+        prepare: Option<&dyn Fn(&mut [Source])>,
+        mut work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
-        on_deep_stack(|| {
-            let mut run = Run::new(self)?;
-            prepare(&mut run.sources);
-            run.until_settled(work)
-        })
+        let handle = self.session.handle();
+        let outcome = on_deep_stack(|| {
+            let mut run = Run::new(self, &handle.watch)?;
+            if let Some(prepare) = prepare {
+                run.settled_plan(&handle.watch)?;
+                prepare(&mut run.opened.sources);
+            }
+            run.until_settled(|attempt| {
+                handle.set_schema(attempt.plan.schema().inner().clone());
+                work(attempt)
+            })
+        });
+        handle.watch.count_cut_notes();
+        // Whatever else a cancelled query meets on its way out is only an effect of that.
+        outcome.map_err(|error| handle.watch.check().map_or_else(Error::from, |()| error))
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {

@@ -1,5 +1,8 @@
 //! Tests of the table crate, through its public API.
 
+mod errors;
+mod handles;
 mod session;
+mod spools;
 mod sql;
 mod tables;

@@ -1,10 +1,9 @@
 //! Queries from Rust.
 
-use std::sync::mpsc::channel;
-
 use chunkmill_table::arrow::array::{AsArray, RecordBatch};
 use chunkmill_table::arrow::datatypes::{DataType, Float64Type};
-use chunkmill_table::{Error, Result, Session};
+use chunkmill_table::arrow::util::pretty::pretty_format_batches;
+use chunkmill_table::{Result, Session};
 use futures::TryStreamExt;
 
 fn file(text: String) -> tempfile::NamedTempFile {
@@ -31,31 +30,6 @@ async fn an_empty_result_still_has_its_schema_in_async_code() {
 }
 
 #[test]
-fn errors_are_typed_and_come_last() {
-    let file = file("price\n1\n".into());
-    let session = Session::new().unwrap();
-    let outcome = |sql: String| session.sql(&sql).unwrap().batches().collect::<Vec<_>>();
-    let unknown = outcome(format!("SELECT prize FROM '{}'", file.path().display()));
-    assert!(
-        matches!(&unknown[..], [Err(Error::UnknownColumn { nearest: Some(name), .. })] if name == "price")
-    );
-    assert!(matches!(outcome("SELECT * FROM 'no such file'".into())[..], [Err(Error::Read(_))]));
-    session.interrupt();
-    assert!(matches!(outcome("SELECT 1".into())[..], [Err(Error::Interrupted)]));
-}
-
-#[test]
-fn dropping_the_batches_ends_an_endless_query() {
-    // The listener is dropped with the session, which the query holds for as long as it runs.
-    let (alive, ended) = channel();
-    let session =
-        Session::builder().on_note(move |note| alive.send(note.to_owned()).unwrap()).build().unwrap();
-    drop(session.sql("SELECT max(value) FROM range(1000000000000000)").unwrap().batches());
-    drop(session);
-    assert!(ended.recv().is_err());
-}
-
-#[test]
 fn a_moving_window_lets_go_of_the_text_that_it_has_passed() {
     let rows: String = (0..100_000).map(|row| format!("key {row:0100}\n")).collect();
     let file = file(format!("key\n{rows}"));
@@ -74,4 +48,16 @@ fn a_moving_window_lets_go_of_the_text_that_it_has_passed() {
         }
     }
     assert_eq!(row, 100_000);
+}
+
+#[test]
+fn explain_shows_the_operators_that_run() {
+    let sql = "SELECT k, sum(c) OVER (PARTITION BY c) FROM (SELECT n % 7 AS k, count(*) AS c FROM range(99) AS a(n) GROUP BY k)";
+    for explain in ["EXPLAIN", "EXPLAIN ANALYZE"] {
+        let query = Session::new().unwrap().sql(&format!("{explain} {sql}")).unwrap();
+        let plan =
+            pretty_format_batches(&query.batches().collect::<Result<Vec<_>>>().unwrap()).unwrap().to_string();
+        assert!(plan.contains("GroupExec: mode=") && plan.contains("PartitionWindowExec: "), "{plan}");
+        assert!(!plan.contains("AggregateExec") && !plan.contains("WindowAggExec"), "{plan}");
+    }
 }

@@ -66,6 +66,25 @@ fn a_small_side_is_broadcast_and_the_big_one_is_not_shuffled() {
 }
 
 #[test]
+fn a_window_stays_on_the_client_only_if_it_would_change_on_its_way() {
+    let site = Site::with_sales();
+    let (scheduler, _workers) = site.cluster();
+    for (call, travels) in [
+        ("row_number()", true),
+        ("lag(units, 2)", true),
+        ("max(units + 1)", true),
+        ("lag(nullif(units, 3)) IGNORE NULLS", false),
+        ("first_value(nullif(units, 0)) IGNORE NULLS", false),
+        ("max(units) FILTER (WHERE units < 5)", false),
+    ] {
+        let query = format!("SELECT id, {call} OVER (PARTITION BY store ORDER BY id) FROM 'sales/*.csv'");
+        let plan = site.sql_on(&scheduler.address, &format!("EXPLAIN ANALYZE {query}")).ok();
+        let (here, there) = plan.split_once("on the workers").unwrap();
+        assert_eq!([here, there].map(|part| part.contains("WindowAggExec")), [!travels, travels], "{plan}");
+    }
+}
+
+#[test]
 fn surprises_and_errors_cross_the_wire() {
     let site = Site::new();
     let rows = lines(400_000, |row| format!("{row},1"));
@@ -101,7 +120,7 @@ fn a_local_cluster_refuses_what_it_cannot_do_and_leaves_nothing() {
     site.sql_on("local:1", "SELECT * FROM '-'").ends(2, &["standard input"]);
     site.sql_on("local:0", "SELECT 1").ends(2, &["local:N takes 1 to"]);
     let rejects = ["sql", "SELECT * FROM 'products.csv'", "--cluster", "local:1", "--rejects", "bad.csv"];
-    site.run(&rejects).ends(2, &["--rejects does not work with --cluster"]);
+    site.run(&rejects).ends(2, &["leave out --rejects or --cluster"]);
     assert_eq!(site.folder.names("tmp"), [""; 0]);
 
     let mut client =
