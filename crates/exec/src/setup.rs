@@ -43,6 +43,8 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     optimizer.enable_leaf_expression_pushdown = false;
     // A scan with one partition has it to keep rows in order.
     optimizer.enable_round_robin_repartition = false;
+    // Choosing to interleave a union can fail an assertion, once the inputs that allowed it have been planned anew.
+    optimizer.prefer_existing_union = true;
     optimizer.prefer_hash_join = joins == Joins::Hashed;
     optimizer.hash_join_single_partition_threshold = budget.broadcast_bytes();
     Ok(config)

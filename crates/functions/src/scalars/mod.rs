@@ -19,6 +19,7 @@ mod maths;
 mod patterns;
 mod structs;
 mod text;
+mod to_char;
 
 pub use general::single;
 pub use lambdas::lambda_parameters;
@@ -42,6 +43,7 @@ pub(crate) static FAMILIES: &[(&str, &[Function])] = &[
     ("Parts of dates", date_parts::FUNCTIONS),
     ("Dates and intervals", dates::FUNCTIONS),
     ("Dates as text", date_format::FUNCTIONS),
+    ("Dates as PostgreSQL writes them", to_char::FUNCTIONS),
     ("Lists", lists::FUNCTIONS),
     ("Lists with lambdas", lambdas::FUNCTIONS),
     ("Aggregates of lists", list_aggregates::FUNCTIONS),

@@ -10,7 +10,7 @@ use datafusion::logical_expr::Operator;
 use datafusion::sql::sqlparser::ast::{Expr as Sql, OrderByOptions, ValueWithSpan};
 
 use super::{Binder, literal};
-use crate::error::error;
+use crate::error::{error, fail};
 use crate::{Cause, Doubt, Result};
 
 impl<'a> Binder<'a> {
@@ -117,19 +117,22 @@ impl<'a> Binder<'a> {
         escape: Option<&ValueWithSpan>,
         ignores_case: bool,
     ) -> Result<Expr> {
-        let (text, pattern) = (self.expr(text)?, self.expr(pattern)?);
+        let (mut text, mut pattern) = (self.expr(text)?, self.expr(pattern)?);
         let escape = escape.map(|escape| literal::value(&escape.value)).transpose()?;
         self.note_textual(&text);
         // A date is matched as it is printed, so that its spelling does not matter, unless the pattern rules that out.
-        let is_printed = |character: char| character.is_ascii_digit() || "-:+ %_".contains(character);
         let is_timestamp = matches!(text.data_type, DataType::Timestamp(..));
-        let is_foreign = |pattern: &str| !pattern.chars().all(|it| is_printed(it) || it == '.' && is_timestamp);
-        let text = match pattern.as_text() {
-            Some(pattern) if text.data_type.is_temporal() && self.context.is_guessed(&text) && is_foreign(pattern) => {
-                spelled(text)
+        if let Some(written) = pattern.as_text().filter(|_| is_timestamp || text.data_type == DataType::Date32) {
+            let is_printed = |it: char| it.is_ascii_digit() || "-%_".contains(it) || is_timestamp && ":+. T".contains(it);
+            match written.chars().all(is_printed) {
+                true => pattern = Expr::quoted(written.replace('T', " ")),
+                false if self.context.is_guessed(&text) => text = spelled(text),
+                false => fail!(
+                    Value,
+                    "LIKE sees a date as 2024-01-31, so '{written}' can match nothing; match strftime(..., FORMAT) instead"
+                ),
             }
-            _ => text,
-        };
+        }
         Ok(functions::like(text, pattern, escape, ignores_case)?)
     }
 }

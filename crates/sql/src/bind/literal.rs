@@ -62,14 +62,7 @@ impl<'a> Binder<'a> {
             "millennium" | "millenium" => "to_millennia".to_owned(),
             unit => format!("to_{unit}s"),
         };
-        let count = match function.as_str() {
-            _ if value.data_type.is_integer() => value,
-            "to_seconds" | "to_milliseconds" => functions::cast(value, &DataType::Float64)?,
-            _ => {
-                let whole = self.apply("trunc", vec![functions::cast(value, &DataType::Float64)?])?;
-                functions::cast(whole, &DataType::Int64)?
-            }
-        };
+        let count = if value.data_type.is_integer() { value } else { functions::cast(value, &DataType::Float64)? };
         self.apply(&function, vec![count])
     }
 }

@@ -72,6 +72,7 @@ impl Dialect for Chunkmill {
         supports_projection_trailing_commas,
         supports_select_wildcard_except,
         supports_select_wildcard_exclude,
+        supports_select_wildcard_rename,
         supports_select_wildcard_replace,
         supports_string_escape_constant,
         supports_struct_literal,

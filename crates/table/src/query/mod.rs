@@ -33,6 +33,9 @@ use crate::{Error, Result, Running};
 use chunkmill_output::{OutputOptions, Written};
 use chunkmill_source::{Description, Source};
 
+/// Improves the first guess at a query's sources.
+type Prepare<'a> = dyn Fn(&mut [Source]) + 'a;
+
 /// A query that has been parsed. Each way of running it reads its sources afresh.
 #[derive(Clone, Debug)]
 #[must_use = "a query does nothing until it is run"]
@@ -128,7 +131,7 @@ impl Query {
     /// Like [`attempt`](Self::attempt), once `prepare` has had the chance to improve the first guess.
     pub(crate) fn attempt_after<T>(
         &self,
-        prepare: Option<&dyn Fn(&mut [Source])>,
+        prepare: Option<&Prepare>,
         mut work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
         let handle = self.session.handle();
