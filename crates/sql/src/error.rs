@@ -53,6 +53,8 @@ pub enum Cause {
     DoubtfulOrder(Origin),
     /// The parameter of this name has no value.
     MissingParameter(String),
+    /// A script cannot hold the statement that begins with this word, which is in capitals.
+    Statement(String),
     /// What [`Sources`](crate::Sources) or DataFusion failed with.
     Other(Arc<dyn StdError + Send + Sync>),
 }

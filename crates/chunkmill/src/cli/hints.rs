@@ -27,12 +27,23 @@ fn hint(error: &Error) -> Option<String> {
                     let name = column.path.join(".");
                     Some(format!("if text is meant, pass --type {name}=text or write {name}::VARCHAR"))
                 }
+                SqlCause::Statement(word) => for_statement(word).map(str::to_owned),
                 _ => None,
             };
         }
         _ => return None,
     };
     Some(hint.to_owned())
+}
+
+fn for_statement(word: &str) -> Option<&'static str> {
+    Some(match word {
+        "COPY" | "EXPORT" => "pass -o FILE, or -o FOLDER and --partition-by",
+        "CREATE" => "see `chunkmill load`",
+        "INSERT" => "see `chunkmill load --append`",
+        "SET" | "PRAGMA" => "pass settings as flags, and values as --set NAME=VALUE",
+        _ => return None,
+    })
 }
 
 pub fn for_remedy(remedy: &Remedy) -> String {

@@ -1,6 +1,7 @@
 //! The tables of a `FROM` clause.
 
-use datafusion::sql::sqlparser::ast::{TableAlias, TableFactor, TableSampleKind, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{TableAlias, TableFactor, TableSampleKind, TableSampleModifier, TableWithJoins};
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::scope::{Input, Scope};
 use super::with::apply_alias;
@@ -13,6 +14,12 @@ use crate::plan::JoinKind;
 impl<'a> Binder<'a> {
     pub(super) fn from(&mut self, tables: &'a [TableWithJoins]) -> Result<Input> {
         let Some((first, rest)) = tables.split_first() else { return Ok(Input::default()) };
+        // DuckDB would sample the rows of the join, and the parser gives the clause to one table.
+        let is_join = !rest.is_empty() || !first.joins.is_empty();
+        let mut all = tables.iter().flat_map(|from| from.joins.iter().map(|join| &join.relation).chain([&from.relation]));
+        if is_join && all.any(has_using_sample) {
+            fail!(Unsupported, "USING SAMPLE is not supported on a join; write TABLESAMPLE after one table or subquery");
+        }
         let mut left = self.joined(first)?;
         for table in rest {
             let right = self.beside(&mut left.scope, |binder| binder.joined(table))?;
@@ -48,8 +55,7 @@ impl<'a> Binder<'a> {
             }
             _ => None,
         };
-        let empty = datafusion::sql::sqlparser::tokenizer::Span::empty;
-        self.table_factor(table).map_err(|error| error.at(|| span().unwrap_or_else(empty)))
+        self.table_factor(table).map_err(|error| error.at(|| span().unwrap_or_else(Span::empty)))
     }
 
     fn table_factor(&mut self, table: &'a TableFactor) -> Result<Input> {
@@ -116,4 +122,12 @@ impl<'a> Binder<'a> {
         alias.iter().try_for_each(|alias| apply_alias(&mut rows, alias))?;
         Ok(Input::new(rows, alias.map(|alias| alias.name.value.as_str()).or(name.as_deref())))
     }
+}
+
+fn has_using_sample(table: &TableFactor) -> bool {
+    let (TableFactor::Table { sample: Some(sample), .. } | TableFactor::Derived { sample: Some(sample), .. }) = table else {
+        return false;
+    };
+    let (TableSampleKind::BeforeTableAlias(sample) | TableSampleKind::AfterTableAlias(sample)) = sample;
+    sample.modifier == TableSampleModifier::Sample
 }

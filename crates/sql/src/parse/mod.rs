@@ -18,7 +18,7 @@ pub(crate) use limits::{
 };
 
 use crate::error::{Text, error, fail, refuse};
-use crate::{Error, Result};
+use crate::{Cause, Error, Result};
 
 const ONLY_QUERIES: &str = "a script holds queries, EXPLAIN, CREATE VIEW and DROP VIEW";
 pub(crate) const FOR_PIVOT: &str = "write sum(x) FILTER (WHERE ...) for each column";
@@ -195,7 +195,8 @@ fn refuse_by_first_word(keyword: Keyword, word: &str, parser: &Parser) -> Result
         Keyword::DROP | Keyword::INSTALL | Keyword::LOAD | Keyword::ATTACH => ONLY_QUERIES,
         _ => return Ok(()),
     };
-    fail!(Unsupported, "this {} statement is not supported: {advice}", word.to_uppercase())
+    let word = word.to_uppercase();
+    Err(error!(Unsupported, "this {word} statement is not supported: {advice}").because(Cause::Statement(word)))
 }
 
 fn syntax_error(error: ParserError) -> Error {
