@@ -1,5 +1,6 @@
 //! What a query lends to its sources.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use chunkmill_exec::{Budget, Scratch, Watch};
@@ -15,6 +16,8 @@ pub struct ScanContext<'a> {
     pub runtime: &'a Handle,
     pub state: &'a SessionState,
     pub watch: &'a Watch,
+    /// The files that are written beside the result, and so must not be read.
+    pub side_outputs: &'a [PathBuf],
     /// Whether the query goes on past bad records.
     pub keeps_going: bool,
     /// Where the scans list those records.

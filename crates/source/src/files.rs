@@ -15,7 +15,7 @@ use percent_encoding::percent_decode_str;
 
 pub const FILENAME: &str = "filename";
 /// How Hive, Spark and DuckDB name the folder of a null.
-pub const NULL_FOLDERS: [&str; 3] = ["__HIVE_DEFAULT_PARTITION__", "NULL", ""];
+pub const NULL_FOLDERS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -40,7 +40,7 @@ pub struct Constants(pub RecordBatch);
 
 impl Files {
     pub fn new(inputs: Vec<Input>, reads_folders: bool, options: &ReadOptions) -> Self {
-        let pairs: Vec<Vec<(String, String)>> =
+        let pairs: Vec<Vec<(String, Option<String>)>> =
             inputs.iter().filter(|_| reads_folders).map(|input| folder_pairs(input.name())).collect();
         let mut seen = HashSet::new();
         let keys = pairs.iter().flatten().map(|(key, _)| key).filter(|key| seen.insert(key.to_lowercase()));
@@ -72,29 +72,33 @@ impl Files {
     }
 }
 
-fn folder_pairs(path: &str) -> Vec<(String, String)> {
+fn folder_pairs(path: &str) -> Vec<(String, Option<String>)> {
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let folders = path.rsplit(std::path::is_separator).skip(1);
     let pairs = folders.filter_map(|folder| folder.split_once('=')).filter(|(key, _)| !key.is_empty());
     // An escaped spelling of a null's name is text, so nulls are told apart before decoding.
-    let value = |value| if NULL_FOLDERS.contains(&value) { String::new() } else { decode(value) };
+    let value = |value| (!NULL_FOLDERS.contains(&value)).then(|| decode(value));
     let mut pairs: Vec<_> = pairs.map(|(key, text)| (decode(key), value(text))).collect();
     pairs.reverse();
     pairs
 }
 
 impl FolderColumn {
-    fn new(key: &str, pairs: &[Vec<(String, String)>], options: &ReadOptions) -> Self {
+    fn new(key: &str, pairs: &[Vec<(String, Option<String>)>], options: &ReadOptions) -> Self {
         let found = pairs.iter().map(|pairs| pairs.iter().rfind(|(name, _)| same_name(name, key)));
-        let found: Vec<Option<&str>> = found.map(|pair| pair.map(|(_, value)| value.as_str())).collect();
+        let found: Vec<Option<Option<&str>>> =
+            found.map(|pair| pair.map(|(_, value)| value.as_deref())).collect();
+        let spelled: StringViewArray = found.iter().map(|value| value.flatten()).collect();
+        // An empty value is null among numbers or dates, and empty text among text.
         let texts: StringViewArray =
-            found.iter().map(|value| value.filter(|text| !text.is_empty())).collect();
+            spelled.iter().map(|value| value.filter(|text| !text.is_empty())).collect();
         let mut shape = Shape::default();
         texts.iter().flatten().for_each(|text| shape.add_value(key, text));
         let kind = shape.columns(options).pop().map_or(Type::Text, |column| column.kind().clone());
         // Spellings that only the scanners know, such as `1,5`, stay text.
         let exact = CastOptions { safe: false, ..CastOptions::default() };
-        let values = cast_with_options(&texts, &kind.data_type(), &exact).unwrap_or_else(|_| Arc::new(texts));
+        let typed = cast_with_options(&texts, &kind.data_type(), &exact).ok().filter(|_| kind != Type::Text);
+        let values = typed.unwrap_or_else(|| Arc::new(spelled));
         Self { key: key.to_owned(), values, is_in_every_path: found.iter().all(Option::is_some) }
     }
 }

@@ -7,6 +7,7 @@
 
 #![allow(missing_docs, reason = "not API")]
 
+mod address;
 mod buckets;
 mod context;
 mod describe;
@@ -16,13 +17,16 @@ mod guess;
 mod look;
 mod needs;
 mod parquet;
+pub mod pinned;
 pub mod read;
 mod request;
+mod side_outputs;
 mod source;
 pub mod store;
 mod text;
 mod text_source;
 
+pub use address::Address;
 pub use buckets::Buckets;
 pub use context::ScanContext;
 pub use describe::{ColumnDescription, Description, LayoutDescription};

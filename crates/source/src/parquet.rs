@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chunkmill_output::portable::from_parquet;
 use chunkmill_scan::{Input, same_name};
 use chunkmill_store::s3;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
@@ -12,12 +13,12 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, Result, Statistics, plan_datafusion_err, project_schema};
 use datafusion::datasource::file_format::parquet::transform_schema_to_view;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::binary::type_union_resolution;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::arrow::parquet_to_arrow_schema;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -30,6 +31,7 @@ use object_store::path::Path as ObjectPath;
 
 use super::files::{Constants, Files};
 use crate::Error;
+use crate::pinned::{PinnedFile, pinned};
 
 /// How many footers are read at once.
 const LOOKUPS: usize = 16;
@@ -57,10 +59,13 @@ struct Footer {
 pub struct UnreadFooter;
 
 impl Footers {
-    pub async fn read(files: &Files, session: &dyn Session) -> Result<Self> {
+    pub async fn read(files: &Files) -> Result<Self> {
         let footers = files.likely.iter().map(|&position| async move {
             let input = &files.inputs[position];
-            let footer = read_footer(input, session).await.map_err(|error| {
+            let footer = read_footer(input).await.map_err(|error| {
+                if let Some(unread) = chunkmill_exec::cause::<chunkmill_scan::Error>(&error) {
+                    return Error::from(unread.clone());
+                }
                 let cause = std::io::Error::other(format!(
                     "not a sound Parquet file: {}",
                     error.find_root().message()
@@ -89,7 +94,7 @@ impl Footers {
     }
 }
 
-async fn read_footer(input: &Input, session: &dyn Session) -> Result<(Schema, Footer)> {
+async fn read_footer(input: &Input) -> Result<(Schema, Footer)> {
     let (storage, path) = match (input.local_path(), s3::Location::of(input.name())) {
         (Some(path), _) => (ObjectStoreUrl::local_filesystem(), ObjectPath::from_filesystem_path(path)?),
         (None, Some(object)) => (ObjectStoreUrl::parse(object.url())?, object.path()?),
@@ -97,11 +102,12 @@ async fn read_footer(input: &Input, session: &dyn Session) -> Result<(Schema, Fo
     };
     let mut file = PartitionedFile::new("", input.size().unwrap_or(0));
     file.object_meta.location = path;
-    let objects = session.runtime_env().object_store(&storage)?;
-    let metadata = DFParquetMetadata::new(&*objects, &file.object_meta).fetch_metadata().await?;
+    let file = file.with_extension(input.clone());
+    let metadata = PinnedFile::new(input.clone()).get_metadata(None).await?;
     let about = metadata.file_metadata();
     let schema =
         transform_schema_to_view(&parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata())?);
+    let schema = Schema::new(schema.fields().iter().map(|field| from_parquet(field)).collect::<Fields>());
     let names = schema.fields().iter().map(|field| field.name().clone()).collect();
     let bytes = metadata.row_groups().iter().map(|group| group.total_byte_size() as usize).sum();
     Ok((schema, Footer { storage, file, names, rows: about.num_rows() as usize, bytes }))
@@ -210,7 +216,7 @@ impl ParquetTable {
             Ok(footer.file.clone().with_partition_values(self.constants.of_file(position)?))
         };
         let groups = footers.zip(files).map(file).collect::<Result<FileGroup>>()?.split_files(partitions);
-        let scan = FileScanConfigBuilder::new(storage, Arc::new(ParquetSource::new(schema)))
+        let scan = FileScanConfigBuilder::new(storage, Arc::new(pinned(ParquetSource::new(schema))))
             .with_file_groups(groups)
             .with_statistics(statistics)
             .with_projection_indices(projection.cloned())?

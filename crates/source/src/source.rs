@@ -14,7 +14,7 @@ use crate::parquet::{Footers, ParquetTable};
 use crate::read::sniff;
 use crate::store::StoreTable;
 use crate::text_source::{RAW, TextSource};
-use crate::{Error, Needs, Request, Result, ScanContext};
+use crate::{Error, Needs, Request, Result, ScanContext, side_outputs};
 
 /// One path of a query, with its reader options. All uses of it share one guess.
 #[derive(Debug)]
@@ -49,6 +49,7 @@ impl Source {
         if let [path] = &paths[..]
             && let Some(store) = Store::find(path)?
         {
+            side_outputs::check_store(at.side_outputs, &store)?;
             return Ok(source(Content::Store(store), None));
         }
         options.check()?;
@@ -60,6 +61,7 @@ impl Source {
                 (None, _) => scan::list(path)?,
             });
         }
+        side_outputs::check_files(at.side_outputs, &inputs)?;
         let mut files = Files::new(inputs, reads_folders, &options);
         files.likely = likely_files(&files.constants(|_| false, true)?);
 
@@ -76,7 +78,7 @@ impl Source {
             files = Files::new(vec![input], false, &options);
         }
         let content = if is_parquet {
-            let footers = at.runtime.block_on(Footers::read(&files, at.state))?;
+            let footers = at.runtime.block_on(Footers::read(&files))?;
             Content::Parquet(files, Arc::new(footers))
         } else {
             Content::Text(Box::new(TextSource::new(files, options, at)?))
@@ -123,7 +125,7 @@ impl Source {
             return Ok(false);
         }
         files.likely = (0..files.inputs.len()).collect();
-        *footers = Arc::new(at.runtime.block_on(Footers::read(files, at.state))?);
+        *footers = Arc::new(at.runtime.block_on(Footers::read(files))?);
         Ok(true)
     }
 

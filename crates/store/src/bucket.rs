@@ -1,22 +1,27 @@
 //! A store's folder as a prefix in object storage.
 
+use std::fs::File;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{TryStreamExt, stream};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as ObjectPath;
 use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWrite;
 
+use super::backend::{Backend, LOCK, Lock, MANIFEST, PendingWrite};
 use super::lease::Lease;
-use super::place::{Lock, MANIFEST, Place, Unfinished};
 use crate::s3::{self, Location, Pending};
 
+/// Readers of a bucket may have no right to write, so they cannot make themselves known. They get this long.
+const HELD_FOR: Duration = Duration::from_secs(6 * 3600);
 const RENAMES_AT_ONCE: usize = 16;
 /// An upload holds one part that it fills, and those under way.
 const PART_BYTES: usize = 8 << 20;
@@ -66,7 +71,7 @@ impl Bucket {
     }
 }
 
-impl Place for Bucket {
+impl Backend for Bucket {
     fn absolute(&self) -> String {
         format!("s3://{}/{}", self.name, self.prefix)
     }
@@ -90,14 +95,34 @@ impl Place for Bucket {
         found(s3::wait(async move { Ok(objects.get(&path).await?.bytes().await?.into()) }))
     }
 
+    fn read_and_hold(&self, name: &str) -> io::Result<Option<(Vec<u8>, Option<File>)>> {
+        Ok(self.read(name)?.map(|bytes| (bytes, None)))
+    }
+
+    fn is_held(&self, name: &str) -> io::Result<bool> {
+        let ((objects, path), lock) = (self.locate(name)?, self.object(LOCK)?);
+        s3::wait(async move {
+            // The lock has just been renewed, so it tells the time by the server's own clock.
+            let (linked, now) =
+                (objects.head(&path).await?.last_modified, objects.head(&lock).await?.last_modified);
+            Ok(now < linked + HELD_FOR)
+        })
+    }
+
+    fn link(&self, from: &str, to: &str) -> io::Result<()> {
+        let ((objects, from), to) = (self.locate(from)?, self.object(to)?);
+        found(s3::wait(async move { objects.copy(&from, &to).await })).map(drop)
+    }
+
     fn list(&self, subfolder: &str) -> io::Result<Vec<String>> {
         let (objects, path) = self.locate(subfolder)?;
         let listing = s3::wait(async move { objects.list_with_delimiter(Some(&path)).await })?;
         let paths = listing.objects.into_iter().map(|object| object.location).chain(listing.common_prefixes);
-        Ok(paths.filter_map(|path| path.filename().map(str::to_owned)).collect())
+        let names = paths.filter_map(|path| path.filename().map(str::to_owned));
+        Ok(names.filter(|name| !s3::is_folder_marker(name)).collect())
     }
 
-    fn new_file(&self, name: &str) -> io::Result<Box<dyn Unfinished>> {
+    fn new_file(&self, name: &str) -> io::Result<Box<dyn PendingWrite>> {
         let (objects, path) = self.locate(name)?;
         let writer = BufWriter::with_capacity(objects, path, PART_BYTES).with_max_concurrency(PARTS_AT_ONCE);
         Ok(Box::new(Upload { waiting: Vec::new(), writer: Some(writer).into() }))
@@ -138,7 +163,7 @@ struct Upload {
 
 impl Upload {
     fn writer(&mut self) -> &mut Option<BufWriter> {
-        self.writer.get_mut().unwrap_or_else(PoisonError::into_inner)
+        self.writer.get_mut()
     }
 
     fn hand_over(&mut self) -> io::Result<BufWriter> {
@@ -162,7 +187,7 @@ impl Write for Upload {
     }
 }
 
-impl Unfinished for Upload {
+impl PendingWrite for Upload {
     fn sync(&self) -> io::Result<()> {
         Ok(())
     }

@@ -23,6 +23,7 @@ use twox_hash::XxHash3_64;
 use super::StoreError;
 use super::folder::Folder;
 use super::manifest::{Chunk, parse_chunk_name};
+use super::{retired, s3};
 
 const BLOCK: u64 = 32 << 10;
 const BLOCKS_KEY: &str = "chunkmill.xxh3.32k";
@@ -33,7 +34,7 @@ fn hex_digits(checksum: u64) -> String {
 }
 
 /// Computes the checksums of what passes through it.
-pub struct Summing<W> {
+pub struct ChecksumWriter<W> {
     inner: W,
     hasher: XxHash3_64,
     /// How many more bytes the current block takes.
@@ -42,7 +43,7 @@ pub struct Summing<W> {
     bytes: u64,
 }
 
-impl<W> Summing<W> {
+impl<W> ChecksumWriter<W> {
     pub fn new(inner: W) -> Self {
         Self { inner, hasher: XxHash3_64::new(), room: BLOCK, blocks: String::new(), bytes: 0 }
     }
@@ -67,7 +68,7 @@ impl<W> Summing<W> {
     }
 }
 
-impl<W: Write> Write for Summing<W> {
+impl<W: Write> Write for ChecksumWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.bytes += written as u64;
@@ -138,13 +139,27 @@ impl CheckedFile {
     fn unreadable(&self, error: object_store::Error) -> StoreError {
         match error {
             object_store::Error::NotFound { .. } => StoreError::MissingChunk { path: self.shown.clone() },
-            other => StoreError::Io { path: self.shown.clone(), cause: other.into() },
+            other => StoreError::Io { path: self.shown.clone(), cause: s3::explain(other) },
         }
+    }
+
+    /// Makes a request for the chunk, which a commit may have retired since its store was opened.
+    async fn request<T, F>(&self, request: impl Fn(Path) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let mut outcome = request(self.location.clone()).await;
+        if let Err(object_store::Error::NotFound { .. }) = outcome
+            && let Some(retired) = retired::location_of(&self.location)
+        {
+            outcome = request(retired).await;
+        }
+        outcome.map_err(|error| self.unreadable(error))
     }
 
     /// Checks that the file is there and has the right size, without opening it for its rows.
     pub async fn check_size(&self) -> Result<(), StoreError> {
-        match self.objects.head(&self.location).await.map_err(|error| self.unreadable(error))?.size {
+        match self.request(|at| async move { self.objects.head(&at).await }).await?.size {
             size if size == self.bytes => Ok(()),
             size => Err(self.damaged(format_args!("it has {size} bytes, and should have {}", self.bytes))),
         }
@@ -166,10 +181,7 @@ impl CheckedFile {
 
     async fn last(&self, bytes: u64) -> Result<Bytes, StoreError> {
         let start = self.bytes.checked_sub(bytes).ok_or_else(|| self.damaged("its footer is too long"))?;
-        self.objects
-            .get_range(&self.location, start..self.bytes)
-            .await
-            .map_err(|error| self.unreadable(error))
+        self.request(|at| async move { self.objects.get_range(&at, start..self.bytes).await }).await
     }
 
     async fn footer(&mut self) -> Result<Arc<Footer>, StoreError> {
@@ -204,8 +216,8 @@ impl CheckedFile {
             span.end = if overlaps { span.end.max(next.end) } else { span.end };
             overlaps
         });
-        let fetched = self.objects.get_ranges(&self.location, &spans).await;
-        let fetched = fetched.map_err(|error| self.unreadable(error))?;
+        let (objects, spans) = (&self.objects, &spans);
+        let fetched = self.request(|at| async move { objects.get_ranges(&at, spans).await }).await?;
         for (span, bytes) in spans.iter().zip(&fetched) {
             (self.on_read)(bytes.len());
             for (block, number) in bytes.chunks(BLOCK as usize).zip(span.start / BLOCK..) {

@@ -1,12 +1,15 @@
 //! Writes one staged Parquet file.
 
 use std::io;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use chunkmill_output::portable::{for_parquet, to_parquet};
 use parquet::arrow::ArrowWriter;
 use parquet::errors::ParquetError;
 
-use super::checksum::Summing;
+use super::checksum::ChecksumWriter;
 use super::encoding::properties;
 use super::folder::{Folder, NewFile};
 use super::keys::RangeTracker;
@@ -16,7 +19,9 @@ use super::transaction::STAGING;
 use super::{Result, StoreError};
 
 pub struct ChunkWriter {
-    writer: ArrowWriter<Summing<NewFile>>,
+    writer: ArrowWriter<ChecksumWriter<NewFile>>,
+    /// As the file declares it.
+    schema: SchemaRef,
     ranges: Vec<(usize, RangeTracker)>,
     is_draft: bool,
     shown: String,
@@ -36,15 +41,18 @@ fn located(error: ParquetError, shown: &str) -> StoreError {
 impl ChunkWriter {
     /// Starts a file for rows like those of `sample`.
     pub fn create(folder: &Folder, sample: &RecordBatch, purpose: &Purpose) -> Result<Self> {
-        let schema = sample.schema();
+        let stored = super::schema::stored(&sample.schema())?;
+        let schema =
+            Arc::new(Schema::new(stored.fields().iter().map(|it| to_parquet(it)).collect::<Vec<_>>()));
         let index = if let Purpose::Chunk { index } = purpose { index.as_slice() } else { &[] };
         Ok(Self {
             ranges: index.iter().map(|&key| (key, RangeTracker::default())).collect(),
             writer: ArrowWriter::try_new(
-                Summing::new(folder.new_file(STAGING, ".staged")?),
-                super::schema::stored(&schema)?,
+                ChecksumWriter::new(folder.new_file(STAGING, ".staged")?),
+                schema.clone(),
                 Some(properties(sample, purpose)?),
             )?,
+            schema,
             is_draft: matches!(purpose, Purpose::Draft),
             shown: folder.to_string(),
         })
@@ -53,7 +61,12 @@ impl ChunkWriter {
     /// `batch` must not be empty.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.ranges.iter_mut().try_for_each(|(key, range)| range.update(batch.column(*key)))?;
-        self.writer.write(batch).map_err(|error| located(error, &self.shown))
+        let columns =
+            batch.columns().iter().zip(self.schema.fields()).map(|(array, field)| for_parquet(array, field));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let fields = columns.iter().map(|array| Field::new("", array.data_type().clone(), true));
+        let batch = RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns)?;
+        self.writer.write(&batch).map_err(|error| located(error, &self.shown))
     }
 
     /// The memory that ending the row group would free.
@@ -78,8 +91,8 @@ impl ChunkWriter {
         self.writer.sync().map_err(StoreError::io(&self.shown))?;
         let blocks = self.writer.inner_mut().end_data();
         self.writer.append_key_value_metadata(blocks);
-        let summing = self.writer.into_inner().map_err(|error| located(error, &self.shown))?;
-        let (file, bytes, checksum) = summing.finish();
+        let checksummed = self.writer.into_inner().map_err(|error| located(error, &self.shown))?;
+        let (file, bytes, checksum) = checksummed.finish();
         let keys = self.ranges.into_iter().map(|(_, range)| range.finish()).collect::<Result<_, _>>()?;
         Ok(move || {
             let synced = if self.is_draft { Ok(()) } else { file.sync() };

@@ -1,14 +1,15 @@
 //! A store's folder in a file system.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use chunkmill_output::publish;
 use object_store::path::Path as ObjectPath;
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::place::{Lock, Place, Unfinished};
+use super::backend::{Backend, Lock, PendingWrite};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Disk(PathBuf);
@@ -36,11 +37,11 @@ impl Disk {
     /// Makes the folder if there is none, and tells whether it did.
     pub fn create(path: &Path) -> io::Result<bool> {
         let is_new = !path.exists();
-        fs::create_dir_all(path).map(|()| is_new)
+        publish::create_folders(path).map(|()| is_new)
     }
 }
 
-impl Place for Disk {
+impl Backend for Disk {
     fn absolute(&self) -> String {
         self.0.display().to_string()
     }
@@ -61,12 +62,42 @@ impl Place for Disk {
         found(fs::read(self.0.join(name)))
     }
 
+    fn read_and_hold(&self, name: &str) -> io::Result<Option<(Vec<u8>, Option<File>)>> {
+        let path = self.0.join(name);
+        loop {
+            let Some(mut file) = found(File::open(&path))? else { return Ok(None) };
+            // Without locks, a commit can still fail a query, though never change its answer.
+            _ = file.lock_shared();
+            // A writer that replaced the file before we had the lock has not seen us.
+            if publish::is_at(&file, &path)? {
+                let mut bytes = Vec::new();
+                file.read_to_end(&mut bytes)?;
+                return Ok(Some((bytes, Some(file))));
+            }
+        }
+    }
+
+    fn is_held(&self, name: &str) -> io::Result<bool> {
+        // NFS grants this lock only to a file that is open for writing.
+        let path = self.0.join(name);
+        let file = File::options().write(true).open(&path).or_else(|_| File::open(&path))?;
+        Ok(matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
+    fn link(&self, from: &str, to: &str) -> io::Result<()> {
+        let to = self.0.join(to);
+        to.parent().map_or(Ok(()), fs::create_dir_all)?;
+        // Where there are no hard links, a commit can still fail a query.
+        _ = fs::hard_link(self.0.join(from), to);
+        Ok(())
+    }
+
     fn list(&self, subfolder: &str) -> io::Result<Vec<String>> {
         let entries = found(fs::read_dir(self.0.join(subfolder)))?.into_iter().flatten();
         entries.map(|entry| Ok(entry?.file_name().display().to_string())).collect()
     }
 
-    fn new_file(&self, name: &str) -> io::Result<Box<dyn Unfinished>> {
+    fn new_file(&self, name: &str) -> io::Result<Box<dyn PendingWrite>> {
         let path = self.0.join(name);
         // The store's own folder is not made here: a worker that lacks it is on another disk.
         match path.parent().map(fs::create_dir) {
@@ -94,7 +125,7 @@ impl Place for Disk {
         let file = File::options().create(true).append(true).open(self.0.join(name))?;
         match file.try_lock() {
             // A writer that gives up on a new store removes the file that it had locked.
-            Ok(()) if self.holds(name) => Ok(Some(Box::new(FileLock {
+            Ok(()) if publish::is_at(&file, &self.0.join(name))? => Ok(Some(Box::new(FileLock {
                 folder: self.0.clone(),
                 guarded: self.0.join(guarded),
                 _file: file,
@@ -105,9 +136,9 @@ impl Place for Disk {
     }
 }
 
-impl Unfinished for NamedTempFile {
+impl PendingWrite for NamedTempFile {
     fn sync(&self) -> io::Result<()> {
-        self.as_file().sync_all()
+        publish::sync(self.as_file())
     }
 
     fn keep(self: Box<Self>) -> io::Result<()> {
@@ -121,10 +152,7 @@ impl Lock for FileLock {
     }
 
     fn commit(&self, staged: &str) -> io::Result<()> {
-        // Windows cannot open a folder, and journals its renames.
-        let sync = || if cfg!(unix) { File::open(&self.folder)?.sync_all() } else { Ok(()) };
-        sync()?;
-        fs::rename(self.folder.join(staged), &self.guarded)?;
-        sync()
+        publish::sync_folder(&self.folder)?;
+        publish::rename(&self.folder.join(staged), &self.guarded)
     }
 }

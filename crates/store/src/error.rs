@@ -13,33 +13,77 @@ use parquet::errors::ParquetError;
 pub enum StoreError {
     #[error("{path}: {cause}")]
     Io { path: String, cause: io::Error },
-    #[error("{store} is not a store; `chunkmill load` makes one")]
+    #[error("{store} is not a store")]
     NotAStore { store: String },
     #[error("{store} is a store whose first load has not finished; run that load again to complete it")]
     Unfinished { store: String },
     #[error("{store} has format version {found}, and this release reads up to {newest}; upgrade chunkmill")]
     NewerFormat { store: String, found: u64, newest: u64 },
-    #[error("the manifest {path} is damaged ({cause}); load the store again with --overwrite")]
+    #[error("the manifest {path} is damaged ({cause})")]
     DamagedManifest { path: String, cause: String },
-    #[error("the chunk {path} is missing; restore it, or load the store again with --overwrite")]
+    #[error("the chunk {path} is missing")]
     MissingChunk { path: String },
-    #[error("the chunk {path} is damaged ({cause}); restore it, or load the store again with --overwrite")]
+    #[error("the chunk {path} is damaged ({cause})")]
     DamagedChunk { path: String, cause: String },
-    #[error("{store} is already a store; pass --append to add to it, or --overwrite to replace it")]
+    #[error("{store} is already a store")]
     Exists { store: String },
-    #[error("{store} holds files and is not a store, so it will not be written to; choose another --output")]
+    #[error("{store} holds files and is not a store, so it will not be written to")]
     Occupied { store: String },
     #[error("{store} is locked: another process is writing to it")]
     Locked { store: String },
-    #[error("cannot append to {store}: {reason}; load everything again with --overwrite")]
+    #[error("cannot append to {store}: {reason}")]
     CannotAppend { store: String, reason: String },
-    #[error("{0}")]
-    Invalid(String),
+    #[error(
+        "cannot append to {store}: {file} does not start with what was loaded from it, so it may be a correction or new data"
+    )]
+    Changed { store: String, file: String },
+    #[error(
+        "cannot append to {store}: the last line of {file} was loaded half written, and its chunk cannot be rebuilt \
+         without {absent}"
+    )]
+    TornRecord { store: String, file: String, absent: String },
+    #[error("the source includes {file}, which is in the store")]
+    SourceInStore { file: String },
+    #[error("{folder} already holds shards")]
+    ShardsExist { folder: String },
+    #[error("{folder} holds other files than shards, so it will not be written to")]
+    NotShards { folder: String },
+    #[error("the output would have over {most} files")]
+    TooManyShards { most: usize },
+    #[error("the number of chunks must be from 1 to {most}")]
+    ChunkCount { most: usize },
+    #[error("folding the rows that share a key needs an index")]
+    AggWithoutIndex,
+    #[error("there is no way to fold rows called '{name}'; choose one of {}", known.join(", "))]
+    UnknownAgg { name: String, known: &'static [&'static str] },
+    #[error("the key names {column} twice")]
+    RepeatedKey { column: String },
+    #[error("every column is part of the key, which leaves none for the files")]
+    OnlyKeys,
+    #[error("a key needs plain values, and the type of {column} is {kind}")]
+    UnsortableKey { column: String, kind: String },
+    #[error("cannot add up {column}, which is {kind}")]
+    NotSummable { column: String, kind: String },
+    #[error("stores and shards cannot hold the mixed types of '{column}'; cast it to text")]
+    MixedTypes { column: String },
+    #[error("the source has no columns to store")]
+    NoColumns,
     #[error(transparent)]
     Output(#[from] OutputError),
+    #[error(transparent)]
+    Read(#[from] chunkmill_scan::Error),
 }
 
 impl StoreError {
+    /// Whether the request itself was wrong, whatever the data.
+    pub fn is_usage(&self) -> bool {
+        use StoreError::*;
+        matches!(
+            self,
+            ChunkCount { .. } | AggWithoutIndex | UnknownAgg { .. } | RepeatedKey { .. } | OnlyKeys
+        )
+    }
+
     pub(crate) fn io(path: impl ToString) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_string(), cause }
     }

@@ -2,6 +2,7 @@
 //! `bucket`.
 
 use std::fmt;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -9,9 +10,9 @@ use object_store::path::Path as ObjectPath;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
+use super::backend::{Backend, Lock, PendingWrite, random_name};
 use super::bucket::Bucket;
 use super::disk::Disk;
-use super::place::{Lock, Place, Unfinished, random_name};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -31,7 +32,7 @@ enum Kind {
 
 /// A file being written under a name of its own. Dropping it removes it.
 pub struct NewFile {
-    bytes: Box<dyn Unfinished>,
+    bytes: Box<dyn PendingWrite>,
     name: String,
 }
 
@@ -53,6 +54,11 @@ impl Folder {
         Ok((Self::new(path)?, is_new))
     }
 
+    /// The same folder, called `shown` in messages.
+    pub(crate) fn shown_as(self, shown: String) -> Self {
+        Self { shown, ..self }
+    }
+
     fn new(path: &Path) -> Result<Self> {
         let shown = path.display().to_string();
         let on_disk = || Disk::at(path).map(Kind::Disk);
@@ -60,7 +66,7 @@ impl Folder {
         Ok(Self { kind: kind.map_err(StoreError::io(&shown))?, shown })
     }
 
-    fn place(&self) -> &dyn Place {
+    fn backend(&self) -> &dyn Backend {
         match &self.kind {
             Kind::Disk(disk) => disk,
             Kind::Bucket(bucket) => bucket,
@@ -68,7 +74,7 @@ impl Folder {
     }
 
     pub fn absolute(&self) -> String {
-        self.place().absolute()
+        self.backend().absolute()
     }
 
     /// The file `name`, for messages.
@@ -78,11 +84,11 @@ impl Folder {
 
     /// The URL of the object store through which queries read the files.
     pub fn url(&self) -> String {
-        self.place().url()
+        self.backend().url()
     }
 
     pub fn object(&self, name: &str) -> Result<ObjectPath> {
-        self.named(name, self.place().object(name))
+        self.named(name, self.backend().object(name))
     }
 
     pub fn named<T>(&self, name: &str, result: io::Result<T>) -> Result<T> {
@@ -90,41 +96,60 @@ impl Folder {
     }
 
     pub fn holds(&self, name: &str) -> bool {
-        self.place().holds(name)
+        self.backend().holds(name)
     }
 
     pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.named(name, self.place().read(name))
+        self.named(name, self.backend().read(name))
+    }
+
+    /// Also returns a lock, where there are locks, which tells writers that this version of the file is in use.
+    pub(crate) fn read_and_hold(&self, name: &str) -> Result<Option<(Vec<u8>, Option<File>)>> {
+        self.named(name, self.backend().read_and_hold(name))
+    }
+
+    /// Whether a reader may be using the file that `name` is a [`link`](Self::link) to.
+    pub(crate) fn is_held(&self, name: &str) -> Result<bool> {
+        self.named(name, self.backend().is_held(name))
+    }
+
+    /// Gives the file `from` a second name, if it exists and the backend can.
+    pub(crate) fn link(&self, from: &str, to: &str) -> Result<()> {
+        self.named(to, self.backend().link(from, to))
+    }
+
+    pub(crate) fn is_bucket(&self) -> bool {
+        matches!(self.kind, Kind::Bucket(_))
     }
 
     /// The names in `subfolder` (`""` for the folder itself); none if it does not exist.
     pub fn list(&self, subfolder: &str) -> Result<Vec<String>> {
-        self.named(subfolder, self.place().list(subfolder))
+        self.named(subfolder, self.backend().list(subfolder))
     }
 
     /// Starts a file in `subfolder`, with a random name that ends in `suffix`.
     pub fn new_file(&self, subfolder: &str, suffix: &str) -> Result<NewFile> {
-        let name = format!("{subfolder}/{}{suffix}", self.named(subfolder, random_name())?);
-        Ok(NewFile { bytes: self.named(subfolder, self.place().new_file(&name))?, name })
+        let name = format!("{subfolder}/{}{suffix}", random_name());
+        Ok(NewFile { bytes: self.named(subfolder, self.backend().new_file(&name))?, name })
     }
 
     /// Gives each file its new name, replacing any that has it. None is ever seen in part.
     pub fn rename(&self, moves: &[(String, String)]) -> Result<()> {
-        self.named("", self.place().rename(moves))
+        self.named("", self.backend().rename(moves))
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
-        self.named(name, self.place().remove(name))
+        self.named(name, self.backend().remove(name))
     }
 
     /// Removes `subfolder` (`""` for the folder itself) if it is empty.
     pub fn remove_if_empty(&self, subfolder: &str) {
-        self.place().remove_if_empty(subfolder);
+        self.backend().remove_if_empty(subfolder);
     }
 
     /// Locks the file `name`, making it if need be, for the right to replace the file `guarded`.
     pub(crate) fn lock(&self, name: &str, guarded: &str) -> Result<Box<dyn Lock>> {
-        let lock = self.named(name, self.place().lock(name, guarded))?;
+        let lock = self.named(name, self.backend().lock(name, guarded))?;
         lock.ok_or_else(|| StoreError::Locked { store: self.to_string() })
     }
 }

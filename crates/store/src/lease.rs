@@ -5,24 +5,27 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use object_store::path::Path as ObjectPath;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::sync::Mutex;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use super::place::{Lock, random_name};
+use super::backend::{Lock, random_name};
 use crate::s3::{self, Pending};
 
 const RENEWAL: Duration = Duration::from_secs(2);
 /// A holder that has not renewed for this long is dead.
 const EXPIRY: Duration = Duration::from_secs(20);
+/// How often a write is sent that got no answer and has left no trace.
+const TRIES: usize = 3;
 
 pub struct Lease {
     objects: Arc<dyn ObjectStore>,
     prefix: ObjectPath,
     holder: Arc<Mutex<Holder>>,
     guarded: Arc<Mutex<Versioned>>,
-    _renewing: std::sync::Mutex<Pending<()>>,
+    _renewing: parking_lot::Mutex<Pending<()>>,
 }
 
 /// An object that is written only if nobody else has since we last saw it.
@@ -59,15 +62,40 @@ impl Versioned {
         Ok(size)
     }
 
-    /// Says whether the object was still as we saw it.
-    async fn put(&mut self, bytes: Vec<u8>) -> object_store::Result<bool> {
-        let mode = self.seen.clone().map_or(PutMode::Create, PutMode::Update);
-        match self.objects.put_opts(&self.path, bytes.into(), mode.into()).await {
-            Ok(written) => self.seen = Some(written.into()),
-            Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => return Ok(false),
-            Err(error) => return Err(error),
+    /// Says whether the object was still as we saw it, or else had content that `is_ours`.
+    ///
+    /// A write whose reply is lost has been applied all the same, and then fails its own retry. So after any failure,
+    /// the content says who wrote last.
+    async fn put(&mut self, bytes: Bytes, is_ours: impl Fn(&[u8]) -> bool) -> object_store::Result<bool> {
+        let mut outcome = Ok(false);
+        for _ in 0..TRIES {
+            let mode = self.seen.clone().map_or(PutMode::Create, PutMode::Update);
+            outcome = match self.objects.put_opts(&self.path, bytes.clone().into(), mode.into()).await {
+                Ok(written) => {
+                    self.seen = Some(written.into());
+                    return Ok(true);
+                }
+                Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => Ok(false),
+                Err(error) => Err(error),
+            };
+            let found = match self.objects.get(&self.path).await {
+                Err(Error::NotFound { .. }) if self.seen.is_none() => continue,
+                Err(Error::NotFound { .. }) => return Ok(false),
+                found => found?,
+            };
+            let version =
+                UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
+            let is_unchanged = self.seen.as_ref().is_some_and(|seen| seen.e_tag == version.e_tag);
+            let content = found.bytes().await?;
+            if !is_unchanged && content != bytes && !is_ours(&content) {
+                return Ok(false);
+            }
+            self.seen = Some(version);
+            if content == bytes {
+                return Ok(true);
+            }
         }
-        Ok(true)
+        outcome
     }
 }
 
@@ -89,7 +117,8 @@ impl Holder {
         // A version may be a hash of the bytes, so these never repeat.
         let Some(renewals) = &mut self.renewals else { return Ok(false) };
         *renewals += 1;
-        self.lock.put(format!("{} {renewals}\n", self.name).into()).await
+        let text = format!("{} {renewals}\n", self.name);
+        self.lock.put(text.into(), |found| found.starts_with(self.name.as_bytes())).await
     }
 }
 
@@ -101,11 +130,8 @@ impl Lease {
         name: &str,
         guarded: &str,
     ) -> io::Result<Option<Self>> {
-        let mut holder = Holder {
-            lock: Versioned::new(&objects, &prefix, name)?,
-            name: random_name()?,
-            renewals: Some(0),
-        };
+        let mut holder =
+            Holder { lock: Versioned::new(&objects, &prefix, name)?, name: random_name(), renewals: Some(0) };
         let mut guarded = Versioned::new(&objects, &prefix, guarded)?;
         let taken = s3::wait(async move {
             let is_taken = holder.take().await?;
@@ -138,9 +164,9 @@ impl Lock for Lease {
     fn commit(&self, staged: &str) -> io::Result<()> {
         self.confirm()?;
         let (objects, staged) = (self.objects.clone(), within(&self.prefix, staged)?);
-        let bytes = s3::wait(async move { Ok(objects.get(&staged).await?.bytes().await?.into()) })?;
+        let bytes = s3::wait(async move { objects.get(&staged).await?.bytes().await })?;
         let guarded = self.guarded.clone();
-        is_ours(s3::wait(async move { guarded.lock().await.put(bytes).await })?)
+        is_ours(s3::wait(async move { guarded.lock().await.put(bytes, |_| false).await })?)
     }
 }
 
@@ -149,9 +175,12 @@ impl Drop for Lease {
         let holder = self.holder.clone();
         // A lease that cannot be given back expires.
         _ = s3::wait(async move {
-            let mut holder = holder.lock().await;
-            holder.renewals = None;
-            holder.lock.put(Vec::new()).await
+            let release = async {
+                let Holder { lock, name, renewals } = &mut *holder.lock().await;
+                *renewals = None;
+                lock.put(Bytes::new(), |found| found.starts_with(name.as_bytes())).await
+            };
+            timeout(EXPIRY, release).await.unwrap_or(Ok(false))
         });
     }
 }

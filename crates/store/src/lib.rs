@@ -1,9 +1,10 @@
 //! The chunk store: a folder of Parquet files, and a manifest that says which of them count.
 //!
-//! - `folder` is the only code that touches the `place` where a store lives: a `disk` or a `bucket`.
+//! - `folder` is the only code that touches the `backend` where a store lives: a `disk` or a `bucket`.
 //! - `transaction` locks a store, and commits `staged` chunks by replacing the `manifest`.
+//!   The chunks that a commit drops are `retired` while a query may still read them.
 //! - A `chunk_writer` or a `shard_writer` stages one file, and `shard_folder` renames shards into place.
-//! - `append` picks the files that are new, and `layout` deals files out to chunks.
+//! - `append` finds what is new by the `stamp` and `fingerprint` of each file, and `layout` deals files out to chunks.
 //! - A reader skips chunks by their `keys`, and checks each `checksum` on the way.
 //!
 //! [`Store`], [`Chunk`] and [`StoreError`] are API. The modules serve chunkmill's other crates, and may change.
@@ -11,26 +12,30 @@
 #![allow(missing_docs, reason = "the modules are not API")]
 
 pub mod append;
+mod backend;
 mod bucket;
 pub mod checksum;
 pub mod chunk_writer;
 mod disk;
 mod encoding;
 mod error;
+pub mod fingerprint;
 pub mod folder;
 pub mod keys;
 pub mod layout;
 mod lease;
 pub mod manifest;
-mod place;
+mod retired;
 pub mod s3;
 pub mod schema;
 pub mod shard_folder;
 pub mod shard_writer;
 pub mod staged;
+pub mod stamp;
 mod store;
 pub mod transaction;
 
+pub use append::IfChanged;
 pub use error::StoreError;
 pub use manifest::Chunk;
 pub use store::Store;

@@ -6,11 +6,12 @@ use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
+use super::backend::MANIFEST;
 use super::folder::Folder;
-use super::place::MANIFEST;
+use super::stamp::Stamp;
 
 /// Raise this for any change that would make an older release misread a store, and add a fixture.
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -33,14 +34,6 @@ pub struct Part {
     /// Empty if the rows came from anything other than files.
     pub files: Vec<Stamp>,
     pub chunks: Vec<Chunk>,
-}
-
-/// A source file as it was just before it was read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub path: String,
-    pub bytes: u64,
-    pub modified_ns: i64,
 }
 
 /// One Parquet file of a store.
@@ -107,21 +100,24 @@ impl Manifest {
     }
 
     pub fn read(folder: &Folder) -> Result<Option<Self>, StoreError> {
+        folder.read(MANIFEST)?.map(|bytes| Self::parse(folder, &bytes)).transpose()
+    }
+
+    pub(crate) fn parse(folder: &Folder, bytes: &[u8]) -> Result<Self, StoreError> {
         #[derive(Deserialize)]
         struct Version {
             format_version: u64,
         }
 
-        let Some(bytes) = folder.read(MANIFEST)? else { return Ok(None) };
         let damaged = |cause: String| StoreError::DamagedManifest { path: folder.describe(MANIFEST), cause };
         let Version { format_version: found } =
-            serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
+            serde_json::from_slice(bytes).map_err(|error| damaged(error.to_string()))?;
         if found > FORMAT_VERSION {
             return Err(StoreError::NewerFormat { store: folder.to_string(), found, newest: FORMAT_VERSION });
         }
-        let manifest: Self = serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
+        let manifest: Self = serde_json::from_slice(bytes).map_err(|error| damaged(error.to_string()))?;
         manifest.check().map_err(damaged)?;
-        Ok(Some(manifest))
+        Ok(manifest)
     }
 
     fn check(&self) -> Result<(), String> {

@@ -2,28 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, Schema, SchemaRef};
-use chunkmill_output::{portable, type_name, unique_names};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use chunkmill_output::portable::portable;
+use chunkmill_output::{type_name, unique_names};
 
 use super::StoreError;
 
 /// The schema under which rows of `schema` are kept: unique names, and types that other programs read.
 pub fn stored(schema: &Schema) -> Result<SchemaRef, StoreError> {
-    let is_alien = |field: &&Field| {
-        matches!(field.data_type(), DataType::Union(..) | DataType::Interval(IntervalUnit::MonthDayNano))
-    };
+    let is_alien = |field: &&Field| matches!(field.data_type(), DataType::Union(..));
     if let Some(field) = schema.flattened_fields().into_iter().find(is_alien) {
-        let message =
-            format!("stores and shards cannot hold the type of '{}'; cast it to text", field.name());
-        return Err(StoreError::Invalid(message));
+        return Err(StoreError::MixedTypes { column: field.name().clone() });
     }
     if schema.fields().is_empty() {
-        return Err(StoreError::Invalid("the source has no columns to store".to_owned()));
+        return Err(StoreError::NoColumns);
     }
     let fields = schema.fields().iter().zip(unique_names(schema)).map(|(field, name)| {
-        let data_type = portable(field.data_type());
-        let data_type = if data_type.is_string() { DataType::Utf8 } else { data_type };
-        Field::new(name, data_type, true).with_metadata(field.metadata().clone())
+        Field::new(name, portable(field.data_type()), true).with_metadata(field.metadata().clone())
     });
     Ok(Arc::new(Schema::new(fields.collect::<Fields>())))
 }

@@ -1,11 +1,12 @@
 //! Writes one staged file of sharded output, in any format.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use chunkmill_output::{OutputError, OutputOptions, Writer};
+use parking_lot::Mutex;
 
 use super::folder::{Folder, NewFile};
 use super::manifest::Chunk;
@@ -25,11 +26,11 @@ struct SharedFile(Arc<Mutex<NewFile>>);
 
 impl Write for SharedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).write(bytes)
+        self.0.lock().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).flush()
+        self.0.lock().flush()
     }
 }
 
@@ -52,18 +53,16 @@ impl ShardWriter {
         self.writer.write(batch).map_err(|error| located(error, &self.shown))
     }
 
-    pub fn finish(self) -> Result<Staged> {
-        let written = self.writer.finish().map_err(|error| located(error, &self.shown))?;
-        let file = Arc::into_inner(self.file.0).ok_or(OutputError::Abandoned)?;
-        let name = file.into_inner().unwrap_or_else(PoisonError::into_inner).keep();
-        let name = name.map_err(StoreError::io(&self.shown))?;
-        let chunk = Chunk {
-            name,
-            rows: written.rows,
-            bytes: written.bytes,
-            checksum: String::new(),
-            keys: Vec::new(),
-        };
-        Ok(Staged { chunk, row_groups: Vec::new() })
+    /// Writes what remains. The returned function waits for the disk.
+    pub fn finish(self) -> Result<impl FnOnce() -> Result<Staged> + Send + 'static> {
+        let Self { writer, file, shown } = self;
+        let written = writer.finish().map_err(|error| located(error, &shown))?;
+        let file = Arc::into_inner(file.0).ok_or(OutputError::Abandoned)?.into_inner();
+        Ok(move || {
+            let name = file.sync().and_then(|()| file.keep()).map_err(StoreError::io(&shown))?;
+            let (rows, bytes) = (written.rows, written.bytes);
+            let chunk = Chunk { name, rows, bytes, checksum: String::new(), keys: Vec::new() };
+            Ok(Staged { chunk, row_groups: Vec::new() })
+        })
     }
 }

@@ -1,21 +1,26 @@
 //! An open store.
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
+use super::StoreError;
+use super::backend::{LOCK, MANIFEST};
 use super::folder::Folder;
 use super::manifest::{Chunk, Manifest};
-use super::{StoreError, transaction};
 
 /// A store as it was when it was opened. Opening it reads only its manifest.
+///
+/// While it lives, commits keep its chunks: on a disk for as long as it takes, and in a bucket for six hours.
 #[derive(Clone, Debug)]
 pub struct Store {
     #[doc(hidden)]
     pub folder: Folder,
     #[doc(hidden)]
     pub manifest: Arc<Manifest>,
+    _hold: Option<Arc<File>>,
 }
 
 impl Store {
@@ -28,14 +33,21 @@ impl Store {
     /// Opens the store at `path`, if that is what `path` names.
     pub fn find(path: impl AsRef<Path>) -> Result<Option<Self>, StoreError> {
         let Some(folder) = Folder::find(path.as_ref())? else { return Ok(None) };
-        match Manifest::read(&folder)? {
-            Some(manifest) => Ok(Some(Self { folder, manifest: Arc::new(manifest) })),
-            // Read as a plain folder, it could pass for a complete table.
-            None if folder.holds(transaction::LOCK) => {
-                Err(StoreError::Unfinished { store: folder.to_string() })
+        match folder.read_and_hold(MANIFEST)? {
+            Some((bytes, hold)) => {
+                let manifest = Arc::new(Manifest::parse(&folder, &bytes)?);
+                Ok(Some(Self { folder, manifest, _hold: hold.map(Arc::new) }))
             }
+            // Read as a plain folder, it could pass for a complete table.
+            None if folder.holds(LOCK) => Err(StoreError::Unfinished { store: folder.to_string() }),
             None => Ok(None),
         }
+    }
+
+    /// The store as its writer sees it, which holds no chunks back.
+    #[doc(hidden)]
+    pub fn for_writer(folder: Folder, manifest: Manifest) -> Self {
+        Self { folder, manifest: Arc::new(manifest), _hold: None }
     }
 
     /// The columns.

@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::StoreError;
+use super::backend::{LOCK, Lock, MANIFEST};
 use super::folder::Folder;
 use super::manifest::{Chunk, Manifest, chunk_name, parse_chunk_name};
-use super::place::{Lock, MANIFEST};
+use super::retired::{self, RETIRED};
+use super::{Store, StoreError};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-/// Also marks the folder as ours while there is no manifest yet.
-pub const LOCK: &str = "_chunkmill.lock";
 /// Nothing in here ends in `.parquet`, so not even a recursive glob finds it.
 pub const STAGING: &str = "_chunkmill_staging";
 const RECEIPT: &str = ".receipt";
@@ -24,6 +24,7 @@ pub struct Transaction {
     folder: Folder,
     made_folder: bool,
     lock: Box<dyn Lock>,
+    is_finished: AtomicBool,
 }
 
 impl Transaction {
@@ -34,9 +35,15 @@ impl Transaction {
         if !is_ours && !names.is_empty() {
             return Err(StoreError::Occupied { store: folder.to_string() });
         }
-        let transaction = Self { lock: folder.lock(LOCK, MANIFEST)?, folder, made_folder };
-        // A killed run's leftovers may be what filled the disk.
-        transaction.clear_staging_except_finished()?;
+        let lock = folder.lock(LOCK, MANIFEST)?;
+        let transaction = Self { lock, folder, made_folder, is_finished: AtomicBool::new(false) };
+        // What earlier runs left may be what fills the disk.
+        if names.iter().any(|name| [STAGING, RETIRED].contains(&name.as_str())) {
+            transaction.keep_finished(|_| true)?;
+            if let Ok(Some(manifest)) = Manifest::read(&transaction.folder) {
+                retired::collect_garbage(&transaction.folder, &manifest)?;
+            }
+        }
         Ok(transaction)
     }
 
@@ -44,9 +51,9 @@ impl Transaction {
         &self.folder
     }
 
-    /// Has the folder removed once it is empty, even if an earlier run made it.
-    pub fn disown_folder(&mut self) {
-        self.made_folder = true;
+    /// Has messages call the folder `shown`.
+    pub(crate) fn show_as(&mut self, shown: String) {
+        self.folder = self.folder.clone().shown_as(shown);
     }
 
     /// Notes that the staged `chunks` are the result of the work that `key` stands for.
@@ -62,7 +69,7 @@ impl Transaction {
     }
 
     /// Makes the store what `manifest` says. Its chunks are staged ones, or ones that the store has.
-    pub fn commit(&self, mut manifest: Manifest) -> Result<Manifest> {
+    pub fn commit(&self, mut manifest: Manifest) -> Result<Store> {
         let kept = manifest.chunks().filter_map(|chunk| parse_chunk_name(&chunk.name));
         let next_number = kept.map(|(number, _)| number + 1).max().unwrap_or(0);
         let chunks = manifest.parts.iter_mut().flat_map(|part| &mut part.chunks);
@@ -74,11 +81,13 @@ impl Transaction {
         // Written first, so that a full disk stops us before any new chunk is in sight.
         let staged_manifest = format!("{STAGING}/{MANIFEST}");
         self.put(&staged_manifest, &manifest, true)?;
+        retired::keep_manifest(&self.folder, &manifest)?;
         self.folder.rename(&moves)?;
         self.folder.named(MANIFEST, self.lock.commit(&staged_manifest))?;
-        self.remove_chunks_outside(&manifest)?;
+        retired::collect_garbage(&self.folder, &manifest)?;
         self.clear_staging(&HashSet::new())?;
-        Ok(manifest)
+        self.is_finished.store(true, Relaxed);
+        Ok(Store::for_writer(self.folder.clone(), manifest))
     }
 
     fn put(&self, name: &str, content: &(impl serde::Serialize + ?Sized), synced: bool) -> Result<()> {
@@ -93,18 +102,11 @@ impl Transaction {
         self.folder.rename(&[(self.folder.named(name, written)?, name.to_owned())])
     }
 
-    fn remove_chunks_outside(&self, manifest: &Manifest) -> Result<()> {
-        let kept: HashSet<_> = manifest.chunks().map(Chunk::name).collect();
-        let names = self.folder.list("")?;
-        let mut stray = names.iter().filter(|name| parse_chunk_name(name).is_some());
-        stray
-            .try_for_each(|name| if kept.contains(name.as_str()) { Ok(()) } else { self.folder.remove(name) })
-    }
-
-    fn clear_staging_except_finished(&self) -> Result<()> {
+    /// Clears the staging folder of all but the finished work whose key `is_wanted`.
+    pub fn keep_finished(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         let mut finished = HashSet::new();
         for name in self.folder.list(STAGING)? {
-            if let Some(key) = name.strip_suffix(RECEIPT) {
+            if let Some(key) = name.strip_suffix(RECEIPT).filter(|key| is_wanted(key)) {
                 finished.extend(self.receipt(key)?.into_iter().flatten().map(|chunk| chunk.name));
                 finished.insert(format!("{STAGING}/{name}"));
             }
@@ -121,10 +123,12 @@ impl Transaction {
 
     fn tidy(&self) -> Result<()> {
         self.folder.named(LOCK, self.lock.confirm())?;
-        self.clear_staging_except_finished()?;
+        self.keep_finished(|_| true)?;
         if let Some(manifest) = Manifest::read(&self.folder)? {
-            self.remove_chunks_outside(&manifest)?;
-        } else if self.folder.list("")? == [LOCK] {
+            return retired::collect_garbage(&self.folder, &manifest);
+        }
+        self.folder.remove_if_empty(RETIRED);
+        if self.folder.list("")? == [LOCK] {
             self.folder.remove(LOCK)?;
             if self.made_folder {
                 self.folder.remove_if_empty("");
@@ -137,6 +141,8 @@ impl Transaction {
 impl Drop for Transaction {
     fn drop(&mut self) {
         // What cannot be removed now does no harm, and the next writer tries again.
-        let _ = self.tidy();
+        if !self.is_finished.load(Relaxed) {
+            _ = self.tidy();
+        }
     }
 }

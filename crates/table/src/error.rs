@@ -65,6 +65,7 @@ impl Error {
         match self {
             Self::Usage(_) | Self::Read(chunkmill_scan::Error::InvalidOption(_)) => true,
             Self::Output(error) => error.is_usage(),
+            Self::Store(error) => error.is_usage(),
             _ => false,
         }
     }
@@ -89,6 +90,7 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Output(error) => Self::Output(error),
+            StoreError::Read(error) => Self::Read(error),
             other => Self::Store(other),
         }
     }

@@ -30,7 +30,7 @@ mod table;
 
 /// Stores: how rows are loaded into one, and what it holds.
 pub mod store {
-    pub use chunkmill_store::{Chunk, Store, StoreError};
+    pub use chunkmill_store::{Chunk, IfChanged, Store, StoreError};
 
     pub use crate::load::{Agg, IfExists, LoadOptions, Loaded, Shards};
     #[doc(hidden)]

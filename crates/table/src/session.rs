@@ -40,6 +40,7 @@ pub(crate) struct Settings {
     pub scratch: Scratch,
     pub options: ReadOptions,
     base_dir: PathBuf,
+    side_outputs: Vec<PathBuf>,
     pub watch: Watch,
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
@@ -57,6 +58,7 @@ pub struct SessionBuilder {
     memory_limit: Option<u64>,
     tmp_dir: Option<PathBuf>,
     base_dir: PathBuf,
+    side_outputs: Vec<PathBuf>,
     options: ReadOptions,
     parameters: Vec<(String, String)>,
     on_note: Option<Listener>,
@@ -107,6 +109,12 @@ impl SessionBuilder {
         Self { on_reject: Some(Box::new(handler)), ..self }
     }
 
+    /// Names a file that is written beside the results, such as one of rejects. A query that would read it fails.
+    pub fn side_output(mut self, path: impl Into<PathBuf>) -> Self {
+        self.side_outputs.push(path.into());
+        self
+    }
+
     #[doc(hidden)]
     pub fn remote(self, remote: Arc<dyn Remote>) -> Self {
         Self { remote: Some(remote), ..self }
@@ -137,6 +145,7 @@ impl SessionBuilder {
             scratch: Scratch(self.tmp_dir.unwrap_or_else(std::env::temp_dir)),
             options: self.options,
             base_dir: self.base_dir,
+            side_outputs: self.side_outputs,
             watch: Watch::new(self.on_note),
             on_reject: self.on_reject,
             runtime: threads.handle().clone(),
@@ -240,6 +249,7 @@ impl Settings {
             runtime,
             state,
             watch,
+            side_outputs: &self.side_outputs,
             keeps_going: on_reject.is_some(),
             rejects,
         }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use chunkmill::table::output::OutputError;
 use chunkmill::{scan, table};
 
-use super::progress;
+use super::{progress, write_hints};
 
 #[derive(Debug)]
 pub enum Failure {
@@ -50,11 +50,17 @@ impl From<table::Error> for Failure {
         {
             return super::cluster::failure(error);
         }
+        let hint = match &error {
+            table::Error::Output(error) => write_hints::for_output(error),
+            table::Error::Store(error) => write_hints::for_store(error),
+            _ => None,
+        };
+        let message = hint.map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"));
         match error {
             table::Error::Interrupted => Self::Interrupted,
             error if error.is_closed_pipe() => Self::ClosedPipe,
-            error if error.is_usage() => Self::usage(error),
-            error => Self::failed(error),
+            error if error.is_usage() => Self::Usage(message),
+            _ => Self::Failed(message),
         }
     }
 }

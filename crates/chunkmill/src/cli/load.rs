@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use chunkmill::table::store::{Agg, Chunk, IfExists, LoadOptions, Loaded, Store};
+use chunkmill::table::store::{Agg, Chunk, IfChanged, IfExists, LoadOptions, Loaded, Store};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Failure;
 use super::args::{ReadArgs, ResourceArgs};
 use super::cluster::ClusterArgs;
+use super::outputs::check_apart;
 use super::progress::{counted, say};
 use super::session::reading_bar;
 
@@ -40,9 +41,12 @@ pub struct Args {
     #[arg(long, value_name = "HOW", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(Agg::NAMES).try_map(|name| name.parse::<Agg>()))]
     agg: Option<Agg>,
-    /// Add the files that the store lacks, and read those again that have changed
+    /// Add the files whose content the store lacks, and the new rows of those that have grown
     #[arg(long, conflicts_with = "overwrite")]
     append: bool,
+    /// What --append does with a file that has changed in another way than by growing [default: refuse it]
+    #[arg(long, value_name = "HOW", ignore_case = true, requires = "append")]
+    changed: Option<Changed>,
     /// Replace the store if there is one
     #[arg(long)]
     overwrite: bool,
@@ -54,11 +58,25 @@ pub struct Args {
     read: ReadArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Changed {
+    /// It is a correction: its rows take the place of those that it had
+    Replace,
+    /// It is new data: its rows are added, and those that it had stay
+    Add,
+}
+
 pub fn run(args: Args) -> Result<(), Failure> {
+    check_apart(&[("--output", Some(&args.output)), ("--rejects", args.read.rejects.as_deref())])?;
     let mut options = LoadOptions::new().index(&args.index).if_exists(match (args.append, args.overwrite) {
         (true, _) => IfExists::Append,
         (_, true) => IfExists::Overwrite,
         _ => IfExists::Refuse,
+    });
+    options = options.if_changed(match args.changed {
+        Some(Changed::Replace) => IfChanged::Replace,
+        Some(Changed::Add) => IfChanged::Add,
+        None => IfChanged::Refuse,
     });
     options = args.chunks.into_iter().fold(options, LoadOptions::chunks);
     options = args.agg.into_iter().fold(options, LoadOptions::agg);
@@ -76,13 +94,18 @@ fn report(loaded: &Loaded) {
     if loaded.resumed > 0 {
         say(&format!("resumed from {}", counted(loaded.resumed as u64, "finished chunk")));
     }
-    for (verb, files) in [("added", &loaded.added), ("rebuilt the chunks of", &loaded.changed)] {
+    let lists = [
+        ("added", &loaded.added),
+        ("added the new rows of", &loaded.grown),
+        ("replaced the rows of", &loaded.changed),
+    ];
+    for (verb, files) in lists {
         files.iter().take(MOST_NAMED).for_each(|file| say(&format!("{verb} {file}")));
         if files.len() > MOST_NAMED {
             say(&format!("{verb} {}", counted((files.len() - MOST_NAMED) as u64, "more file")));
         }
     }
-    if loaded.is_append && loaded.added.is_empty() && loaded.changed.is_empty() {
+    if loaded.is_append && lists.iter().all(|(_, files)| files.is_empty()) {
         say("no file is new or has changed");
     }
 }

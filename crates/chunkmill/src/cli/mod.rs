@@ -10,6 +10,7 @@ mod failure;
 mod info;
 mod interrupt;
 mod load;
+mod outputs;
 mod plot;
 mod progress;
 mod run;
@@ -24,6 +25,7 @@ mod sql;
 mod stats;
 #[cfg(feature = "cluster")]
 mod worker;
+mod write_hints;
 
 use clap::{Parser, Subcommand};
 #[cfg(feature = "cluster")]

@@ -20,6 +20,9 @@ pub fn with_session<T>(
 ) -> Result<T, Failure> {
     let mut builder =
         builder.read_options(read.options()).on_note(|note| progress::say(&format!("note: {note}")));
+    if let Some(path) = read.rejects.as_ref().filter(|path| *path != Path::new("-")) {
+        builder = builder.side_output(path);
+    }
     let rejects = read.rejects.as_deref().map(RejectsFile::create).transpose()?.map(Arc::new);
     if let Some(rejects) = rejects.clone() {
         builder = builder.on_reject(move |reject| rejects.add(reject));

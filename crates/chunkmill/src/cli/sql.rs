@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use chunkmill::scan::{self, Input, ReadOptions};
 use chunkmill::table::arrow::array::{AsArray, RecordBatch};
 use chunkmill::table::arrow::datatypes::SchemaRef;
-use chunkmill::table::output::{Format, printable};
+use chunkmill::table::output::{Format, OutputFile, printable};
 use chunkmill::table::{self, FileSink, Query, Session, Sink};
 
 use super::Failure;
 use super::args::{OutputArgs, ReadArgs, ResourceArgs};
 use super::cluster::ClusterArgs;
+use super::outputs::check_apart;
 use super::progress::Bar;
 use super::session::reading_bar;
 use super::shards::ShardArgs;
@@ -52,6 +53,11 @@ fn parameter(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
+    check_apart(&[
+        ("--output", Some(args.output.path())),
+        ("--rejects", args.read.rejects.as_deref()),
+        ("--file", args.file.as_deref().filter(|path| path.is_file() && !OutputFile::is_stream(path))),
+    ])?;
     let sql = args.file.as_deref().map(read_script).transpose()?.or(args.sql).unwrap_or_default();
     let is_parquet = !args.shards.are_given() && args.output.options()?.format() == Format::Parquet;
     let bind = |builder: table::SessionBuilder, (name, value)| builder.parameter(name, value);

@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::mem;
 use std::path::{Path, PathBuf};
 
-use flate2::write::GzEncoder;
+use chunkmill_output::Compression;
+use chunkmill_output::publish::{self, StagedFolder};
 use serde::Serialize;
 
 use crate::flow::{Error, Flow, Pool, Result, Task};
@@ -17,7 +18,7 @@ const PIECE_BYTES: usize = 1 << 20;
 
 /// Writes items as JSON Lines, in shards named `part-000000.jsonl`, `part-000001.jsonl` and so on.
 ///
-/// The folder appears whole or not at all: it is written under a hidden name and renamed at the end.
+/// The folder appears whole or not at all: it is written under a hidden name, synced, and renamed at the end.
 /// The shards of an [`ordered`](Flow::ordered) flow are in order, and the same for any number of workers.
 ///
 /// ```
@@ -37,20 +38,13 @@ const PIECE_BYTES: usize = 1 << 20;
 pub struct JsonLinesSink {
     folder: PathBuf,
     shard_bytes: u64,
-    codec: Codec,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Codec {
-    Plain,
-    Gzip,
-    Zstd,
+    compression: Option<Compression>,
 }
 
 impl JsonLinesSink {
     /// A sink for `folder`, which must be new or empty.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), shard_bytes: DEFAULT_SHARD_BYTES, codec: Codec::Plain }
+        Self { folder: folder.into(), shard_bytes: DEFAULT_SHARD_BYTES, compression: None }
     }
 
     /// Ends a shard with the line that brings it to `bytes` before compression, by default 128 MiB.
@@ -61,48 +55,44 @@ impl JsonLinesSink {
 
     /// Compresses the shards with gzip, on every core.
     pub fn gzip(self) -> Self {
-        Self { codec: Codec::Gzip, ..self }
+        Self { compression: Some(Compression::Gzip), ..self }
     }
 
     /// Compresses the shards with zstd, on every core.
     pub fn zstd(self) -> Self {
-        Self { codec: Codec::Zstd, ..self }
+        Self { compression: Some(Compression::Zstd), ..self }
     }
 
     /// Runs the flow, whose workers serialize the items, and returns the shards' paths.
     /// A flow with no items gives one empty shard. JSON has no NaN or infinity, so they become `null`.
     pub fn write<T: Serialize + Send + 'static>(self, items: Flow<T>) -> Result<Vec<PathBuf>> {
         let in_folder = |error: io::Error| Error::failed(error).at(self.folder.display());
-        let target = vacant(&self.folder).map_err(in_folder)?;
-        let draft = tempfile::Builder::new()
-            .prefix(".chunkmill-")
-            .suffix(".partial")
-            .tempdir_in(target.parent().unwrap_or(&target))
-            .map_err(in_folder)?;
-        let mut shards = Shards::new(&self, draft.path())?;
+        check_vacant(&self.folder).map_err(in_folder)?;
+        let staged = StagedFolder::create(&self.folder).map_err(in_folder)?;
+        let mut shards = Shards::new(&self, staged.path())?;
         for lines in items.map_batch(|batch| vec![to_lines(&batch)]).stop_on_error() {
             shards.push(&lines?)?;
         }
         let count = shards.finish()?;
-        fs::rename(draft.path(), target).map_err(in_folder)?;
-        let _renamed = draft.keep();
-        Ok((0..count).map(|shard| self.folder.join(self.codec.file_name(shard))).collect())
+        staged.commit().map_err(in_folder)?;
+        Ok((0..count).map(|shard| self.folder.join(self.file_name(shard))).collect())
+    }
+
+    fn file_name(&self, shard: usize) -> String {
+        match self.compression {
+            Some(compression) => format!("part-{shard:06}.jsonl.{}", compression.extension()),
+            None => format!("part-{shard:06}.jsonl"),
+        }
     }
 }
 
-/// The real path of a folder that is new or empty. Its parents are created.
-fn vacant(folder: &Path) -> io::Result<PathBuf> {
+fn check_vacant(folder: &Path) -> io::Result<()> {
     match fs::read_dir(folder).map(|mut entries| entries.next()) {
-        Ok(None) => fs::canonicalize(folder),
         Ok(Some(_)) => {
             Err(io::Error::new(io::ErrorKind::DirectoryNotEmpty, "the folder is not empty; name a new one"))
         }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let folder = std::path::absolute(folder)?;
-            folder.parent().map_or(Ok(()), fs::create_dir_all)?;
-            Ok(folder)
-        }
-        Err(error) => Err(error),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
     }
 }
 
@@ -118,47 +108,27 @@ fn to_lines(items: &[impl Serialize]) -> serde_json::Result<Vec<u8>> {
     Ok(text)
 }
 
-impl Codec {
-    fn file_name(self, shard: usize) -> String {
-        let suffix = match self {
-            Self::Plain => "",
-            Self::Gzip => ".gz",
-            Self::Zstd => ".zst",
-        };
-        format!("part-{shard:06}.jsonl{suffix}")
-    }
-
-    fn encode(self, text: Vec<u8>) -> io::Result<Vec<u8>> {
-        match self {
-            Self::Plain => Ok(text),
-            Self::Gzip => {
-                let mut member = GzEncoder::new(Vec::new(), flate2::Compression::default());
-                member.write_all(&text)?;
-                member.finish()
-            }
-            Self::Zstd => zstd::bulk::compress(&text, zstd::DEFAULT_COMPRESSION_LEVEL),
-        }
-    }
-}
-
 /// Cuts lines into shards, and shards into pieces that are compressed side by side and written in order.
 struct Shards<'a> {
     sink: &'a JsonLinesSink,
-    draft: &'a Path,
+    staged: PathBuf,
     pool: Pool,
     piece: Vec<u8>,
     shard: usize,
     shard_bytes: u64,
     encoding: VecDeque<(usize, Task<io::Result<Vec<u8>>>)>,
+    /// The shard that is being written.
+    open: Option<(usize, File)>,
 }
 
 impl<'a> Shards<'a> {
-    fn new(sink: &'a JsonLinesSink, draft: &'a Path) -> Result<Self> {
-        let pool = match sink.codec {
-            Codec::Plain => Pool::serial(),
-            Codec::Gzip | Codec::Zstd => Pool::builder().name("compress").build()?,
+    fn new(sink: &'a JsonLinesSink, staged: PathBuf) -> Result<Self> {
+        let pool = match sink.compression {
+            None => Pool::serial(),
+            Some(_) => Pool::builder().name("compress").build()?,
         };
-        Ok(Self { sink, draft, pool, piece: Vec::new(), shard: 0, shard_bytes: 0, encoding: VecDeque::new() })
+        let encoding = VecDeque::new();
+        Ok(Self { sink, staged, pool, piece: Vec::new(), shard: 0, shard_bytes: 0, encoding, open: None })
     }
 
     fn push(&mut self, mut lines: &[u8]) -> Result<()> {
@@ -184,27 +154,51 @@ impl<'a> Shards<'a> {
     }
 
     fn end_piece(&mut self) -> Result<()> {
-        let (codec, piece) = (self.sink.codec, mem::take(&mut self.piece));
-        self.encoding.push_back((self.shard, self.pool.submit(move || codec.encode(piece))?));
+        let (compression, piece) = (self.sink.compression, mem::take(&mut self.piece));
+        let encode = move || match compression {
+            Some(compression) => compression.compress(&piece),
+            None => Ok(piece),
+        };
+        self.encoding.push_back((self.shard, self.pool.submit(encode)?));
         self.write_all_but(self.pool.threads())
     }
 
     fn write_all_but(&mut self, newest: usize) -> Result<()> {
-        for (shard, task) in self.encoding.drain(..self.encoding.len().saturating_sub(newest)) {
-            let name = self.sink.codec.file_name(shard);
-            let append = |bytes: Vec<u8>| {
-                File::options().create(true).append(true).open(self.draft.join(&name))?.write_all(&bytes)
-            };
-            let written = task.wait()?.and_then(append);
-            written.map_err(|error| Error::failed(error).at(self.sink.folder.join(name).display()))?;
+        while self.encoding.len() > newest
+            && let Some((shard, task)) = self.encoding.pop_front()
+        {
+            if self.open.as_ref().is_some_and(|(open, _)| *open != shard) {
+                self.close()?;
+            }
+            task.wait()?
+                .and_then(|bytes| self.append(shard, &bytes))
+                .map_err(|error| self.failed(shard, error))?;
         }
         Ok(())
+    }
+
+    fn append(&mut self, shard: usize, bytes: &[u8]) -> io::Result<()> {
+        let (_, file) = match &mut self.open {
+            Some(open) => open,
+            none => none.insert((shard, File::create_new(self.staged.join(self.sink.file_name(shard)))?)),
+        };
+        file.write_all(bytes)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let Some((shard, file)) = self.open.take() else { return Ok(()) };
+        publish::sync(&file).map_err(|error| self.failed(shard, error))
+    }
+
+    fn failed(&self, shard: usize, error: io::Error) -> Error {
+        Error::failed(error).at(self.sink.folder.join(self.sink.file_name(shard)).display())
     }
 
     /// Returns the number of shards.
     fn finish(mut self) -> Result<usize> {
         self.end_piece()?;
         self.write_all_but(0)?;
+        self.close()?;
         Ok(self.shard + 1)
     }
 }

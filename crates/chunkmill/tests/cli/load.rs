@@ -120,7 +120,7 @@ fn wrong_flags_are_named() {
 }
 
 #[test]
-fn append_adds_new_files_and_rebuilds_only_the_chunks_of_changed_ones() {
+fn append_adds_new_files_and_new_rows_and_keeps_the_old_chunks() {
     let folder = Folder::with([("in/1.csv", sales(100..200)), ("in/2.csv", sales(200..300))]);
     let append = || load(&folder, "in", "-o bin --chunks 2 --append");
     append().ok();
@@ -130,9 +130,9 @@ fn append_adds_new_files_and_rebuilds_only_the_chunks_of_changed_ones() {
 
     folder.write("in/2.csv", sales(200..310));
     folder.write("in/3.csv", sales(310..400));
-    append().ends(0, &["added in/3.csv", "rebuilt the chunks of in/2.csv"]);
+    append().ends(0, &["added in/3.csv", "added the new rows of in/2.csv"]);
     assert_eq!(in_order(&folder, "bin"), sales(100..400));
-    assert_eq!(folder.names("bin")[..3], before[..3]);
+    assert_eq!(folder.names("bin")[..4], before);
 
     fs::remove_file(folder.path("in/1.csv")).unwrap();
     fs::rename(folder.path("in/3.csv"), folder.path("in/renamed.csv")).unwrap();
@@ -156,7 +156,7 @@ fn append_refuses_what_it_cannot_do_rightly() {
     load(&folder, "*.csv", "-o indexed --index id").ok();
     load(&folder, "SELECT id FROM '1.csv'", "-o selected").ok();
     folder.write("3.csv", "id,units\n7,many\n");
-    folder.write("2.csv", sales(3..7));
+    folder.write("2.csv", sales(4..7));
     for (source, store, cause) in [
         ("3.csv", "bin", "'units' would have to change from integer to text"),
         ("2.csv", "bin", "1.csv"),
@@ -165,7 +165,8 @@ fn append_refuses_what_it_cannot_do_rightly() {
         ("1.csv", "indexed", "indexed"),
         ("1.csv", "selected", "not loaded from files"),
     ] {
-        load(&folder, source, &format!("-o {store} --append")).ends(1, &[cause, "--overwrite"]);
+        load(&folder, source, &format!("-o {store} --append --changed replace"))
+            .ends(1, &[cause, "--overwrite"]);
     }
     assert_eq!(in_order(&folder, "bin"), sales(0..6));
 }

@@ -143,9 +143,9 @@ fn a_damaged_or_missing_chunk_is_refused_by_name() {
 fn a_newer_format_is_refused_and_a_damaged_manifest_can_be_overwritten() {
     let folder = Folder::with([("a.csv", sales(0..3))]);
     load(&folder, "a.csv", "-o bin").ok();
-    folder.write(MANIFEST, r#"{"format_version": 2}"#);
-    folder.run(&["sql", "SELECT * FROM 'bin'"]).ends(1, &["format version 2", "upgrade"]);
-    load(&folder, "a.csv", "-o bin --overwrite").ends(1, &["format version 2"]);
+    folder.write(MANIFEST, r#"{"format_version": 3}"#);
+    folder.run(&["sql", "SELECT * FROM 'bin'"]).ends(1, &["format version 3", "upgrade"]);
+    load(&folder, "a.csv", "-o bin --overwrite").ends(1, &["format version 3"]);
     folder.write(MANIFEST, "{");
     folder.run(&["info", "bin"]).ends(1, &["manifest", "damaged"]);
     load(&folder, "a.csv", "-o bin --overwrite").ok();

@@ -56,8 +56,8 @@ fn any_value_names_a_folder_inside_the_output_and_reads_back() {
     );
     let rows = |source| folder.sql(&format!("SELECT id, _key, day + 1 AS next FROM '{source}' ORDER BY id"));
     assert_eq!(rows("deep/out"), rows("a.jsonl"));
-    shard(&folder, "SELECT 1 AS id, '' AS key", "-o empty --partition-by key")
-        .ends(0, &["reads back as null"]);
+    shard(&folder, "SELECT 1 AS id, '' AS key", "-o empty --partition-by key").ok();
+    assert_eq!(folder.sql("SELECT id, key FROM 'empty'"), "id,key\n1,\"\"\n");
 }
 
 #[test]

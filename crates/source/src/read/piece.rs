@@ -13,6 +13,7 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use futures::{Stream, stream};
 
+use super::rejects::Pass;
 use super::{Relay, ScanFailure, TextScan};
 
 /// A file, or one of its [`split_ranges`](chunkmill_scan::split_ranges).
@@ -45,7 +46,7 @@ pub(super) struct OpenFile {
     partition: Arc<Partition>,
     layout: Arc<Layout>,
     constants: Arc<[ScalarValue]>,
-    reports_rejects: bool,
+    pass: Option<Pass>,
 }
 
 /// The batches of one range.
@@ -84,8 +85,8 @@ impl Partition {
                 .watch
                 .note(format!("{name} shares no column with the first file, and its rows are read too"));
         }
-        let reports_rejects = self.scan.rejects.as_ref().is_some_and(|all| all.claim(reading.source, name));
-        Ok(OpenFile { partition: self.clone(), layout, constants: constants.into(), reports_rejects })
+        let pass = self.scan.rejects.as_ref().map(|rejects| rejects.begin_pass(&piece.input));
+        Ok(OpenFile { partition: self.clone(), layout, constants: constants.into(), pass })
     }
 
     fn reader(&self) -> Reader {
@@ -157,9 +158,8 @@ impl OpenFile {
         let scan = &self.partition.scan;
         scan.watch.check()?;
         let batch = scanner.next_batch().map_err(|error| self.failure(error))?;
-        if let Some(rejects) = &scan.rejects {
-            let found = scanner.take_rejects();
-            rejects.add(if self.reports_rejects { &found } else { &[] })?;
+        if let Some((rejects, pass)) = scan.rejects.as_ref().zip(self.pass) {
+            rejects.add(pass, &scanner.take_rejects())?;
         }
         batch.map(|batch| self.select(batch)).transpose()
     }

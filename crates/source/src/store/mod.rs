@@ -5,4 +5,4 @@ mod provider;
 mod pruning;
 
 pub use checked_scan::checked_again;
-pub use provider::{StoreTable, check_sizes, chunk_file, storage_url};
+pub use provider::{StoreTable, chunk_file, storage_url};

@@ -45,7 +45,7 @@ pub fn chunk_file(folder: &Folder, chunk: &Chunk) -> Result<PartitionedFile> {
 }
 
 /// Checks that the chunks are there and have their sizes.
-pub async fn check_sizes(folder: &Folder, session: &dyn Session, chunks: &[&Chunk]) -> Result<()> {
+async fn check_sizes(folder: &Folder, session: &dyn Session, chunks: &[&Chunk]) -> Result<()> {
     let objects = session.runtime_env().object_store(storage_url(folder)?)?;
     let files = chunks.iter().map(|chunk| CheckedFile::new(objects.clone(), folder, chunk));
     let checks: Vec<_> = files.map(|file| async { file?.check_size().await }).collect();

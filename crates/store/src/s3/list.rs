@@ -1,5 +1,6 @@
 //! From a key, a prefix or a pattern to objects, by the rules for local files.
 
+use std::collections::HashSet;
 use std::io;
 
 use chunkmill_scan::{Error, Input, Result};
@@ -7,7 +8,10 @@ use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::{Location, SCHEME, input, wait};
+use super::keys::{is_folder_marker, unreadable};
+use super::location::{Location, SCHEME};
+use super::object::input;
+use super::requests::wait;
 
 /// The objects that `source` names, sorted by name. Finding nothing is an error.
 pub fn list(source: &str, location: Location) -> Result<Vec<Input>> {
@@ -17,7 +21,22 @@ pub fn list(source: &str, location: Location) -> Result<Vec<Input>> {
     }
     found.sort_by(|a, b| a.location.as_ref().split('/').cmp(b.location.as_ref().split('/')));
     let name = |object: &ObjectMeta| format!("{SCHEME}{}/{}", location.bucket, object.location);
+    if let Some(name) = found.iter().find_map(|object| unreadable(&name(object))) {
+        let cause = "a key with //, /./, /../ or a control character cannot be read; name a pattern that leaves it out";
+        return Err(Error::io(&name, io::Error::other(cause)));
+    }
     Ok(found.into_iter().map(|object| input(name(&object), object.size, object.e_tag)).collect())
+}
+
+/// Leaves out the empty objects that stand for folders. Some tools name them with no `/` at the end.
+fn without_markers(mut objects: Vec<ObjectMeta>) -> Vec<ObjectMeta> {
+    let keys = objects.iter().map(|object| object.location.as_ref());
+    let folders: HashSet<_> = keys.flat_map(|key| key.match_indices('/').map(|(at, _)| &key[..at])).collect();
+    let is_marker = |key: &str| is_folder_marker(key) || folders.contains(key);
+    let is_file: Vec<_> = objects.iter().map(|it| it.size > 0 || !is_marker(it.location.as_ref())).collect();
+    let mut is_file = is_file.into_iter();
+    objects.retain(|_| is_file.next() == Some(true));
+    objects
 }
 
 fn find(location: Location) -> io::Result<Vec<ObjectMeta>> {
@@ -27,7 +46,7 @@ fn find(location: Location) -> io::Result<Vec<ObjectMeta>> {
     let (objects, prefix) = (location.objects()?, Location { key: fixed, ..location }.path()?);
     let may_be_object = fixed == location.key && !key.is_empty();
     let mut found: Vec<ObjectMeta> = wait(async move {
-        let below: object_store::Result<Vec<_>> = objects.list(Some(&prefix)).try_collect().await;
+        let below = objects.list(Some(&prefix)).try_collect().await.map(without_markers);
         // Keys that may not list can still read what they are told of.
         if may_be_object && !below.as_ref().is_ok_and(|below| !below.is_empty()) {
             match objects.head(&prefix).await {

@@ -3,13 +3,15 @@
 use std::cell::RefCell;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use bytes::{Buf, Bytes};
 use chunkmill_scan::{Input, RangeRead};
-use object_store::GetOptions;
+use object_store::{GetOptions, OBJECT_STORE_COALESCE_DEFAULT, coalesce_ranges};
+use parking_lot::Mutex;
 
-use super::{Location, Pending, explain};
+use super::location::Location;
+use super::requests::{Pending, explain};
 
 /// Enough to sniff a file or find a cut, which is all that most readers want.
 const FIRST_BYTES: u64 = 128 << 10;
@@ -25,6 +27,23 @@ thread_local! {
 pub fn input(name: String, size: u64, version: Option<String>) -> Input {
     let object = Arc::new(Object { name, size, version });
     Input::ranged(object.name.clone(), Arc::new(Cursor::new(object, size)))
+}
+
+/// Some ranges of an object, which must still have its `version`.
+pub async fn get_ranges(
+    location: Location<'_>,
+    version: Option<&str>,
+    ranges: &[Range<u64>],
+) -> io::Result<Vec<Bytes>> {
+    let (objects, path) = (&location.objects()?, &location.path()?);
+    let get = |range| async move {
+        objects
+            .get_opts(path, GetOptions::new().with_range(Some(range)).with_if_match(version))
+            .await?
+            .bytes()
+            .await
+    };
+    coalesce_ranges(ranges, get, OBJECT_STORE_COALESCE_DEFAULT).await.map_err(explain)
 }
 
 struct Object {
@@ -98,7 +117,7 @@ impl Cursor {
             None => finish(self.request(window, offset)?)?,
         };
         if window.bytes.is_empty() {
-            return Err(io::Error::other("the object became shorter while it was read"));
+            return Err(chunkmill_scan::changed_while_read());
         }
         let next = offset + window.bytes.len() as u64;
         if is_reading_on && next < self.end {
@@ -117,7 +136,7 @@ impl RangeRead for Cursor {
         if offset >= self.end {
             return Ok(0);
         }
-        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = self.window.lock();
         if window.offset != offset {
             *window = Window { offset, ..Window::default() };
         }

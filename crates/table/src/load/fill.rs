@@ -1,11 +1,15 @@
 //! Stages the chunks of a load of files, and takes up those that an earlier try had finished.
 
+use std::collections::HashSet;
+
+use chunkmill_scan::WHOLE_FILE;
 use chunkmill_source::Cut;
 use chunkmill_source::store::storage_url;
 use chunkmill_store::checksum::CheckedFile;
 use chunkmill_store::layout;
-use chunkmill_store::manifest::{Chunk, Part, Stamp};
+use chunkmill_store::manifest::{Chunk, Part};
 use chunkmill_store::staged::Staged;
+use chunkmill_store::stamp::Stamp;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use twox_hash::XxHash3_128;
@@ -19,6 +23,30 @@ use crate::query::Attempt;
 
 /// How many tasks are drafted at once, which bounds the disk that drafts take and the work that a kill loses.
 const DRAFTED_AT_ONCE: usize = 32;
+
+/// Files to read, by their positions.
+pub(super) enum FileSet {
+    /// Into parts of their own.
+    Whole(Vec<usize>),
+    /// From where each is resumed, into chunks that a part gains.
+    Tails(Vec<usize>),
+}
+
+/// The chunks that hold the rows of the files at these positions.
+#[derive(Clone)]
+pub(super) struct Filled {
+    files: Vec<usize>,
+    pub chunks: Vec<Chunk>,
+}
+
+impl Filled {
+    pub fn into_part(self, stamps: &[Stamp]) -> Part {
+        Part {
+            files: self.files.iter().map(|&position| stamps[position].clone()).collect(),
+            chunks: self.chunks,
+        }
+    }
+}
 
 /// Work that is resumed whole or not at all.
 struct Task {
@@ -34,7 +62,7 @@ struct Task {
 pub(super) struct Filling<'a> {
     pub attempt: &'a Attempt<'a>,
     pub staging: &'a Staging<'a>,
-    pub files: &'a Files<'a>,
+    pub files: &'a Files,
     /// One for each of the files.
     pub stamps: &'a [Stamp],
     pub schema: &'a SchemaRef,
@@ -43,11 +71,17 @@ pub(super) struct Filling<'a> {
 }
 
 impl Filling<'_> {
-    /// Stages the files at each set of positions. Returns the parts of each set, and how many chunks were resumed.
-    pub fn stage(&self, sets: &[Vec<usize>]) -> Result<(Vec<Vec<Part>>, usize)> {
+    /// Stages the files of each set. Returns the parts of each set, and how many chunks were resumed.
+    pub fn stage(&self, sets: &[FileSet]) -> Result<(Vec<Vec<Filled>>, usize)> {
         let (mut parts, mut tasks) = self.lay_out(sets);
         let reading = self.files.how_they_are_read();
         let keys: Vec<_> = tasks.iter().map(|task| self.key(&reading, task)).collect();
+        // What was staged for other work may be what filled the disk. Another guess may yet become ours.
+        let ours: HashSet<_> = keys.iter().map(|key| key.split('-').next()).collect();
+        self.staging
+            .transaction
+            .keep_finished(|key| ours.contains(&key.split('-').next()))
+            .map_err(Error::from)?;
         for (task, key) in tasks.iter_mut().zip(&keys) {
             task.chunks = self.finished_earlier(key)?;
         }
@@ -63,10 +97,20 @@ impl Filling<'_> {
         Ok((parts, resumed))
     }
 
-    fn lay_out(&self, sets: &[Vec<usize>]) -> (Vec<Vec<Part>>, Vec<Task>) {
+    fn lay_out(&self, sets: &[FileSet]) -> (Vec<Vec<Filled>>, Vec<Task>) {
         let all_bytes: u64 = self.stamps.iter().map(|stamp| stamp.bytes).sum();
         let (mut parts, mut tasks) = (vec![Vec::new(); sets.len()], Vec::new());
-        for (set, positions) in sets.iter().enumerate().filter(|(_, positions)| !positions.is_empty()) {
+        for (set, files) in sets.iter().enumerate() {
+            let positions = match files {
+                FileSet::Whole(positions) | FileSet::Tails(positions) if positions.is_empty() => continue,
+                FileSet::Whole(positions) => positions,
+                FileSet::Tails(positions) => {
+                    parts[set].push(Filled { files: positions.clone(), chunks: Vec::new() });
+                    let groups = vec![positions.iter().map(|&position| (position, WHOLE_FILE)).collect()];
+                    tasks.push(Task { part: (set, 0), groups, recut: None, chunks: None });
+                    continue;
+                }
+            };
             let sizes = self.files.sizes(positions.iter().copied());
             let bytes: u64 = sizes.iter().sum();
             let count = match self.chunks {
@@ -75,8 +119,7 @@ impl Filling<'_> {
             };
             for run in layout::runs(&sizes, count.max(1)) {
                 let (positions, part) = (&positions[run.files], (set, parts[set].len()));
-                let files = positions.iter().map(|&position| self.stamps[position].clone()).collect();
-                parts[set].push(Part { files, chunks: Vec::new() });
+                parts[set].push(Filled { files: positions.to_vec(), chunks: Vec::new() });
                 let between = || self.files.cut_between(positions, run.chunks);
                 let may_be_uneven = self.chunks.is_none() && self.files.text().is_some();
                 let task = |groups, recut| Task { part, groups, recut, chunks: None };
@@ -89,12 +132,18 @@ impl Filling<'_> {
         (parts, tasks)
     }
 
-    /// Names the task's receipt after everything that its chunks depend on.
-    fn key(&self, reading: &str, task: &Task) -> String {
-        let cuts = task.groups.iter().flatten();
-        let cuts = cuts.map(|(at, range)| (self.files.inputs[*at].name(), &self.stamps[*at], range));
-        let all = (reading, cuts.collect::<Vec<_>>(), task.recut, self.chunks.is_some());
-        format!("{:032x}", XxHash3_128::oneshot(format!("{all:?}").as_bytes()))
+    /// Names the task's receipt after everything that its chunks depend on: the work, and after a `-` the guess.
+    fn key(&self, (options, guess): &(String, String), task: &Task) -> String {
+        let cuts = task.groups.iter().flatten().map(|(at, range)| {
+            let input = &self.files.inputs[*at];
+            (input.name(), input.resume(), &self.stamps[*at], range)
+        });
+        let work = format!("{:?}", (options, cuts.collect::<Vec<_>>(), task.recut, self.chunks.is_some()));
+        format!(
+            "{:032x}-{:032x}",
+            XxHash3_128::oneshot(work.as_bytes()),
+            XxHash3_128::oneshot(guess.as_bytes())
+        )
     }
 
     fn finished_earlier(&self, key: &str) -> Result<Option<Vec<Chunk>>> {

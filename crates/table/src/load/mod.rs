@@ -1,14 +1,17 @@
 //! From the rows of a query to a store, or to a folder of shards.
 //!
-//! - `run` chooses the way from the rows' `origin` to chunks. Files `fill` them directly. Other rows are first set
+//! - `run` chooses the way from the rows' `origin` to chunks. `files` `fill` them directly. Other rows are first set
 //!   down as `drafts`, through `sort` if there is an index.
+//! - An append to a store of format 1 must first `recognise` the files that it was loaded from.
 //! - `shards` takes the same way to a plain folder of files.
 //! - `write_exec` is the plan node that stages files, and `staging` runs many such nodes at once.
 
 mod drafts;
+mod files;
 mod fill;
 mod options;
 mod origin;
+mod recognise;
 mod run;
 mod shards;
 mod sort;

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use chunkmill_store::{IfChanged, StoreError};
+
 use crate::{Error, Result};
 
 /// Each chunk is a file, and an entry that every query reads.
@@ -15,6 +17,7 @@ pub struct LoadOptions {
     pub(super) index: Vec<String>,
     pub(super) agg: Option<Agg>,
     pub(super) if_exists: IfExists,
+    pub(super) if_changed: IfChanged,
 }
 
 /// What a load does with a store that is already there.
@@ -24,7 +27,7 @@ pub enum IfExists {
     /// It fails.
     #[default]
     Refuse,
-    /// It adds the files that are new, and rebuilds the chunks of those that have changed.
+    /// It adds the files that are new, and the new records of those that have grown.
     Append,
     /// It replaces the store.
     Overwrite,
@@ -61,7 +64,7 @@ impl FromStr for Agg {
     fn from_str(name: &str) -> Result<Self> {
         let mut all = [Self::Sum, Self::Min, Self::Max, Self::First, Self::Last].into_iter();
         all.find(|agg| agg.name().eq_ignore_ascii_case(name))
-            .ok_or_else(|| Error::Usage(format!("--agg is one of {}", Self::NAMES.join(", "))))
+            .ok_or_else(|| StoreError::UnknownAgg { name: name.to_owned(), known: Self::NAMES }.into())
     }
 }
 
@@ -92,9 +95,14 @@ impl LoadOptions {
         Self { if_exists, ..self }
     }
 
+    /// Says what an append does with a file that has changed in another way than by growing.
+    pub fn if_changed(self, if_changed: IfChanged) -> Self {
+        Self { if_changed, ..self }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         if self.agg.is_some() && self.index.is_empty() {
-            return Err(Error::Usage("--agg folds the rows that share a key, so it needs --index".into()));
+            return Err(StoreError::AggWithoutIndex.into());
         }
         check_chunks(self.chunks)
     }
@@ -103,7 +111,7 @@ impl LoadOptions {
 pub(super) fn check_chunks(chunks: Option<usize>) -> Result<()> {
     match chunks {
         Some(chunks) if !(1..=MOST_CHUNKS).contains(&chunks) => {
-            Err(Error::Usage(format!("--chunks must be from 1 to {MOST_CHUNKS}")))
+            Err(StoreError::ChunkCount { most: MOST_CHUNKS }.into())
         }
         _ => Ok(()),
     }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use chunkmill_scan::{Input, ReadOptions, WHOLE_FILE};
 use chunkmill_source::read::sniff;
 use chunkmill_source::store::StoreTable;
-use chunkmill_source::{Content, Cut, Cutting, ParquetTable, TextTable};
+use chunkmill_source::{Content, Cut, Cutting, ParquetTable, Source, TextTable};
 use chunkmill_store::Store;
+use chunkmill_store::fingerprint::Surveyor;
 use chunkmill_store::layout::{self, overlaps, share_of};
 use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
@@ -20,17 +21,18 @@ use crate::query::Attempt;
 
 /// With less than this in a chunk, a range of bytes may hold no row at all.
 const SMALLEST_SPLIT: u64 = 64 << 10;
+const SMALL_DECODER_BYTES: u64 = 4 << 20;
 
 pub(super) enum Origin<'a> {
     /// Every row and column of some files.
-    Files(Files<'a>),
+    Files(Files),
     /// Every row and column of a store.
     Store(&'a Store),
     Query,
 }
 
-pub(super) struct Files<'a> {
-    pub inputs: &'a [Input],
+pub(super) struct Files {
+    pub inputs: Arc<[Input]>,
     table: Arc<dyn TableProvider>,
 }
 
@@ -52,7 +54,7 @@ impl<'a> Origin<'a> {
         if inputs.iter().any(|input| input.size().is_none()) {
             return Ok(Self::Query);
         }
-        Ok(Self::Files(Files { inputs, table: source_as_provider(&scan.source)? }))
+        Ok(Self::Files(Files { inputs: inputs.clone(), table: source_as_provider(&scan.source)? }))
     }
 
     /// Plans whose rows, one plan after the other, are those of the source in its order. A query on several
@@ -92,7 +94,32 @@ impl<'a> Origin<'a> {
     }
 }
 
-impl Files<'_> {
+impl Files {
+    /// The same source with other text files at some positions.
+    pub fn replacing(&self, others: impl IntoIterator<Item = (usize, Input)>) -> Self {
+        let mut inputs = self.inputs.to_vec();
+        for (position, input) in others {
+            inputs[position] = input;
+        }
+        Self { inputs: inputs.into(), table: self.table.clone() }
+    }
+
+    pub fn surveyor<'a>(
+        &'a self,
+        attempt: &Attempt,
+        is_cancelled: &'a (dyn Fn() -> bool + Sync),
+    ) -> Surveyor<'a> {
+        let threads = if self.has_small_decoders(attempt) { attempt.settings.budget.threads } else { 1 };
+        Surveyor { text: self.text().map(|text| &*text.reading.options), threads, is_cancelled }
+    }
+
+    /// Whether files can be decompressed beside a scan with next to no memory.
+    pub fn has_small_decoders(&self, attempt: &Attempt) -> bool {
+        let mut layouts =
+            attempt.sources.iter().filter_map(Source::text).flat_map(|text| &text.guess.layouts);
+        layouts.all(|layout| layout.decoder_bytes() <= SMALL_DECODER_BYTES)
+    }
+
     pub fn sizes(&self, positions: impl IntoIterator<Item = usize>) -> Vec<u64> {
         positions.into_iter().map(|position| self.inputs[position].size().unwrap_or(0)).collect()
     }
@@ -148,19 +175,26 @@ impl Files<'_> {
         let mut text = self.text().cloned().ok_or_else(|| {
             datafusion::common::internal_datafusion_err!("files that are neither text nor Parquet")
         })?;
+        text.inputs = self.inputs.clone();
         text.reading.threads = (text.reading.threads / plans).max(1);
         let scan = text.read(attempt.state, &[cuts.to_vec()], None, None)?;
         Ok(DataSourceExec::from_data_source(scan.with_preserve_order(true).build()))
     }
 
-    /// All that decides which rows a file gives, besides its name and content.
-    pub fn how_they_are_read(&self) -> String {
-        let text = self.text().map(|text| {
+    /// All that decides which rows a file gives, besides its name and content: the options, and the guess.
+    pub fn how_they_are_read(&self) -> (String, String) {
+        // This limit follows that of memory, which a second try may well raise.
+        let options = self.text().map(|text| {
             let mut options: ReadOptions = (*text.reading.options).clone();
-            // This follows the memory limit, which a second try may well raise.
             options.max_record_bytes = 0;
-            (options, &text.available.columns, &text.reading.header, text.reading.checks_quotes)
+            options
         });
-        format!("{} {:?} {text:?}", env!("CARGO_PKG_VERSION"), self.table.schema().fields())
+        let guess = self
+            .text()
+            .map(|text| (&text.available.columns, &text.reading.header, text.reading.checks_quotes));
+        (
+            format!("{} {options:?}", env!("CARGO_PKG_VERSION")),
+            format!("{:?} {guess:?}", self.table.schema().fields()),
+        )
     }
 }

@@ -2,22 +2,19 @@
 
 use std::cell::OnceCell;
 use std::path::Path;
-use std::sync::Arc;
 
 use chunkmill_source::Source;
-use chunkmill_source::store::check_sizes;
-use chunkmill_store::append::{self, Changes};
-use chunkmill_store::folder::Folder;
-use chunkmill_store::manifest::{Manifest, Part, Stamp};
+use chunkmill_store::manifest::{Manifest, Part};
 use chunkmill_store::staged::Staged;
+use chunkmill_store::stamp::Stamp;
 use chunkmill_store::transaction::Transaction;
 use chunkmill_store::{Store, StoreError, schema};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 
 use super::drafts::Drafts;
-use super::fill::Filling;
-use super::origin::{Files, Origin};
+use super::files::{FileLoad, Report};
+use super::origin::Origin;
 use super::sort::{self, Ties};
 use super::staging::Staging;
 use super::write_exec::Job;
@@ -35,7 +32,9 @@ pub struct Loaded {
     pub store: Store,
     /// The files that an append added to an existing store.
     pub added: Vec<String>,
-    /// The files that had changed since they were loaded, and that an append read again.
+    /// The files that had grown, and whose new records an append added.
+    pub grown: Vec<String>,
+    /// The files that had changed in another way, and whose rows an append replaced.
     pub changed: Vec<String>,
     /// Whether there was a store to append to.
     pub is_append: bool,
@@ -73,9 +72,10 @@ pub(crate) fn load(
         (Ok(_) | Err(StoreError::DamagedManifest { .. }), IfExists::Overwrite) => None,
         (old, _) => old?,
     };
-    let load = Load { staging: &staging, options, old, stamps: OnceCell::new() };
+    let old = old.map(|manifest| Store::for_writer(folder.clone(), manifest));
+    let load = Load(FileLoad { staging: &staging, options, old: old.as_ref(), changes: OnceCell::new() });
     if options.if_exists == IfExists::Append {
-        if !options.index.is_empty() || load.old.as_ref().is_some_and(|old| !old.index.is_empty()) {
+        if !options.index.is_empty() || old.as_ref().is_some_and(|old| !old.index().is_empty()) {
             return Err(load.cannot_append("it is indexed, and new rows would belong between the old ones"));
         }
         if is_select {
@@ -85,155 +85,76 @@ pub(crate) fn load(
         }
     }
     let prepare = |sources: &mut [Source]| load.prepare(sources);
-    let mut loaded = query.attempt_after(prepare, |attempt| load.stage(attempt))?;
-    loaded.store.manifest =
-        Arc::new(staging.transaction.commit(Arc::unwrap_or_clone(loaded.store.manifest))?);
-    Ok(loaded)
+    let (manifest, report) = query.attempt_after(prepare, |attempt| load.stage(attempt))?;
+    let Report { added, grown, changed, resumed } = report;
+    Ok(Loaded {
+        store: transaction.commit(manifest)?,
+        added,
+        grown,
+        changed,
+        is_append: old.is_some(),
+        resumed,
+    })
 }
 
-struct Load<'a> {
-    staging: &'a Staging<'a>,
-    options: &'a LoadOptions,
-    /// The store to append to.
-    old: Option<Manifest>,
-    /// The source's files before any was read, if it is made of files.
-    stamps: OnceCell<Option<Vec<Stamp>>>,
-}
+/// A load of any source, which hands over to the one of files where it can.
+struct Load<'a>(FileLoad<'a>);
 
 impl Load<'_> {
-    fn folder(&self) -> &Folder {
-        self.staging.transaction.folder()
-    }
-
     fn cannot_append(&self, reason: impl Into<String>) -> Error {
-        StoreError::CannotAppend { store: self.folder().to_string(), reason: reason.into() }.into()
+        StoreError::CannotAppend {
+            store: self.0.staging.transaction.folder().to_string(),
+            reason: reason.into(),
+        }
+        .into()
     }
 
     /// New files are read in the light of the old ones, which may have shown that a column is text, or which of
     /// day and month comes first.
     fn prepare(&self, sources: &mut [Source]) {
-        let seen = self.old.as_ref().and_then(|old| serde_json::from_value(old.seen.clone()).ok());
+        let seen = self.0.old.and_then(|old| serde_json::from_value(old.manifest.seen.clone()).ok());
         if let Some((text, seen)) = sources.iter_mut().find_map(Source::text_mut).zip(seen) {
             text.guess.shape.merge(seen);
         }
     }
 
-    /// Stages the chunks, and returns the store that committing them would make.
-    fn stage(&self, attempt: &Attempt) -> Result<Loaded> {
-        let (origin, LoadOptions { chunks, index, agg, .. }) = (Origin::of(attempt)?, self.options);
+    /// Stages the chunks, and returns the manifest that would commit them.
+    fn stage(&self, attempt: &Attempt) -> Result<(Manifest, Report)> {
+        let FileLoad { staging, options: LoadOptions { chunks, index, agg, if_exists, .. }, .. } = self.0;
+        let origin = Origin::of(attempt)?;
         let schema = schema::stored(attempt.plan.schema().as_arrow()).map_err(Error::from)?;
         if let Origin::Files(files) = &origin
-            && let Some(stamps) = self.stamps.get_or_init(|| files.inputs.iter().map(Stamp::of).collect())
             && index.is_empty()
+            && let Some(stamps) = files.inputs.iter().map(Stamp::of).collect()
         {
-            return self.stage_files(attempt, files, stamps, schema);
+            return self.0.stage(attempt, files, stamps, schema);
         }
-        if self.options.if_exists == IfExists::Append {
+        if *if_exists == IfExists::Append {
             return Err(self.cannot_append(NOT_FROM_FILES).into());
         }
+        // Only a load of files takes up what an earlier one had finished.
+        staging.transaction.keep_finished(|_| false).map_err(Error::from)?;
 
         let inherited = if let Origin::Store(store) = origin { store.index() } else { &[] };
-        let keys =
-            sort::key_positions(&attempt.plan, "--index", if index.is_empty() { inherited } else { index })?;
+        let keys = sort::key_positions(&attempt.plan, if index.is_empty() { inherited } else { index })?;
         let drafts = match (&origin, chunks) {
             _ if !index.is_empty() => {
-                sort::sorted(attempt, self.staging, &keys, agg.map_or(Ties::AnyOrder, Ties::Folded))?
+                sort::sorted(attempt, staging, &keys, agg.map_or(Ties::AnyOrder, Ties::Folded))?
             }
             (Origin::Query, None) => {
                 let jobs = vec![(attempt.physical(&attempt.plan)?, Job::chunks())];
-                return Ok(self.in_one_part(schema, &keys, self.staging.run(attempt, jobs)?));
+                return Ok(self.in_one_part(schema, &keys, staging.run(attempt, jobs)?));
             }
-            _ => Drafts::of(attempt, self.staging, origin.in_order(attempt, false)?)?,
+            _ => Drafts::of(attempt, staging, origin.in_order(attempt, false)?)?,
         };
-        let files = self.staging.run(attempt, drafts.chunk_jobs(attempt, *chunks, &keys)?)?;
+        let files = staging.run(attempt, drafts.chunk_jobs(attempt, *chunks, &keys)?)?;
         Ok(self.in_one_part(drafts.schema.clone(), &keys, files))
     }
 
-    fn in_one_part(&self, schema: SchemaRef, keys: &[usize], files: Vec<Vec<Staged>>) -> Loaded {
+    fn in_one_part(&self, schema: SchemaRef, keys: &[usize], files: Vec<Vec<Staged>>) -> (Manifest, Report) {
         let index = keys.iter().map(|&key| schema.field(key).name().clone()).collect();
         let chunks = files.into_iter().flatten().map(|file| file.chunk).collect();
-        self.loaded(Manifest::new(self.folder(), schema, index, vec![Part { files: Vec::new(), chunks }]))
-    }
-
-    fn loaded(&self, manifest: Manifest) -> Loaded {
-        let store = Store { folder: self.folder().clone(), manifest: Arc::new(manifest) };
-        Loaded { store, added: Vec::new(), changed: Vec::new(), is_append: self.old.is_some(), resumed: 0 }
-    }
-
-    fn stage_files(
-        &self,
-        attempt: &Attempt,
-        files: &Files,
-        stamps: &[Stamp],
-        schema: SchemaRef,
-    ) -> Result<Loaded> {
-        if let Some(file) =
-            stamps.iter().find(|file| Path::new(&file.path).starts_with(self.folder().absolute()))
-        {
-            let message =
-                format!("the source includes {}, which is in the store; choose another --output", file.path);
-            return Err(Error::from(StoreError::Invalid(message)).into());
-        }
-        let (changes, store_schema) = match &self.old {
-            Some(old) => self.compare(attempt, old, stamps, &schema)?,
-            None => (Changes { added: (0..stamps.len()).collect(), ..Changes::default() }, schema.clone()),
-        };
-        let mut sets: Vec<_> = changes.parts.iter().map(|part| part.to_read.clone()).collect();
-        sets.push(changes.added.clone());
-        let filling = Filling {
-            attempt,
-            staging: self.staging,
-            files,
-            stamps,
-            schema: &schema,
-            chunks: self.options.chunks,
-        };
-        let (staged, resumed) = filling.stage(&sets)?;
-        let kept = changes.parts.into_iter().map(|part| part.kept).chain([None]);
-        let parts = kept.zip(staged).flat_map(|(kept, staged)| kept.into_iter().chain(staged)).collect();
-
-        let mut manifest = Manifest::new(self.folder(), store_schema, Vec::new(), parts);
-        let shape = attempt.sources.iter().find_map(Source::text).map(|text| &text.guess.shape);
-        manifest.seen = serde_json::to_value(shape).unwrap_or_default();
-        let names = |positions: &[usize]| -> Vec<_> {
-            positions
-                .iter()
-                .filter(|_| self.old.is_some())
-                .map(|&at| files.inputs[at].name().to_owned())
-                .collect()
-        };
-        Ok(Loaded {
-            added: names(&changes.added),
-            changed: names(&changes.changed),
-            resumed,
-            ..self.loaded(manifest)
-        })
-    }
-
-    /// What an append has to read, and the columns that the store will then have.
-    fn compare(
-        &self,
-        attempt: &Attempt,
-        old: &Manifest,
-        stamps: &[Stamp],
-        schema: &Schema,
-    ) -> Result<(Changes, SchemaRef)> {
-        let changes =
-            append::compare(old, &self.folder().absolute(), stamps).map_err(|why| self.cannot_append(why))?;
-        let kept: Vec<_> =
-            changes.parts.iter().flat_map(|part| &part.kept).flat_map(|part| &part.chunks).collect();
-        attempt.settings.runtime.block_on(check_sizes(self.folder(), attempt.state, &kept))?;
-        for (position, was) in &changes.renamed {
-            let now = &stamps[*position].path;
-            attempt
-                .watch
-                .note(format!("{now} has the size and time of {was}, which is gone, so it counts as loaded"));
-        }
-        if changes.added.is_empty() && changes.changed.is_empty() {
-            return Ok((changes, old.schema.clone()));
-        }
-        let fields = schema::extended(old.schema.fields(), schema.fields(), "")
-            .map_err(|why| self.cannot_append(why))?;
-        Ok((changes, Arc::new(Schema::new(fields))))
+        let parts = vec![Part { files: Vec::new(), chunks }];
+        (Manifest::new(self.0.staging.transaction.folder(), schema, index, parts), Report::default())
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use chunkmill_output::{Cells, OutputOptions, Writer, Written};
+use chunkmill_output::{Cells, Format, OutputOptions, Writer, Written};
 use chunkmill_source::NULL_FOLDERS;
 use chunkmill_store::keys::KeyChanges;
 use chunkmill_store::layout::{self, share_of};
@@ -64,7 +64,7 @@ impl Shards {
 }
 
 /// The rows of the drafts that go to one file, or to one folder.
-struct Share {
+struct Slice {
     folder: PathBuf,
     rows: Range<u64>,
 }
@@ -80,11 +80,14 @@ impl Query {
         check_chunks(shards.chunks)?;
         let folder = ShardFolder::begin(folder.as_ref(), shards.overwrite)?;
         let staging = Staging::new(&folder.transaction, self.session.0.budget.threads);
-        let (shares, files) = self.attempt(|attempt| {
+        let (slices, files) = self.attempt(|attempt| {
             let (drafts, keys, columns) = draft(attempt, &staging, shards, options)?;
-            let shares = share_out(attempt, &drafts, &keys, shards.chunks)?;
-            let files = staging.run(attempt, jobs(&drafts, &shares, &columns, options)?)?;
-            Ok((shares, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
+            let slices = slice_up(attempt, &drafts, &keys, shards.chunks)?;
+            // With no rows there is no folder to name the keys, so the one file does.
+            let lists_keys = drafts.rows() == 0 && options.format() != Format::Lines;
+            let columns = if lists_keys { [columns, keys].concat() } else { columns };
+            let files = staging.run(attempt, jobs(&drafts, &slices, &columns, options)?)?;
+            Ok((slices, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
         })?;
         drop(staging);
         let mut written = Written::default();
@@ -93,10 +96,10 @@ impl Query {
             written.bytes += file.bytes;
         }
         // Numbers do not start again in each folder, since some file systems take `k=A` and `k=a` for one.
-        let paths = shares
+        let paths = slices
             .iter()
             .enumerate()
-            .map(|(number, share)| share.folder.join(shard_name(number, &options.extension())));
+            .map(|(number, slice)| slice.folder.join(shard_name(number, &options.extension())));
         folder.commit(files.into_iter().map(|file| file.name).zip(paths))?;
         Ok(written)
     }
@@ -109,14 +112,11 @@ fn draft(
     shards: &Shards,
     options: &OutputOptions,
 ) -> Result<(Drafts, Vec<usize>, Vec<usize>)> {
-    let keys = sort::key_positions(&attempt.plan, "--partition-by", &shards.partition_by)?;
+    let keys = sort::key_positions(&attempt.plan, &shards.partition_by)?;
     let schema = schema::stored(attempt.plan.schema().as_arrow()).map_err(Error::from)?;
     let columns: Vec<_> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
     if columns.is_empty() {
-        return Err(Error::Usage(
-            "--partition-by names every column, which leaves none for the files".into(),
-        )
-        .into());
+        return Err(Error::from(StoreError::OnlyKeys).into());
     }
     // A format that cannot hold these columns says so before any row is read.
     drop(Writer::new(std::io::sink(), Arc::new(schema.project(&columns)?), options).map_err(Error::from)?);
@@ -131,25 +131,20 @@ fn draft(
 }
 
 /// The rows of each file.
-fn share_out(
-    attempt: &Attempt,
-    drafts: &Drafts,
-    keys: &[usize],
-    chunks: Option<usize>,
-) -> Result<Vec<Share>> {
-    let folders = match keys {
-        [] => vec![Share { folder: PathBuf::new(), rows: 0..drafts.rows() }],
-        _ => attempt.settings.runtime.block_on(partitions(attempt, drafts, keys))?,
+fn slice_up(attempt: &Attempt, drafts: &Drafts, keys: &[usize], chunks: Option<usize>) -> Result<Vec<Slice>> {
+    let folders = match keys.is_empty() || drafts.rows() == 0 {
+        true => vec![Slice { folder: PathBuf::new(), rows: 0..drafts.rows() }],
+        false => attempt.settings.runtime.block_on(partitions(attempt, drafts, keys))?,
     };
     let (mut files, row_bytes) = (Vec::new(), drafts.bytes().div_ceil(drafts.rows().max(1)));
-    for Share { folder, rows } in folders {
+    for Slice { folder, rows } in folders {
         let count = rows.end - rows.start;
         let wanted = chunks.unwrap_or_else(|| layout::default_chunks(count * row_bytes, 1));
         let wanted = (wanted as u64).min(count).max(1) as usize;
         let shares = (0..wanted).map(|share| share_of(count, share, wanted));
         files.extend(
             shares
-                .map(|it| Share { folder: folder.clone(), rows: rows.start + it.start..rows.start + it.end }),
+                .map(|it| Slice { folder: folder.clone(), rows: rows.start + it.start..rows.start + it.end }),
         );
         check_count(files.len())?;
     }
@@ -157,25 +152,19 @@ fn share_out(
 }
 
 fn check_count(files: usize) -> crate::Result<()> {
-    let message = || {
-        format!(
-            "the output would have over {MOST_FILES} files; pass --partition-by a column with fewer values"
-        )
-    };
-    if files > MOST_FILES { Err(StoreError::Invalid(message()).into()) } else { Ok(()) }
+    if files > MOST_FILES { Err(StoreError::TooManyShards { most: MOST_FILES }.into()) } else { Ok(()) }
 }
 
-async fn partitions(attempt: &Attempt<'_>, drafts: &Drafts, keys: &[usize]) -> Result<Vec<Share>> {
+async fn partitions(attempt: &Attempt<'_>, drafts: &Drafts, keys: &[usize]) -> Result<Vec<Slice>> {
     let mut batches =
         drafts.read(0..drafts.rows(), Some(keys.to_vec()))?.execute(0, attempt.state.task_ctx())?;
-    let (mut changes, mut folders, mut next) = (KeyChanges::default(), Vec::<Share>::new(), 0);
+    let (mut changes, mut folders, mut next) = (KeyChanges::default(), Vec::<Slice>::new(), 0);
     while let Some(batch) = batches.try_next().await? {
         attempt.watch.check()?;
         for (row, is_new) in changes.find(batch.columns())?.into_iter().enumerate() {
             match folders.last_mut() {
                 Some(folder) if !is_new => folder.rows.end += 1,
-                _ => folders
-                    .push(Share { folder: folder_of(attempt, &batch.slice(row, 1))?, rows: next..next + 1 }),
+                _ => folders.push(Slice { folder: folder_of(&batch.slice(row, 1))?, rows: next..next + 1 }),
             }
             next += 1;
         }
@@ -185,14 +174,11 @@ async fn partitions(attempt: &Attempt<'_>, drafts: &Drafts, keys: &[usize]) -> R
 }
 
 /// `key=value/key=value` for the one row of `keys`.
-fn folder_of(attempt: &Attempt, keys: &RecordBatch) -> crate::Result<PathBuf> {
+fn folder_of(keys: &RecordBatch) -> crate::Result<PathBuf> {
     let mut folder = PathBuf::new();
     for (field, values) in keys.schema().fields().iter().zip(keys.columns()) {
         let (cells, mut text, name) = (Cells::new(field, values)?, Vec::new(), field.name());
         cells.write_text(0, &mut text)?;
-        if text.is_empty() && !cells.is_null(0) {
-            attempt.watch.note(format!("{name} holds empty text, whose folder reads back as null"));
-        }
         let spells_null = NULL_FOLDERS.iter().any(|null| null.as_bytes() == text);
         let value = if cells.is_null(0) { NULL_FOLDERS[0].to_owned() } else { escaped(&text, spells_null) };
         // Readers pass over folders whose names start with these.
@@ -210,11 +196,11 @@ fn escaped(text: &[u8], escape_first: bool) -> String {
 
 fn jobs(
     drafts: &Drafts,
-    files: &[Share],
+    files: &[Slice],
     columns: &[usize],
     options: &OutputOptions,
 ) -> Result<Vec<(Arc<dyn ExecutionPlan>, Job)>> {
-    let job = |files: &[Share]| -> Result<(Arc<dyn ExecutionPlan>, Job)> {
+    let job = |files: &[Slice]| -> Result<(Arc<dyn ExecutionPlan>, Job)> {
         let rows = files[0].rows.start..files[files.len() - 1].rows.end;
         let input = match rows.is_empty() {
             true => Arc::new(EmptyExec::new(Arc::new(drafts.schema.project(columns)?))),

@@ -28,19 +28,18 @@ pub(super) enum Ties {
     Folded(Agg),
 }
 
-/// The positions of the columns that `flag` names.
-pub(super) fn key_positions(plan: &LogicalPlan, flag: &str, names: &[String]) -> Result<Vec<usize>> {
+/// The positions of the columns of a key.
+pub(super) fn key_positions(plan: &LogicalPlan, names: &[String]) -> Result<Vec<usize>> {
     let mut keys = Vec::new();
     for name in names {
         let key = columns::position(plan.schema(), name)?;
         let field = plan.schema().field(key);
         if keys.contains(&key) {
-            return Err(Error::Usage(format!("{flag} names {name} twice")).into());
+            return Err(Error::from(StoreError::RepeatedKey { column: name.clone() }).into());
         }
         if !can_be_key(field.data_type()) {
-            let message =
-                format!("{flag} needs plain values, and the type of {name} is {}", type_name(field));
-            return Err(Error::from(StoreError::Invalid(message)).into());
+            let (column, kind) = (name.clone(), type_name(field));
+            return Err(Error::from(StoreError::UnsortableKey { column, kind }).into());
         }
         keys.push(key);
     }
@@ -102,11 +101,8 @@ fn folded(attempt: &Attempt, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
                 datafusion::logical_expr::lit(datafusion::common::ScalarValue::Null).alias(name)
             }
             other if agg == Agg::Sum && !other.is_numeric() => {
-                let (kind, advice) = (type_name(field), "add it to --index, or load a SELECT without it");
-                return Err(Error::from(StoreError::Invalid(format!(
-                    "--agg sum cannot add up {name}, which is {kind}; {advice}"
-                )))
-                .into());
+                let (column, kind) = (name.clone(), type_name(field));
+                return Err(Error::from(StoreError::NotSummable { column, kind }).into());
             }
             _ => {
                 totals.push(function.call(vec![column(position)]).alias(name));

@@ -1,31 +1,25 @@
 //! Running the plans that stage files.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use chunkmill_store::staged::Staged;
 use chunkmill_store::transaction::Transaction;
 use datafusion::common::Result;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use tokio::sync::Semaphore;
 
-use super::write_exec::{Job, WriteChunks, WriteChunksExec, reported};
+use super::write_exec::{Job, LocalWriters, WriteChunks, WriteChunksExec, reported};
 use crate::query::{Attempt, Event};
-
-/// How long a failed run waits for its writers to stop, before it clears their files away.
-const WIND_DOWN: Duration = Duration::from_secs(5);
 
 /// A transaction, with the writers that work for it.
 pub(super) struct Staging<'a> {
     pub transaction: &'a Transaction,
-    /// One turn for each thread. Every writer holds a reference for as long as it lives.
-    turns: Arc<Semaphore>,
+    writers: Arc<LocalWriters>,
 }
 
 impl<'a> Staging<'a> {
     pub fn new(transaction: &'a Transaction, threads: usize) -> Self {
-        Self { transaction, turns: Arc::new(Semaphore::new(threads)) }
+        Self { transaction, writers: Arc::new(LocalWriters::new(threads)) }
     }
 
     /// Runs the jobs, and returns the files of each.
@@ -49,10 +43,8 @@ impl<'a> Staging<'a> {
             return Ok(files);
         }
         let writers = jobs.into_iter().enumerate().map(|(position, (input, job))| {
-            // The partitions of one plan may wait for each other, so none of them may wait for a turn.
-            let waits = input.output_partitioning().partition_count() == 1;
             let folder = self.transaction.folder().clone();
-            let settings = WriteChunks { folder, position, job, turns: Some((self.turns.clone(), waits)) };
+            let settings = WriteChunks { folder, position, job, local: Some(self.writers.clone()) };
             Arc::new(WriteChunksExec::new(input, settings)) as Arc<dyn ExecutionPlan>
         });
         let mut reports = attempt.execute(UnionExec::try_new(writers.collect())?);
@@ -73,9 +65,6 @@ impl<'a> Staging<'a> {
 
 impl Drop for Staging<'_> {
     fn drop(&mut self) {
-        let start = Instant::now();
-        while Arc::strong_count(&self.turns) > 1 && start.elapsed() < WIND_DOWN {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        self.writers.close();
     }
 }

@@ -26,6 +26,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 use futures::{TryStreamExt, stream};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -36,6 +37,8 @@ const POOL_SHARE: usize = 8;
 const BUFFER_BYTES: (usize, usize) = (1 << 20, 32 << 20);
 /// Every reader of a draft parses its whole footer.
 const DRAFT_BYTES: u64 = 256 << 20;
+/// Each holds a thread and a descriptor, and a job may have thousands of small files.
+const SYNCS_AT_ONCE: usize = 4;
 
 static REPORT: LazyLock<SchemaRef> =
     LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("staged", DataType::Utf8, false)])));
@@ -86,9 +89,38 @@ pub struct WriteChunks {
     /// Tells this node's reports from those of others in the same plan.
     pub(super) position: usize,
     pub(super) job: Job,
-    /// The turns, and whether to wait for one. On a cluster the scheduler gives the turns.
+    /// On a cluster the scheduler limits the tasks, and a late file is cleared by the next writer.
     #[serde(skip)]
-    pub(super) turns: Option<(Arc<Semaphore>, bool)>,
+    pub(super) local: Option<Arc<LocalWriters>>,
+}
+
+/// What the writers of one transaction share within a process.
+#[derive(Debug)]
+pub(super) struct LocalWriters {
+    /// One for each thread.
+    permits: Semaphore,
+    /// A writer holds this while it touches the staging folder.
+    is_open: RwLock<bool>,
+}
+
+impl LocalWriters {
+    pub fn new(threads: usize) -> Self {
+        Self { permits: Semaphore::new(threads), is_open: RwLock::new(true) }
+    }
+
+    /// Waits for the writes under way and refuses any more, so that no file appears after the folder is cleared. The
+    /// writers themselves are not waited for, since one may be blocked on a pipe.
+    pub fn close(&self) {
+        *self.is_open.write() = false;
+    }
+}
+
+/// Does `work` unless the transaction has ended.
+fn while_open<T>(local: Option<&LocalWriters>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    match local.map(|local| local.is_open.read()) {
+        Some(is_open) if !*is_open => Err(crate::Error::Interrupted.into()),
+        _guard => work(),
+    }
 }
 
 /// Writes each partition of its input to files in a store's staging folder, and reports them in a row of JSON.
@@ -157,8 +189,10 @@ struct Writing {
     changes: Option<KeyChanges>,
     memory: MemoryReservation,
     open: Option<OpenFile>,
-    /// Those of a store wait for the disk on other threads.
-    closing: Vec<SpawnedTask<Result<Staged, StoreError>>>,
+    /// These wait for the disk on other threads.
+    closing: VecDeque<SpawnedTask<Result<Staged>>>,
+    closed: Vec<Staged>,
+    local: Option<Arc<LocalWriters>>,
 }
 
 enum OpenFile {
@@ -175,7 +209,7 @@ impl Writing {
             _ => usize::MAX,
         };
         memory.try_grow(share.clamp(BUFFER_BYTES.0, BUFFER_BYTES.1))?;
-        let WriteChunks { folder, job, .. } = settings;
+        let WriteChunks { folder, job, local, .. } = settings;
         Ok(Self {
             schema: keeping_views(&*file_schema(input, job.number_rows_from.is_some())?, input),
             changes: (!job.unique_by.is_empty()).then(KeyChanges::default),
@@ -183,7 +217,9 @@ impl Writing {
             job,
             memory,
             open: None,
-            closing: Vec::new(),
+            closing: VecDeque::new(),
+            closed: Vec::new(),
+            local,
         })
     }
 
@@ -244,31 +280,47 @@ impl Writing {
     }
 
     fn close(&mut self) -> Result<()> {
-        self.closing.push(match self.open.take() {
-            Some(OpenFile::Chunk(chunk)) => SpawnedTask::spawn_blocking(chunk.finish().map_err(external)?),
-            Some(OpenFile::Shard(shard)) => SpawnedTask::spawn(std::future::ready(shard.finish())),
+        let sync: Box<dyn FnOnce() -> Result<Staged, StoreError> + Send> = match self.open.take() {
+            Some(OpenFile::Chunk(chunk)) => Box::new(chunk.finish().map_err(external)?),
+            Some(OpenFile::Shard(shard)) => Box::new(shard.finish().map_err(external)?),
             None => return Ok(()),
-        });
+        };
+        let local = self.local.clone();
+        self.closing.push_back(SpawnedTask::spawn_blocking(move || {
+            while_open(local.as_deref(), || sync().map_err(external))
+        }));
         Ok(())
     }
 
-    async fn run(
-        mut self,
-        mut input: SendableRecordBatchStream,
-    ) -> Result<Vec<SpawnedTask<Result<Staged, StoreError>>>> {
+    /// Waits until at most `most` files are still on their way to the disk.
+    async fn settle(&mut self, most: usize) -> Result<()> {
+        while self.closing.len() > most
+            && let Some(file) = self.closing.pop_front()
+        {
+            self.closed.push(file.join_unwind().await.map_err(external)??);
+        }
+        Ok(())
+    }
+
+    async fn run(&mut self, mut input: SendableRecordBatchStream) -> Result<()> {
+        let local = self.local.clone();
         while let Some(batch) = input.try_next().await? {
             let mut batch = self.prepare(batch)?;
             while batch.num_rows() > 0 {
-                batch = self.write(&batch)?;
+                batch = while_open(local.as_deref(), || self.write(&batch))?;
+                self.settle(SYNCS_AT_ONCE).await?;
                 // Encoding never waits, so this is where a cancelled plan stops.
                 tokio::task::yield_now().await;
             }
         }
-        if matches!(&self.job.ends, Ends::AfterRows(counts) if counts.front() == Some(&0)) {
-            self.write(&RecordBatch::new_empty(self.schema.clone()))?;
-        }
-        self.close()?;
-        Ok(self.closing)
+        while_open(local.as_deref(), || {
+            if matches!(&self.job.ends, Ends::AfterRows(counts) if counts.front() == Some(&0)) {
+                self.write(&RecordBatch::new_empty(self.schema.clone()))?;
+            }
+            self.close()
+        })?;
+        self.memory.free();
+        Ok(())
     }
 }
 
@@ -312,18 +364,18 @@ impl ExecutionPlan for WriteChunksExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (input, settings) = (self.input.clone(), self.settings.clone());
         let report = async move {
-            let turn = match &settings.turns {
-                Some((turns, true)) => Some(turns.acquire().await.map_err(external)?),
+            // The partitions of one plan may wait for each other, so none of them may wait for a permit.
+            let permit = match &settings.local {
+                Some(local) if input.output_partitioning().partition_count() == 1 => {
+                    Some(local.permits.acquire().await.map_err(external)?)
+                }
                 _ => None,
             };
-            let writing = Writing::new(settings.clone(), &input.schema(), &context)?;
-            let closing = writing.run(input.execute(partition, context)?).await?;
-            drop(turn);
-            let mut files = Vec::new();
-            for file in closing {
-                files.push(file.join_unwind().await.map_err(external)?.map_err(external)?);
-            }
-            let report = serde_json::to_string(&(settings.position, files)).map_err(external)?;
+            let mut writing = Writing::new(settings.clone(), &input.schema(), &context)?;
+            writing.run(input.execute(partition, context)?).await?;
+            drop(permit);
+            writing.settle(0).await?;
+            let report = serde_json::to_string(&(settings.position, writing.closed)).map_err(external)?;
             Ok(RecordBatch::try_new(REPORT.clone(), vec![Arc::new(StringArray::from(vec![report]))])?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(REPORT.clone(), stream::once(report))))

@@ -59,7 +59,11 @@ impl Attempt<'_> {
         let task = SpawnedTask::spawn(async move {
             let run = async {
                 let plan = match remote {
-                    Some(remote) => chunkmill_exec::take_over(remote.distribute(plan, &context, reporter)?)?,
+                    Some(remote) => chunkmill_exec::take_over(remote.distribute(
+                        crate::remote::for_workers(plan)?,
+                        &context,
+                        reporter,
+                    )?)?,
                     None => chunkmill_exec::take_over(plan)?,
                 };
                 let mut stream = execute_stream(plan, context)?;

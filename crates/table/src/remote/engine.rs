@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chunkmill_exec::{Budget, Joins, Scratch, Watch};
+use chunkmill_source::pinned::pinned_again;
 use chunkmill_source::read::{Reading, TextScan};
 use chunkmill_source::store;
 use datafusion::common::Result;
@@ -77,7 +78,7 @@ impl Engine {
             let Some(scan) = file_scan(&*node) else { return Ok(Transformed::no(node)) };
             let source: Arc<dyn FileSource> = match scan.file_source.downcast_ref::<TextScan>() {
                 Some(text) => Arc::new(self.fit(text.clone().watched(watch.clone(), None))),
-                None => match store::checked_again(scan, context)? {
+                None => match store::checked_again(scan, context)?.or_else(|| pinned_again(scan)) {
                     Some(source) => source,
                     None => return Ok(Transformed::no(node)),
                 },

@@ -69,6 +69,14 @@ impl Fault {
             };
             return Self::ScanFailure { origin, doubts_quotes, error };
         }
+        if let Some(scan::Error::Io { file, cause }) = cause(&error) {
+            let is_unseen = cause.kind() == ErrorKind::NotFound;
+            return if is_unseen {
+                unseen(file)
+            } else {
+                Self::Other(format!("worker {worker}: {file}: {cause}"))
+            };
+        }
         if let DataFusionError::ResourcesExhausted(message) = error.find_root() {
             return Self::OutOfMemory(message.clone());
         }

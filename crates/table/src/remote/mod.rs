@@ -13,6 +13,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 pub use engine::Engine;
 pub use fault::{pack_error, unpack_error};
+pub(crate) use scan::for_workers;
 pub use scan::{TextParts, bytes_to_read};
 
 pub use crate::table::broadcast::portable_rows;

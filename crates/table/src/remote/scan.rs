@@ -1,14 +1,13 @@
 //! A scan of text files, taken apart for the wire and put together again.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use chunkmill_scan::Input;
 use chunkmill_source::read::{Piece, Reading, TextScan};
-use chunkmill_store::s3;
+use chunkmill_source::{Address, pinned};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{DataFusionError, Result, ScalarValue, exec_err, internal_datafusion_err};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DataFusionError, Result, ScalarValue, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
@@ -43,13 +42,7 @@ struct Settings {
 
 /// A piece's file as the client listed it, and its range.
 #[derive(Serialize, Deserialize)]
-struct Address(String, Origin, u64, Range<u64>);
-
-#[derive(Serialize, Deserialize)]
-enum Origin {
-    File(PathBuf),
-    Object { version: Option<String> },
-}
+struct PieceAddress(Address, Range<u64>);
 
 pub(super) fn file_scan(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
@@ -79,7 +72,7 @@ impl TextParts {
             preserve_order: config.preserve_order,
         };
         let file = |file: &PartitionedFile| {
-            let address = serde_json::to_vec(&Address::of(file)?).map_err(external)?;
+            let address = serde_json::to_vec(&PieceAddress::of(file)?).map_err(external)?;
             Ok((address, file.partition_values.clone()))
         };
         let groups = config.file_groups.iter().map(|group| {
@@ -102,7 +95,7 @@ impl TextParts {
         let reading = Arc::unwrap_or_clone(settings.reading);
         let scan = TextScan::new(reading, self.row_schema, self.filter, settings.output)?;
         let file = |(address, constants): (Vec<u8>, _)| {
-            let address: Address = serde_json::from_slice(&address).map_err(external)?;
+            let address: PieceAddress = serde_json::from_slice(&address).map_err(external)?;
             Ok(address.into_file().with_partition_values(constants))
         };
         let groups = self.groups.into_iter().map(|group| match only_passed_on {
@@ -117,24 +110,26 @@ impl TextParts {
     }
 }
 
-impl Address {
+impl PieceAddress {
     fn of(file: &PartitionedFile) -> Result<Self> {
         let Piece { input, range } =
             file.extension::<Piece>().ok_or_else(|| internal_datafusion_err!("a file with no piece"))?;
-        let Some(size) = input.size() else { return exec_err!("{} is a pipe", input.name()) };
-        let origin = match input.local_path() {
-            Some(path) => Origin::File(std::path::absolute(path)?),
-            None => Origin::Object { version: input.version().map(str::to_owned) },
-        };
-        Ok(Self(input.name().to_owned(), origin, size, range.clone()))
+        Ok(Self(Address::of(input)?, range.clone()))
     }
 
     fn into_file(self) -> PartitionedFile {
-        let Self(name, origin, size, range) = self;
-        let input = match origin {
-            Origin::File(path) => Input::file(name, path, size),
-            Origin::Object { version } => s3::input(name, size, version),
-        };
-        PartitionedFile::new(input.name(), size).with_extension(Piece { input, range })
+        let (input, range) = (self.0.into_input(), self.1);
+        PartitionedFile::new(input.name(), input.size().unwrap_or(0)).with_extension(Piece { input, range })
     }
+}
+
+/// `plan` with the versions of its Parquet files put where they travel with it.
+pub(crate) fn for_workers(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let address = |node: Arc<dyn ExecutionPlan>| {
+        Ok(match file_scan(&*node).map(pinned::for_workers).transpose()?.flatten() {
+            Some(scan) => Transformed::yes(DataSourceExec::from_data_source(scan) as _),
+            None => Transformed::no(node),
+        })
+    };
+    plan.transform_up(address).data()
 }

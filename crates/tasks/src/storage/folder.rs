@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use chunkmill_output::publish::{self, StagedFile};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{self, FORMAT_VERSION, Manifest};
@@ -12,9 +13,6 @@ use super::{npy, parquet};
 use crate::{BoxError, ChunkMeta, Description, Error, Mode, Output, Report, Result, Storage, TaskInfo};
 
 const REPORT: &str = "report.json";
-
-/// Hidden, so that neither a glob nor a query takes an unfinished file for a result.
-const UNFINISHED_PREFIX: &str = ".unfinished-";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -73,7 +71,7 @@ impl Folder {
     /// Keeps a second run out of the folder for as long as this one lives.
     fn claim(&self) -> Result<()> {
         let path = self.path.join(".lock");
-        let file = fs::create_dir_all(&self.path)
+        let file = publish::create_folders(&self.path)
             .and_then(|()| File::create(&path))
             .map_err(Error::io(&self.path))?;
         match file.try_lock() {
@@ -89,7 +87,7 @@ impl Folder {
     /// Readies the folder of a task that has no results to keep.
     fn reset(&self, task: &TaskInfo) -> Result<()> {
         let folder = self.path.join(&task.name);
-        fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
+        publish::create_folders(&folder).map_err(Error::io(&folder))?;
         npy::DESCRIBING_FILES.iter().try_for_each(|name| remove(&folder.join(name)))?;
         if self.format == Format::Npy { npy::describe(&folder, task) } else { Ok(()) }
     }
@@ -140,12 +138,12 @@ impl Storage for Folder {
         }
 
         remove(&self.path.join(REPORT))?;
-        remove_unfinished(&self.path)?;
+        publish::sweep(&self.path);
         for task in &run.tasks {
             if !kept.contains(&task.name()) {
                 self.reset(task)?;
             }
-            remove_unfinished(&self.path.join(&task.name))?;
+            publish::sweep(&self.path.join(&task.name));
         }
         Ok(write_json(&self.path.join(manifest::FILE_NAME), &manifest)?)
     }
@@ -197,18 +195,11 @@ pub(super) fn write_whole(
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<()> {
     let attempt = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        // Unlike `tempfile_in`, this gives the file ordinary permissions.
-        let file = tempfile::Builder::new()
-            .prefix(UNFINISHED_PREFIX)
-            .make_in(folder, |path| File::create_new(path))?;
-        {
-            let mut out = BufWriter::new(file.as_file());
-            write(&mut out)?;
-            out.flush()?;
-        }
-        file.as_file().sync_data()?;
-        file.persist(path).map(drop).map_err(io::Error::from)
+        let file = StagedFile::create(path)?;
+        let mut out = BufWriter::new(&**file.file());
+        write(&mut out)?;
+        out.into_inner()?;
+        file.commit()
     };
     attempt().map_err(Error::io(path))
 }
@@ -225,14 +216,6 @@ fn remove(path: &Path) -> Result<()> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::io(path)(error)),
         _ => Ok(()),
     }
-}
-
-fn remove_unfinished(folder: &Path) -> Result<()> {
-    let names = file_names(folder)?;
-    names
-        .iter()
-        .filter(|name| name.starts_with(UNFINISHED_PREFIX))
-        .try_for_each(|name| remove(&folder.join(name)))
 }
 
 fn file_names(folder: &Path) -> Result<Vec<String>> {

@@ -45,13 +45,13 @@ fn resuming_calculates_only_what_is_missing() {
     lab.run(&config()).unwrap();
     let whole = visible_files(&lab.path("results/coh"));
     fs::remove_file(lab.path("results/coh/000002.npy")).unwrap();
-    fs::write(lab.path("results/coh/.unfinished-abc"), "half").unwrap();
+    fs::write(lab.path("results/coh/.chunkmill-abc.partial"), "half").unwrap();
 
     assert_fails(lab.run(&config()), "pass --resume");
     let report = lab.resume(&config()).unwrap();
     assert_eq!((report.chunks, report.succeeded, report.resumed), (5, 1, 9));
     assert!(visible_files(&lab.path("results/coh")) == whole);
-    assert!(!lab.path("results/coh/.unfinished-abc").exists());
+    assert!(!lab.path("results/coh/.chunkmill-abc.partial").exists());
 
     let report = lab.resume(&(config() + "[[task]]\nkernel = 'cross_power'")).unwrap();
     assert_eq!((report.succeeded, report.resumed), (5, 10));

@@ -4,7 +4,6 @@ mod call;
 mod status;
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use chunkmill::table::{self, Session};
 use self::call::CallArgs;
 use self::status::Status;
 use super::args::{OutputArgs, ReadArgs};
+use super::outputs::check_apart;
 use super::session::{reading_bar, with_session};
 use super::{Failure, interrupt, progress};
 
@@ -59,10 +59,11 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<(), Failure> {
-    let absolute = |path: &Path| std::path::absolute(path).ok();
-    if args.call.journal.as_deref().is_some_and(|journal| absolute(journal) == absolute(args.output.path())) {
-        return Err(Failure::usage("--journal and --output name the same file"));
-    }
+    check_apart(&[
+        ("--output", Some(args.output.path())),
+        ("--rejects", args.read.rejects.as_deref()),
+        ("--journal", args.call.journal.as_deref()),
+    ])?;
     // Huge pages would round the few buffers of each job's thread up to megabytes, and take longer to clear
     // than the first calls take. Programs would inherit the setting, so it is for requests only.
     if args.call.url.is_some() {
@@ -71,7 +72,10 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
     interrupt::on_interrupt(|| IS_INTERRUPTED.store(true, Relaxed));
     args.read.spelled = !table::is_query(&args.source);
     // One thread reads the files in the order of their names, and is faster than any calls.
-    let builder = if args.read.spelled { Session::builder().threads(1) } else { Session::builder() };
+    let mut builder = if args.read.spelled { Session::builder().threads(1) } else { Session::builder() };
+    if let Some(journal) = &args.call.journal {
+        builder = builder.side_output(journal);
+    }
     // The rejects are kept also when calls have failed.
     with_session(builder, &args.read, |session| call_each(session, &args))?
 }

@@ -16,6 +16,7 @@ use profile::{DRAWING_COLUMNS, Profile};
 use super::Failure;
 use super::args::{OutputArgs, ReadArgs, ResourceArgs};
 use super::cluster::ClusterArgs;
+use super::outputs::check_apart;
 use super::progress::{Bar, say};
 use super::session::reading_bar;
 
@@ -60,9 +61,18 @@ pub fn run(args: Args) -> Result<(), Failure> {
     {
         return Err(Failure::usage("--plot draws SVG; end the name with .svg"));
     }
+    check_apart(&[
+        ("--output", Some(args.output.path())),
+        ("--rejects", args.read.rejects.as_deref()),
+        ("--plot", args.plot.as_deref()),
+    ])?;
+    let mut builder = args.resources.builder();
+    if let Some(path) = &args.plot {
+        builder = builder.side_output(path);
+    }
     let (options, picture) =
         (args.output.options()?, args.plot.as_ref().map(OutputFile::create).transpose()?);
-    args.cluster.with_session(args.resources.builder(), &args.resources, &args.read, |session| {
+    args.cluster.with_session(builder, &args.resources, &args.read, |session| {
         let view = match options.format() {
             Format::Table if args.output.is_terminal() => View::Terminal(Vec::new()),
             _ => View::File(FileSink::new(args.output.path(), session.fit(options)).into()),

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression as Codec;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::cells::cast;
+use super::portable::{for_parquet, portable, to_parquet};
 use super::shared::{Sink, data_bytes, unique_names};
 use super::turns::Turns;
 use super::workers::Workers;
@@ -61,10 +61,9 @@ impl ParquetWriter {
             )));
         }
         let fields = schema.fields().iter().zip(unique_names(schema)).map(|(field, name)| {
-            // Parquet readers choose their own layout for text, and many cannot work with views.
-            let stored =
-                if is_text(field.data_type()) { DataType::Utf8 } else { portable(field.data_type()) };
-            Arc::new(Field::new(name, stored, true).with_metadata(field.metadata().clone()))
+            let field =
+                Field::new(name, portable(field.data_type()), true).with_metadata(field.metadata().clone());
+            Arc::new(to_parquet(&field))
         });
         let fields: Vec<_> = fields.collect();
         let properties = WriterProperties::builder()
@@ -169,11 +168,8 @@ impl ParquetWriter {
 }
 
 impl Column {
-    fn write(&mut self, field: &Field, mut array: ArrayRef, total: &AtomicUsize) -> Result<()> {
-        let text_as_it_is = is_text(field.data_type()) && is_text(array.data_type());
-        if array.data_type() != field.data_type() && !text_as_it_is {
-            array = cast(&array, field.data_type())?;
-        }
+    fn write(&mut self, field: &Field, array: ArrayRef, total: &AtomicUsize) -> Result<()> {
+        let array = for_parquet(&array, field)?;
         for (writer, leaf) in self.leaves.iter_mut().zip(compute_leaves(field, &array)?) {
             writer.write(&leaf)?;
         }
@@ -181,30 +177,5 @@ impl Column {
         total.fetch_add(held, Relaxed);
         total.fetch_sub(std::mem::replace(&mut self.counted_bytes, held), Relaxed);
         Ok(())
-    }
-}
-
-fn is_text(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Dictionary(_, values) => values.as_ref() == &DataType::Utf8,
-        other => other.is_string(),
-    }
-}
-
-/// Parquet has no unit of seconds, so other programs would read such times as plain integers.
-pub fn portable(data_type: &DataType) -> DataType {
-    let member =
-        |field: &FieldRef| Arc::new(field.as_ref().clone().with_data_type(portable(field.data_type())));
-    match data_type {
-        DataType::Timestamp(TimeUnit::Second, zone) => {
-            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
-        }
-        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
-        DataType::Date64 => DataType::Timestamp(TimeUnit::Millisecond, None),
-        DataType::Dictionary(_, values) => portable(values),
-        DataType::List(item) => DataType::List(member(item)),
-        DataType::LargeList(item) => DataType::LargeList(member(item)),
-        DataType::Struct(members) => DataType::Struct(members.iter().map(member).collect()),
-        other => other.clone(),
     }
 }

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field};
 
-/// A column's type in the words of `--type`, such as `integer` or `list of text`.
+/// A column's type as users name it, such as `integer` or `list of text`.
 pub fn type_name(field: &Field) -> String {
     let name = match field.data_type() {
         _ if field.extension_type_name() == Some("arrow.json") => "json",
@@ -15,6 +15,7 @@ pub fn type_name(field: &Field) -> String {
         DataType::Timestamp(_, None) => "timestamp",
         DataType::Timestamp(_, Some(_)) => "timestamptz",
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => "text",
+        DataType::Interval(_) => "interval",
         DataType::Struct(_) => "struct",
         DataType::List(item) | DataType::LargeList(item) => return format!("list of {}", type_name(item)),
         other => return other.to_string().to_lowercase(),

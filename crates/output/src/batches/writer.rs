@@ -1,4 +1,4 @@
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
@@ -74,8 +74,8 @@ impl Writer {
     /// Writes to an [`OutputFile`] at `path`, which appears when the writer finishes.
     pub fn create(path: impl AsRef<Path>, schema: SchemaRef, options: &OutputOptions) -> Result<Self> {
         let file = OutputFile::create(path)?;
-        let options = options.clone().terminal(options.terminal || file.file.is_terminal());
-        let writer = Self::new(file.file.try_clone()?, schema, &options)?;
+        let options = options.clone().terminal(options.terminal || file.is_terminal());
+        let writer = Self::new(file.handle(), schema, &options)?;
         Ok(Self { file: Some(file), ..writer })
     }
 

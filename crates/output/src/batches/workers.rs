@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use super::turns::lock;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
 use super::{OutputError, Result};
 
 /// A job gets its thread's scratch buffer, which stays allocated and warm between jobs.
@@ -81,7 +82,7 @@ impl Workers {
     }
 
     pub(crate) fn buffered_bytes(&self) -> usize {
-        let state = lock(&self.shared.state);
+        let state = self.shared.state.lock();
         state.job_bytes + state.scratch_bytes + self.scratch.capacity()
     }
 
@@ -89,8 +90,8 @@ impl Workers {
         // After a failure, let all jobs end: the first to report may only have been a victim of the cause.
         let waiting =
             |state: &mut State| if state.failure.is_some() { state.jobs > 0 } else { !ready(state) };
-        let state = self.shared.job_done.wait_while(lock(&self.shared.state), waiting);
-        let mut state = state.unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.shared.state.lock();
+        self.shared.job_done.wait_while(&mut state, waiting);
         state.failure.take().map_or(Ok(state), Err)
     }
 }
@@ -100,14 +101,14 @@ impl Shared {
         let mut scratch = Vec::new();
         loop {
             let idle = |state: &mut State| state.queue.is_empty() && !state.closed;
-            let state = self.job_added.wait_while(lock(&self.state), idle);
-            let Some((bytes, job)) = state.unwrap_or_else(PoisonError::into_inner).queue.pop_front() else {
-                return;
-            };
+            let mut state = self.state.lock();
+            self.job_added.wait_while(&mut state, idle);
+            let Some((bytes, job)) = state.queue.pop_front() else { return };
+            drop(state);
             let capacity_before = scratch.capacity();
             let result = panic::catch_unwind(AssertUnwindSafe(|| job(&mut scratch)))
                 .unwrap_or_else(|_| Err(OutputError::Encode("an encoding thread panicked".into())));
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             state.jobs -= 1;
             state.job_bytes -= bytes;
             state.scratch_bytes = state.scratch_bytes + scratch.capacity() - capacity_before;
@@ -122,7 +123,7 @@ impl Shared {
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        let mut state = lock(&self.shared.state);
+        let mut state = self.shared.state.lock();
         state.closed = true;
         state.queue.clear();
         drop(state);

@@ -25,17 +25,28 @@ pub enum OutputError {
     #[error("unknown format '{0}'; choose one of {names}", names = Format::NAMES.join(", "))]
     UnknownFormat(String),
     /// The file's extension names no format.
-    #[error("cannot tell the format of {} from its name; pass --format ({})", .0.display(), Format::NAMES.join(", "))]
+    #[error("cannot tell the format of {} from its name", .0.display())]
     UnknownExtension(PathBuf),
     /// Parquet inside gzip or zstd, which nothing reads.
     #[error("{}: Parquet is compressed inside already; end the name with .parquet", .0.display())]
     WrappedParquet(PathBuf),
     /// Parquet or compressed bytes were bound for a terminal.
-    #[error("binary output is not written to a terminal; pass -o FILE or use a pipe")]
+    #[error("binary output is not written to a terminal")]
     BinaryToTerminal,
     /// The `lines` format was given this many columns.
-    #[error("the lines format writes one column, but the result has {0}; select one or pass --format")]
+    #[error("the lines format writes one column, but the result has {0}")]
     LinesNeedOneColumn(usize),
+    /// A file or a folder of shards was bound for an `s3://` address.
+    #[error("cannot write {}: only a store can go to object storage", .0.display())]
+    ObjectStorage(PathBuf),
+    /// A side output, such as a file of rejects, names a file or store that the query reads.
+    #[error("{} would be written over the input {input}", output.display())]
+    LandsOnInput {
+        /// As it was given.
+        output: PathBuf,
+        /// The input's name.
+        input: String,
+    },
     /// A value or type that the format cannot hold.
     #[error("cannot encode the output: {0}")]
     Encode(String),
@@ -57,6 +68,7 @@ impl OutputError {
             Self::UnknownFormat(_)
                 | Self::UnknownExtension(_)
                 | Self::WrappedParquet(_)
+                | Self::LandsOnInput { .. }
                 | Self::BinaryToTerminal
                 | Self::LinesNeedOneColumn(_)
         )

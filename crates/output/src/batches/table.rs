@@ -92,8 +92,7 @@ impl Table {
         self.draw_rule(&widths, ["└", "┴", "┘"], out);
         let mut footer = format!("{} {}", self.rows, if self.rows == 1 { "row" } else { "rows" });
         if widths.len() < self.columns.len() {
-            footer +=
-                &format!(", {} of {} columns (--format csv shows all)", widths.len(), self.columns.len());
+            footer += &format!(", {} of {} columns (CSV shows all)", widths.len(), self.columns.len());
         }
         out.extend_from_slice(cut(&footer, self.width.unwrap_or(usize::MAX)).as_bytes());
         out.push(b'\n');

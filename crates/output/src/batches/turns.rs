@@ -1,6 +1,8 @@
 //! Lets jobs on several threads use one value in the order in which they were given out.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
 
 use super::{OutputError, Result};
 
@@ -24,11 +26,6 @@ pub(crate) struct Ticket<T> {
     used_up: bool,
 }
 
-/// Locks a mutex whose poisoning is reported by other means.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<T> Turns<T> {
     pub(crate) fn new(value: T) -> Self {
         let shared =
@@ -46,9 +43,11 @@ impl<T> Ticket<T> {
     /// Waits for this ticket's turn, uses the value, and keeps the turn.
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         let waiting = |serving: &mut Option<u64>| serving.is_some_and(|number| number != self.number);
-        let serving = self.shared.changed.wait_while(lock(&self.shared.serving), waiting);
-        serving.unwrap_or_else(PoisonError::into_inner).ok_or(OutputError::Abandoned)?;
-        action(&mut lock(&self.shared.value))
+        let mut serving = self.shared.serving.lock();
+        self.shared.changed.wait_while(&mut serving, waiting);
+        serving.ok_or(OutputError::Abandoned)?;
+        drop(serving);
+        action(&mut self.shared.value.lock())
     }
 
     /// Like [`Self::with`], and then passes the turn on.
@@ -61,7 +60,7 @@ impl<T> Ticket<T> {
 
 impl<T> Drop for Ticket<T> {
     fn drop(&mut self) {
-        let mut serving = lock(&self.shared.serving);
+        let mut serving = self.shared.serving.lock();
         *serving = serving.filter(|_| self.used_up).map(|number| number + 1);
         self.shared.changed.notify_all();
     }

@@ -1,0 +1,40 @@
+//! From Arrow batches to the bytes of each format.
+
+mod cells;
+#[doc(hidden)]
+pub mod collision;
+mod delimited;
+mod error;
+mod file;
+mod format;
+mod json;
+mod json_lines;
+mod options;
+mod parquet;
+#[doc(hidden)]
+pub mod portable;
+mod scalars;
+mod shared;
+mod table;
+mod terminal;
+mod text;
+mod turns;
+mod type_name;
+mod words;
+mod workers;
+mod writer;
+
+pub use cells::{Cells, json_field};
+pub use error::OutputError;
+pub use file::OutputFile;
+pub use format::Format;
+pub use options::OutputOptions;
+#[doc(hidden)]
+pub use shared::unique_names;
+pub use terminal::printable;
+pub use type_name::type_name;
+pub use writer::{Writer, Written};
+
+use crate::Compression;
+
+type Result<T, E = OutputError> = std::result::Result<T, E>;
