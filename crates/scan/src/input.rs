@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::pipe::Pipe;
 use crate::unpack::PartKind;
-use crate::version::{changed_while_read, versions};
+use crate::version::{Listed, changed_while_read, versions};
 use crate::{Error, FileVersion, Part, Result};
 
 /// Bytes that can be read from any offset.
@@ -68,10 +68,11 @@ impl Input {
     pub fn path(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         let version = versions(std::slice::from_ref(&path))?[0];
-        Self::listed(path, version)
+        Self::listed((path, version))
     }
 
-    pub(crate) fn listed(path: PathBuf, version: Option<FileVersion>) -> Result<Self> {
+    /// A file or named pipe that [`list_versions`](crate::list_versions) has found.
+    pub fn listed((path, version): Listed) -> Result<Self> {
         let name = path.to_string_lossy().into_owned();
         if let Some(version) = version {
             return Ok(Self::pinned(name, path, version));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
+use crate::version::{Listed, snapshot};
 use crate::{Compression, Error, Input, Result};
 
 /// The files that `source` names, sorted by name.
@@ -13,7 +14,12 @@ use crate::{Compression, Error, Input, Result};
 /// An existing path is taken as it is. Otherwise `*`, `?`, `[a-z]` and `**` make a pattern. Folders
 /// are read recursively, passing over names that start with `.` or `_`. Finding nothing is an error.
 pub fn list(source: &str) -> Result<Vec<Input>> {
-    crate::version::snapshot(source, || list_paths(source))
+    list_versions(source)?.into_iter().map(Input::listed).collect()
+}
+
+/// The files that [`list`] gives, as they are now, for [`Input::listed`] to open later. Named pipes are not opened.
+pub fn list_versions(source: &str) -> Result<Vec<Listed>> {
+    snapshot(source, || list_paths(source))
 }
 
 /// The paths of the files that [`list`] gives. Named pipes are not opened.

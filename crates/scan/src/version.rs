@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// How much of a file's start, and of its end, tells growth from a rewrite.
 const SAMPLE_BYTES: u64 = 4096;
@@ -38,6 +38,9 @@ pub struct FileVersion {
     pub changed_ns: i64,
     sample: Option<u64>,
 }
+
+/// A path, with its version if it is a regular file.
+pub type Listed = (PathBuf, Option<FileVersion>);
 
 fn nanoseconds(seconds: i64, fraction: i64) -> i64 {
     seconds.saturating_mul(1_000_000_000).saturating_add(fraction)
@@ -118,7 +121,7 @@ pub(crate) fn versions(paths: &[PathBuf]) -> Result<Vec<Option<FileVersion>>> {
 ///
 /// If a folder is swapped for another meanwhile, the names of one would get the versions of the other, and files
 /// would be missed. So `list` is called again unless every folder is known to have stayed in its place.
-pub(crate) fn snapshot(source: &str, list: impl Fn() -> Result<Vec<PathBuf>>) -> Result<Vec<Input>> {
+pub(crate) fn snapshot(source: &str, list: impl Fn() -> Result<Vec<PathBuf>>) -> Result<Vec<Listed>> {
     let mut before = folders([Path::new(source)]);
     for _ in 0..MOST_LISTINGS {
         let (settled, paths) = (ago(CLOCK_TICK), list()?);
@@ -129,11 +132,7 @@ pub(crate) fn snapshot(source: &str, list: impl Fn() -> Result<Vec<PathBuf>>) ->
             None => now.changed_ns < settled,
         };
         if after.iter().all(has_stayed) {
-            return paths
-                .into_iter()
-                .zip(versions)
-                .map(|(path, version)| Input::listed(path, version))
-                .collect();
+            return Ok(paths.into_iter().zip(versions).collect());
         }
         before = after;
     }

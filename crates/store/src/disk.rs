@@ -11,6 +11,8 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::backend::{Backend, Lock, PendingWrite};
 
+const MOST_OPENS: usize = 8;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Disk(PathBuf);
 
@@ -63,13 +65,14 @@ impl Backend for Disk {
     }
 
     fn read_and_hold(&self, name: &str) -> io::Result<Option<(Vec<u8>, Option<File>)>> {
-        let path = self.0.join(name);
+        let (path, mut tries) = (self.0.join(name), 0);
         loop {
+            tries += 1;
             let Some(mut file) = found(File::open(&path))? else { return Ok(None) };
             // Without locks, a commit can still fail a query, though never change its answer.
             _ = file.lock_shared();
-            // A writer that replaced the file before we had the lock has not seen us.
-            if publish::is_at(&file, &path)? {
+            // A writer that replaced the file before we had the lock has not seen us. On some disks an inode proves nothing.
+            if publish::is_at(&file, &path)? || tries == MOST_OPENS {
                 let mut bytes = Vec::new();
                 file.read_to_end(&mut bytes)?;
                 return Ok(Some((bytes, Some(file))));

@@ -8,10 +8,10 @@ use chunkmill::table::output::printable;
 use chunkmill::table::store::{Chunk, Store};
 use chunkmill::table::{self, Description, LayoutDescription, Table};
 
-use super::Failure;
 use super::args::{ReadArgs, ResourceArgs};
 use super::progress::counted;
 use super::session::{reading_bar, with_session};
+use super::{Failure, write_hints};
 
 /// Show how a source is read: its files, dialects, columns and types, or what a store holds
 #[derive(clap::Args)]
@@ -44,7 +44,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
             lines.push("every chunk matches its checksums".to_owned());
         }
         lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?;
-        let faults: Vec<_> = faults.iter().map(ToString::to_string).collect();
+        let faults: Vec<_> =
+            faults.iter().map(|fault| write_hints::after(fault, write_hints::for_store(fault))).collect();
         if faults.is_empty() { Ok(()) } else { Err(Failure::Failed(faults.join("\nerror: "))) }
     })
 }

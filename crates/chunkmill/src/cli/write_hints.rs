@@ -3,6 +3,10 @@
 use chunkmill::table::output::{Format, OutputError};
 use chunkmill::table::store::StoreError;
 
+pub fn after(error: &impl std::fmt::Display, hint: Option<String>) -> String {
+    hint.map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"))
+}
+
 pub fn for_output(error: &OutputError) -> Option<String> {
     let hint = match error {
         OutputError::UnknownExtension(_) => {

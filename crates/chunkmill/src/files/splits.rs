@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::vec;
 
-use super::glob;
-use crate::scan::{self, Input, Layout, Precedent, ReadOptions};
+use crate::scan::{self, Input, Layout, Listed, Precedent, ReadOptions};
 
 pub(super) struct Split {
     pub layout: Arc<Layout>,
@@ -16,7 +15,7 @@ pub(super) struct Split {
 /// Lists the files at the first `next`, and sniffs each when its turn comes. Ends after an error.
 pub(super) struct Splits {
     unlisted: Option<PathBuf>,
-    paths: vec::IntoIter<PathBuf>,
+    paths: vec::IntoIter<Listed>,
     options: Arc<ReadOptions>,
     split_bytes: u64,
     /// The first header seen, which names the columns of later files that have none.
@@ -39,12 +38,12 @@ impl Splits {
 
     fn next_split(&mut self) -> scan::Result<Option<Split>> {
         if let Some(source) = self.unlisted.take() {
-            self.paths = glob(source)?.into_iter();
+            self.paths = scan::list_versions(&source.to_string_lossy())?.into_iter();
         }
         let (layout, start) = match self.rest.take() {
             Some(rest) => rest,
             None => match self.paths.next() {
-                Some(path) => (Arc::new(self.sniff(path)?), 0),
+                Some(file) => (Arc::new(self.sniff(file)?), 0),
                 None => return Ok(None),
             },
         };
@@ -53,10 +52,10 @@ impl Splits {
         Ok(Some(Split { layout, range: start..cut.unwrap_or(u64::MAX) }))
     }
 
-    fn sniff(&mut self, path: PathBuf) -> scan::Result<Layout> {
+    fn sniff(&mut self, file: Listed) -> scan::Result<Layout> {
         let mut precedent = Precedent::default();
         precedent.names = &self.header;
-        let layout = Layout::sniff(&Input::path(path)?, &self.options, precedent)?;
+        let layout = Layout::sniff(&Input::listed(file)?, &self.options, precedent)?;
         if self.header.is_empty() && layout.has_header() {
             self.header = layout.names().to_vec();
         }

@@ -90,3 +90,16 @@ fn a_query_on_a_store_survives_commits_and_the_next_load_clears_what_it_held() {
     load(&folder, "twos.csv", "-o bin --append").ok();
     assert!(!folder.path("bin/_chunkmill_retired").exists());
 }
+
+#[test]
+fn a_flow_over_files_fails_if_one_is_replaced_before_its_turn() {
+    let folder = Folder::with([("in/b.csv", rows(1, 3))]);
+    finish(Command::new("mkfifo").arg(folder.path("in/a.csv"))).ok();
+    let source = folder.path("in/*.csv");
+    let flow = std::thread::spawn(move || chunkmill::files::delimited(source).map(|_| ()).count());
+    let mut gate = File::options().write(true).open(folder.path("in/a.csv")).unwrap();
+    folder.write("in/b.csv", rows(2, 5));
+    gate.write_all(b"n\n1\n").unwrap();
+    drop(gate);
+    assert!(flow.join().unwrap().unwrap_err().to_string().contains("b.csv: it was replaced"));
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tempfile::TempPath;
 
-use super::{is_at, lock_if_abandoned, parent, rename, sweep_once, sync};
+use super::{lock_if_abandoned, parent, rename, sweep_once, sync};
 
 /// The leading dot keeps it out of globs and folder sources.
 const PREFIX: &str = ".chunkmill-";
@@ -33,7 +33,8 @@ impl StagedFile {
                 .into_parts();
             // Where there are no locks, a sweep cannot get one either, and leaves the file alone.
             _ = file.lock();
-            if is_at(&file, &partial)? {
+            // A sweep may have come between the file and its lock.
+            if partial.try_exists()? {
                 return Ok(Self { partial, file: Arc::new(file), target });
             }
         }

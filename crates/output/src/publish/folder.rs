@@ -14,6 +14,7 @@ const LOCK: &str = "_chunkmill.lock";
 /// Where the new tree is put together, and where the one that it replaces may wait to be removed.
 const NEW: &str = "new";
 const OLD: &str = "old";
+const MOST_TRIES: usize = 1000;
 
 /// A folder that takes the place of its target when it is committed. Dropping it instead leaves the target as it was.
 #[derive(Debug)]
@@ -85,28 +86,27 @@ impl Drop for StagedFolder {
 
 fn lock(staging: &Path) -> io::Result<File> {
     let path = staging.join(LOCK);
-    loop {
+    // Each try but the first means that another process has just removed the folder.
+    for _ in 0..MOST_TRIES {
         match fs::create_dir(staging) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
         let file = match File::options().read(true).append(true).create(true).open(&path) {
-            // Another process has just swept the folder away.
-            Err(error) if error.kind() == ErrorKind::NotFound && !staging.is_symlink() => continue,
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
             file => file?,
         };
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                // Only a sweep holds the lock shared, and it is soon done.
-                file.try_lock_shared()?;
-                file.unlock()?;
-                std::thread::yield_now();
-            }
-            // Some network disks have no locks, which is no reason to refuse them.
-            Ok(()) | Err(TryLockError::Error(_)) if is_at(&file, &path)? => return Ok(file),
-            _ => {}
+        // Some network disks have no locks, which is no reason to refuse them.
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            // Only a sweep holds the lock shared, and that is worth waiting for.
+            file.try_lock_shared()?;
+            file.lock()?;
+        }
+        if is_at(&file, &path)? {
+            return Ok(file);
         }
     }
+    Err(ErrorKind::WouldBlock.into())
 }
 
 /// Leaves only the lock, after putting back a target that was moved aside and never replaced.
