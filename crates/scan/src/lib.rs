@@ -65,7 +65,7 @@ pub use find::{Found, find, table_with_log};
 pub use input::{Input, RangeRead, Resume};
 pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
-pub use list::{extension, is_hidden, list, list_paths};
+pub use list::{extension, is_hidden, list, list_paths, list_versions};
 #[cfg(feature = "arrow")]
 pub use moment::read_moment;
 pub use names::same_name;
@@ -80,4 +80,4 @@ pub use split::{WHOLE_FILE, split_ranges};
 pub use surprise::Surprise;
 pub use unpack::{Compression, Part, Stream, is_container, unpack};
 pub use values::likeness::{Cause, Likeness};
-pub use version::{FileVersion, changed_while_read};
+pub use version::{FileVersion, Listed, changed_while_read};

@@ -131,6 +131,7 @@ impl Error {
             Self::Read(chunkmill_scan::Error::InvalidOption(_)) => ErrorKind::Usage,
             Self::Read(chunkmill_scan::Error::Memory { .. }) => ErrorKind::Memory,
             Self::Output(error) if error.is_usage() => ErrorKind::Usage,
+            Self::Store(error) if error.is_usage() => ErrorKind::Usage,
             Self::Read(_) | Self::Store(_) | Self::Output(_) | Self::TmpDir { .. } => ErrorKind::File,
             Self::Sql(error) => match error.kind() {
                 chunkmill_sql::ErrorKind::Syntax => ErrorKind::Syntax,
@@ -168,6 +169,7 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Output(error) => Self::Output(error),
+            StoreError::Read(error) => Self::Read(error),
             other => Self::Store(other),
         }
     }

@@ -33,7 +33,7 @@ mod wait;
 
 /// Stores: how rows are loaded into one, and what it holds.
 pub mod store {
-    pub use chunkmill_store::{Chunk, Store, StoreError};
+    pub use chunkmill_store::{Chunk, IfChanged, Store, StoreError};
 
     pub use crate::load::{Agg, IfExists, LoadOptions, Loaded, Shards};
     #[doc(hidden)]

@@ -45,6 +45,7 @@ pub(crate) struct Settings {
     hint: Option<fn(&Remedy) -> String>,
     /// Of the query that started last.
     latest: Mutex<Watch>,
+    side_outputs: Vec<PathBuf>,
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
     pub remote: Option<Arc<dyn Remote>>,
@@ -64,6 +65,7 @@ pub struct SessionBuilder {
     memory_limit: Option<u64>,
     tmp_dir: Option<PathBuf>,
     base_dir: PathBuf,
+    side_outputs: Vec<PathBuf>,
     options: ReadOptions,
     parameters: Vec<(String, String)>,
     on_note: Option<Listener>,
@@ -121,6 +123,12 @@ impl SessionBuilder {
         Self { on_reject: Some(Box::new(handler)), ..self }
     }
 
+    /// Names a file that is written beside the results, such as one of rejects. A query that would read it fails.
+    pub fn side_output(mut self, path: impl Into<PathBuf>) -> Self {
+        self.side_outputs.push(path.into());
+        self
+    }
+
     #[doc(hidden)]
     pub fn remote(self, remote: Arc<dyn Remote>) -> Self {
         Self { remote: Some(remote), ..self }
@@ -165,6 +173,7 @@ impl SessionBuilder {
             on_note: self.on_note,
             hint: self.hint,
             latest: Mutex::default(),
+            side_outputs: self.side_outputs,
             on_reject: self.on_reject,
             runtime: threads.handle().clone(),
             remote: self.remote,
@@ -268,6 +277,7 @@ impl Settings {
             runtime,
             state,
             watch,
+            side_outputs: &self.side_outputs,
             keeps_going: on_reject.is_some(),
             rejects,
         }

@@ -48,11 +48,12 @@ impl From<table::Error> for Failure {
         if let Some(error) = error.downcast_ref() {
             return super::cluster::failure(error);
         }
+        let message = hints::explain(&error);
         match error {
             table::Error::Interrupted => Self::Interrupted,
             error if error.is_closed_pipe() => Self::ClosedPipe,
-            error if error.is_usage() => Self::Usage(hints::explain(&error)),
-            error => Self::Failed(hints::explain(&error)),
+            error if error.is_usage() => Self::Usage(message),
+            _ => Self::Failed(message),
         }
     }
 }

@@ -3,6 +3,8 @@
 use chunkmill::scan::Remedy;
 use chunkmill::table::{Error, Setting, SqlCause};
 
+use super::write_hints;
+
 /// The error's message, with the hint if there is one.
 pub fn explain(error: &Error) -> String {
     match (hint(error), error) {
@@ -20,6 +22,8 @@ fn hint(error: &Error) -> Option<String> {
         Error::Setting { setting: Setting::MemoryLimit, .. } => "raise --memory-limit",
         Error::Setting { setting: Setting::TmpDir, .. } => "change --tmp-dir",
         Error::Setting { setting: Setting::OnReject, .. } => "leave out --rejects or --cluster",
+        Error::Output(error) => return write_hints::for_output(error),
+        Error::Store(error) => return write_hints::for_store(error),
         Error::Sql(error) => {
             return match error.cause() {
                 SqlCause::MissingParameter(name) => Some(format!("write ${name} and pass --set {name}=VALUE")),

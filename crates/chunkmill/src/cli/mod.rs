@@ -11,6 +11,7 @@ mod hints;
 mod info;
 mod interrupt;
 mod load;
+mod outputs;
 mod plot;
 mod progress;
 mod run;
@@ -25,6 +26,7 @@ mod sql;
 mod stats;
 #[cfg(feature = "cluster")]
 mod worker;
+mod write_hints;
 
 use clap::{Parser, Subcommand};
 #[cfg(feature = "cluster")]

@@ -18,6 +18,7 @@ use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::distribute::Reporter;
+use crate::remote::for_workers;
 use crate::session::Settings;
 use crate::wait::{block_on, block_on_for};
 
@@ -122,7 +123,7 @@ impl Attempt<'_> {
 pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
     let (remote, watch) = (settings.remote.clone(), watch.clone());
     Arc::new(move |plan, context| match &remote {
-        Some(remote) => with_own_operators(remote.distribute(with_stock_operators(plan)?, context, Reporter(watch.clone()))?),
+        Some(remote) => with_own_operators(remote.distribute(for_workers(with_stock_operators(plan)?)?, context, Reporter(watch.clone()))?),
         None => Ok(plan),
     })
 }

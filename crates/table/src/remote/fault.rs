@@ -69,6 +69,14 @@ impl Fault {
             };
             return Self::ScanFailure { origin, doubts_quotes, error };
         }
+        if let Some(scan::Error::Io { file, cause }) = cause(&error) {
+            let is_unseen = cause.kind() == ErrorKind::NotFound;
+            return if is_unseen {
+                unseen(file)
+            } else {
+                Self::Other(format!("worker {worker}: {file}: {cause}"))
+            };
+        }
         let storage = cause::<object_store::Error>(&error);
         match (storage, cause::<StoreError>(&error)) {
             (Some(object_store::Error::NotFound { path, .. }), _)

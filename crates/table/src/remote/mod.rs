@@ -6,6 +6,7 @@ mod scan;
 
 pub use engine::Engine;
 pub use fault::{pack_error, unpack_error};
+pub(crate) use scan::for_workers;
 pub use scan::{TextParts, bytes_to_read};
 
 pub use crate::distribute::{Remote, Reporter};

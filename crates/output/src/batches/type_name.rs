@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field};
 
-/// A column's type in the words of `--type`, such as `integer` or `list of text`.
+/// A column's type as users name it, such as `integer` or `list of text`.
 pub fn type_name(field: &Field) -> String {
     let name = match field.data_type() {
         _ if field.extension_type_name() == Some("arrow.json") => "json",
