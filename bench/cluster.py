@@ -141,7 +141,7 @@ def faults(bench: Bench) -> Iterator[Figure]:
 
     def kill_mid_job(scheduler: Node, victim: Node) -> tuple["subprocess.Popen[str]", float]:
         client = bench.start("sql", query, "--cluster", scheduler.address)
-        while len(list(bench.scratch.glob("chunkmill-worker-*/*/*/*"))) < 6:
+        while len(list(bench.scratch.glob(".worker-*/scratch/*/*/*"))) < 6:
             time.sleep(0.01)
         victim.process.kill()
         return client, time.perf_counter()

@@ -11,7 +11,6 @@ use crate::scheduler::Scheduler;
 use crate::wire::spawn::{SPAWN_VARIABLE, SpawnConfig};
 use crate::wire::tls::Credentials;
 use crate::wire::token::{TOKEN_VARIABLE, random_secret};
-use crate::worker::folder;
 
 const MOST_WORKERS: usize = 256;
 const START_TIMEOUT: Duration = Duration::from_secs(25);
@@ -82,6 +81,6 @@ impl Drop for LocalCluster {
             _ = worker.kill().and_then(|()| worker.wait());
         }
         // One that was killed, by us or earlier, has left its files.
-        _ = folder::remove_abandoned(&self.tmp_dir);
+        chunkmill_output::publish::sweep(&self.tmp_dir);
     }
 }

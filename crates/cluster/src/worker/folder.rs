@@ -1,44 +1,26 @@
-//! The folder of a worker's shuffle files. It goes with the worker, or with the next to start if that was killed.
+//! The folder of a worker's shuffle files.
 
-use std::fs::{self, File};
+use std::fs::DirBuilder;
 use std::io;
-use std::path::Path;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use chunkmill_output::publish::StagedFolder;
+use uuid::Uuid;
 
-const PREFIX: &str = "chunkmill-worker-";
-const LOCK: &str = "in-use";
-
-pub struct WorkFolder {
-    _lock: File,
-    folder: TempDir,
-}
+/// It is staged and never published. So it goes with the worker, or with the next sweep if that was killed.
+pub struct WorkFolder(StagedFolder);
 
 impl WorkFolder {
+    /// Also sweeps `parent`.
     pub fn create(parent: &Path) -> io::Result<Self> {
-        remove_abandoned(parent)?;
-        let mut builder = tempfile::Builder::new();
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.prefix(PREFIX).tempdir_in(parent)?;
-        // It takes its name only when it is locked, so that no other worker finds it free.
-        let lock = tempfile::NamedTempFile::new_in(&folder)?;
-        lock.as_file().lock()?;
-        Ok(Self { _lock: lock.persist(folder.path().join(LOCK))?, folder })
+        let staged = StagedFolder::create(&parent.join(format!("worker-{}", Uuid::new_v4().simple())))?;
+        // The parent is often the whole machine's.
+        DirBuilder::new().mode(0o700).create(staged.scratch())?;
+        Ok(Self(staged))
     }
 
-    pub fn path(&self) -> &Path {
-        self.folder.path()
+    pub fn path(&self) -> PathBuf {
+        self.0.scratch()
     }
-}
-
-pub fn remove_abandoned(parent: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(parent)?.flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-            && File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok())
-        {
-            // Another worker may be removing it too.
-            _ = fs::remove_dir_all(entry.path());
-        }
-    }
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! A worker: it asks the scheduler for tasks (`poll`), runs them (`task`), and serves the rows that they wrote.
 
-pub mod folder;
+mod folder;
 mod output;
 mod poll;
 mod task;
@@ -93,7 +93,7 @@ impl Worker {
         let tasks = Runtime::start("chunkmill-task", engine.threads())?;
         let peers = Arc::new(Peers::new(credentials, network.handle.clone()));
         let client = peers.scheduler(scheduler)?;
-        let runner = Arc::new(Runner::new(address, engine, folder.path(), peers, &tasks.handle, options)?);
+        let runner = Arc::new(Runner::new(address, engine, &folder.path(), peers, &tasks.handle, options)?);
 
         let _entered = network.handle.enter();
         let rows = FlightServiceServer::new(BallistaFlightService::new(runner.folder.clone()));

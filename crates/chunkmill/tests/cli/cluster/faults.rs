@@ -1,5 +1,6 @@
 //! Processes that die, join late or are missing.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -118,6 +119,13 @@ fn a_local_cluster_removes_the_folder_of_its_killed_worker_and_not_that_of_a_liv
     objects.release();
     assert_eq!(client.wait().ok(), site.sql(QUERY));
     assert_eq!(site.folder.names("tmp"), before);
+}
+
+#[test]
+fn only_its_owner_can_enter_the_folder_of_a_workers_rows() {
+    let job = mid_job();
+    let folder = job.site.folder.path("tmp").join(&job.site.folder.names("tmp")[0]).join("scratch");
+    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
 
 #[test]
