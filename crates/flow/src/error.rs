@@ -102,6 +102,12 @@ impl Error {
     }
 }
 
+/// No more items are wanted: the consumer has gone, or another loader has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no more items are wanted")]
+#[non_exhaustive]
+pub struct Stopped;
+
 /// Runs a caller's code, turning its panic into an error. State that it leaves half-changed is only dropped.
 pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Error::panicked(payload)))

@@ -39,9 +39,9 @@ mod pool;
 mod sync;
 mod window;
 
-pub use crate::error::{BoxError, Error, Result};
+pub use crate::error::{BoxError, Error, Result, Stopped};
 pub use crate::flow::Flow;
-pub use crate::load::{ChannelLoad, Sender, Stopped, channel_load};
+pub use crate::load::{ChannelLoad, Sender, channel_load};
 pub use crate::ops::Items;
 pub use crate::pool::{Counters, Pool, PoolBuilder, Task, TrySubmitError, as_completed};
 pub use crate::window::{Clock, Pane, Trigger, Window, Windowed};

@@ -2,12 +2,14 @@
 
 use std::fmt::{self, Debug};
 use std::iter::FusedIterator;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::engine::{Feed, Settings, Stage};
 use crate::error::{catch, nonzero};
-use crate::sync::{cores, lock};
-use crate::{BoxError, Error, Flow, Items, Result};
+use crate::sync::cores;
+use crate::{BoxError, Error, Flow, Items, Result, Stopped};
 
 const DEFAULT_CAPACITY: usize = 4096;
 
@@ -50,7 +52,7 @@ where
                     let (inputs, loader) = &*shared;
                     let outcome = catch(|| {
                         while !out.is_stopped()
-                            && let Some(input) = in_iterator.during(|| lock(inputs).next())
+                            && let Some(input) = in_iterator.during(|| inputs.lock().next())
                             && !out.is_stopped()
                         {
                             let name = format!("{input:?}");
@@ -89,12 +91,6 @@ impl<T> Debug for Sender<T> {
         f.debug_struct("Sender").finish_non_exhaustive()
     }
 }
-
-/// No more items are wanted: the consumer has gone, or another loader has failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("no more items are wanted")]
-#[non_exhaustive]
-pub struct Stopped;
 
 #[derive(Clone, Copy, Debug)]
 struct Limits {

@@ -1,20 +1,14 @@
-//! Small helpers for threads and locks.
+//! Small helpers for threads and futures.
 
 use std::future::poll_fn;
 use std::num::NonZero;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::Instant;
 
 use crate::{Error, Result};
-
-/// Ignores poisoning: a panic is reported as an error, and the run must still be able to clean up.
-#[inline]
-pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(crate) fn cores() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)

@@ -2,19 +2,19 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 
-use super::{Batch, End, Lane, Pace};
-use crate::sync::{block_on, lock};
+use super::{Batch, BatchSizer, End, Lane};
+use crate::sync::block_on;
 use crate::{Error, Stopped};
 
 /// A lane that comes back for every few items takes the lock's cache line from the feed each time, which
 /// makes the feed several times slower.
-const STAND_BACK: Duration = Duration::from_micros(50);
+const BACKOFF: Duration = Duration::from_micros(50);
 
 pub(crate) struct Inlet<T> {
     state: Mutex<State<T>>,
@@ -63,8 +63,9 @@ impl<T: Send + 'static> Inlet<T> {
     /// Lanes that share the items, each taking a batch when it is ready for one.
     pub(crate) fn deal(self: &Arc<Self>, lanes: usize, max_batch: usize) -> Vec<Lane<T>> {
         let lane = |id| {
-            let mut taker = Taker { inlet: Arc::clone(self), id, pace: Pace::new(max_batch), reserved: 0 };
-            stream::poll_fn(move |cx| taker.poll_batch(cx)).boxed()
+            let mut receiver =
+                Receiver { inlet: Arc::clone(self), id, sizer: BatchSizer::new(max_batch), reserved: 0 };
+            stream::poll_fn(move |cx| receiver.poll_batch(cx)).boxed()
         };
         (0..lanes).map(lane).collect()
     }
@@ -77,6 +78,13 @@ impl<T> Inlet<T> {
         state.refuses_items = true;
         wake_feeds(state);
     }
+}
+
+/// This lock is taken for every item, and [`BACKOFF`] is tuned to how the standard one spins. Poisoning is
+/// ignored: a panic is reported as an error, and the run must still be able to clean up.
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn wake_feeds<T>(mut state: MutexGuard<'_, State<T>>) {
@@ -169,20 +177,20 @@ impl<T> Drop for Feed<T> {
     }
 }
 
-struct Taker<T> {
+struct Receiver<T> {
     inlet: Arc<Inlet<T>>,
     id: usize,
-    pace: Pace,
+    sizer: BatchSizer,
     /// This lane's share of the capacity.
     reserved: usize,
 }
 
-impl<T> Taker<T> {
+impl<T> Receiver<T> {
     fn poll_batch(&mut self, cx: &Context<'_>) -> Poll<Option<Batch<T>>> {
-        if self.inlet.fixed_capacity.is_none() && self.pace.has_caught_up() {
-            std::thread::sleep(STAND_BACK);
+        if self.inlet.fixed_capacity.is_none() && self.sizer.has_caught_up() {
+            std::thread::sleep(BACKOFF);
         }
-        let size = self.pace.next_size();
+        let size = self.sizer.next_size();
         let mut state = lock(&self.inlet.state);
         if state.halted {
             return Poll::Pending;
@@ -195,7 +203,7 @@ impl<T> Taker<T> {
         let taken = state.take(size, self.inlet.numbered);
         match &taken {
             Poll::Ready(batch) => {
-                self.pace.record(Instant::now(), batch.as_ref().map_or(0, |batch| batch.items.len()))
+                self.sizer.record(Instant::now(), batch.as_ref().map_or(0, |batch| batch.items.len()))
             }
             Poll::Pending => state.idle_lanes.push((self.id, cx.waker().clone())),
         }
@@ -236,7 +244,7 @@ impl<T> State<T> {
     }
 }
 
-impl<T> Drop for Taker<T> {
+impl<T> Drop for Receiver<T> {
     /// A lane that goes before the end has failed, and its siblings must start nothing new.
     fn drop(&mut self) {
         let state = lock(&self.inlet.state);

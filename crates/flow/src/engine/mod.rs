@@ -10,15 +10,15 @@
 //! *ends*: an end would make the steps after it emit what they hold, as if it were complete.
 
 mod batch;
+mod batch_size;
 mod inlet;
-mod pace;
 mod ready;
 mod reorder;
 mod run;
 mod stage;
 
 pub(crate) use self::batch::{Batch, End, Lane, blame};
+pub(crate) use self::batch_size::BatchSizer;
 pub(crate) use self::inlet::{Feed, Inlet};
-pub(crate) use self::pace::Pace;
 pub(crate) use self::run::{Plan, Run, Settings};
 pub(crate) use self::stage::Stage;

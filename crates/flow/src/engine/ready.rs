@@ -1,14 +1,14 @@
 //! A source that never waits, so that lanes can take their batches straight from it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 
-use super::{Batch, End, Lane, Pace};
+use super::{Batch, BatchSizer, End, Lane};
 use crate::error::catch;
-use crate::sync::lock;
 
 pub(super) struct Ready<I>(Mutex<State<I>>);
 
@@ -26,22 +26,22 @@ impl<I: Iterator<Item: Send> + Send + 'static> Ready<I> {
         let state = State { items: Some(items), halted: false, batches_taken: 0, items_taken: 0 };
         let ready = Arc::new(Self(Mutex::new(state)));
         let lane = |_| {
-            let mut taker = Taker { ready: Arc::clone(&ready), pace: Pace::new(max_batch) };
-            stream::poll_fn(move |_| taker.poll_batch()).boxed()
+            let mut receiver = Receiver { ready: Arc::clone(&ready), sizer: BatchSizer::new(max_batch) };
+            stream::poll_fn(move |_| receiver.poll_batch()).boxed()
         };
         (0..lanes).map(lane).collect()
     }
 }
 
-struct Taker<I> {
+struct Receiver<I> {
     ready: Arc<Ready<I>>,
-    pace: Pace,
+    sizer: BatchSizer,
 }
 
-impl<I: Iterator> Taker<I> {
+impl<I: Iterator> Receiver<I> {
     fn poll_batch(&mut self) -> Poll<Option<Batch<I::Item>>> {
-        let size = self.pace.next_size();
-        let state = &mut *lock(&self.ready.0);
+        let size = self.sizer.next_size();
+        let state = &mut *self.ready.0.lock();
         if state.halted {
             return Poll::Pending;
         }
@@ -61,7 +61,7 @@ impl<I: Iterator> Taker<I> {
                 End::Failed(error)
             }
         };
-        self.pace.record(started, items.len());
+        self.sizer.record(started, items.len());
         let (position, origin) = (state.batches_taken, Some(state.items_taken));
         state.batches_taken += 1;
         state.items_taken += items.len() as u64;
@@ -69,10 +69,10 @@ impl<I: Iterator> Taker<I> {
     }
 }
 
-impl<I> Drop for Taker<I> {
+impl<I> Drop for Receiver<I> {
     /// A lane that goes before the end has failed, and its siblings must start nothing new.
     fn drop(&mut self) {
-        let mut state = lock(&self.ready.0);
+        let mut state = self.ready.0.lock();
         state.halted |= state.items.is_some();
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 
 use super::{Batch, End, Lane};
-use crate::sync::lock;
 
 pub(super) struct Reorder<T> {
     state: Mutex<State<T>>,
@@ -43,7 +43,7 @@ impl<T: Send + 'static> Reorder<T> {
     pub(super) async fn send(&self, batch: Batch<T>) {
         let (position, is_failed) = (batch.position, batch.is_failed());
         let mut state = poll_fn(|cx| {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             // The batch that is due must get in even when the queue is full of later ones.
             let is_awaited =
                 position == state.due && state.waiting.get(&position).is_none_or(|due| due.len() < 2);
@@ -65,7 +65,7 @@ impl<T: Send + 'static> Reorder<T> {
     }
 
     pub(super) fn close_lane(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.open_lanes -= 1;
         let reader = state.reader.take();
         drop(state);
@@ -73,7 +73,7 @@ impl<T: Send + 'static> Reorder<T> {
     }
 
     fn poll_batch(&self, cx: &Context<'_>) -> Poll<Option<Batch<T>>> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let due = state.due;
         let Some(batch) = state.waiting.get_mut(&due).and_then(VecDeque::pop_front) else {
             state.reader = Some(cx.waker().clone());

@@ -13,7 +13,7 @@ use futures::stream::FuturesUnordered;
 
 use super::{Feed, Inlet};
 use crate::error::nonzero;
-use crate::pool::{Alarm, Coroutine};
+use crate::pool::{AbortSignal, Coroutine};
 use crate::sync::{cores, spawn};
 use crate::{Pool, Result};
 
@@ -154,9 +154,7 @@ impl Plan {
         }
         for future in self.coroutines {
             match &run.pool {
-                Some(pool) if !pool.is_serial() => {
-                    run.pooled.push(Coroutine::start(pool, &run.alarm, future))
-                }
+                Some(pool) if !pool.is_serial() => run.pooled.push(pool.spawn(&run.abort, future)),
                 _ => run.local.push(future),
             }
         }
@@ -193,7 +191,7 @@ pub(crate) struct Run {
     /// Polled by the consumer: async steps, and every coroutine if the pool is serial.
     local: FuturesUnordered<BoxFuture<'static, ()>>,
     threads: Vec<OwnThread>,
-    alarm: Arc<Alarm>,
+    abort: Arc<AbortSignal>,
     pool: Option<Pool>,
 }
 
@@ -204,7 +202,7 @@ impl Run {
     }
 
     pub(crate) fn has_lost_its_pool(&self, cx: &Context<'_>) -> bool {
-        self.alarm.is_raised(cx)
+        self.abort.is_raised(cx)
     }
 }
 

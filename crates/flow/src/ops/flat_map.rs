@@ -8,7 +8,7 @@ use std::{mem, vec};
 use futures::{StreamExt, stream};
 
 use crate::Flow;
-use crate::engine::{Batch, End, Lane, Pace, blame};
+use crate::engine::{Batch, BatchSizer, End, Lane, blame};
 use crate::error::catch;
 
 impl<T: Send + 'static> Flow<T> {
@@ -73,9 +73,9 @@ where
     T: Send + 'static,
     I: Iterator<Item: Send + 'static> + Send + 'static,
 {
-    let (mut pace, mut unfinished) = (Pace::new(max_batch), None);
+    let (mut sizer, mut unfinished) = (BatchSizer::new(max_batch), None);
     stream::poll_fn(move |cx| {
-        let size = pace.next_size();
+        let size = sizer.next_size();
         let mut expansion = match unfinished.take() {
             Some(expansion) => expansion,
             None => match ready!(lane.poll_next_unpin(cx)) {
@@ -93,7 +93,7 @@ where
             }
             Err(error) => End::Failed(blame(error, expansion.batch.origin, expansion.taken)),
         };
-        pace.record(started, items.len());
+        sizer.record(started, items.len());
         Poll::Ready(Some(Batch { items, position, origin: None, end }))
     })
     .boxed()

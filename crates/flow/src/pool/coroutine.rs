@@ -1,25 +1,24 @@
 //! A flow's worker: a future that borrows a pool thread while it has work and gives it back when it must wait.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Wake, Waker};
 
 use futures::future::BoxFuture;
 use futures::task::AtomicWaker;
+use parking_lot::Mutex;
 
-use super::Pool;
-use super::queue::{Job, Queue};
+use super::queue::{Job, Queue, Resumable};
 use crate::error::catch;
-use crate::sync::lock;
 
 /// Tells a flow's consumer that the pool will not run one of its workers again.
 #[derive(Default)]
-pub(crate) struct Alarm {
+pub(crate) struct AbortSignal {
     raised: AtomicBool,
     consumer: AtomicWaker,
 }
 
-impl Alarm {
+impl AbortSignal {
     pub(crate) fn is_raised(&self, cx: &Context<'_>) -> bool {
         self.consumer.register(cx.waker());
         self.raised.load(Ordering::Acquire)
@@ -36,33 +35,49 @@ pub(crate) struct Coroutine {
     flags: AtomicU8,
     queue: Weak<Queue>,
     priority: i64,
-    alarm: Arc<Alarm>,
+    abort: Arc<AbortSignal>,
 }
 
 impl Coroutine {
-    pub(crate) fn start(pool: &Pool, alarm: &Arc<Alarm>, future: BoxFuture<'static, ()>) -> Arc<Self> {
+    pub(super) fn start(
+        queue: &Arc<Queue>,
+        priority: i64,
+        abort: &Arc<AbortSignal>,
+        future: BoxFuture<'static, ()>,
+    ) -> Arc<Self> {
         let coroutine = Arc::new(Self {
             future: Mutex::new(Some(future)),
             flags: AtomicU8::new(0),
-            queue: Arc::downgrade(&pool.threads.queue),
-            priority: pool.priority,
-            alarm: Arc::clone(alarm),
+            queue: Arc::downgrade(queue),
+            priority,
+            abort: Arc::clone(abort),
         });
         coroutine.wake_by_ref();
         coroutine
     }
 
-    pub(super) fn priority(&self) -> i64 {
+    /// Prevents any further turn.
+    pub(crate) fn stop(&self) {
+        self.flags.fetch_or(STOPPED, Ordering::AcqRel);
+    }
+
+    /// Waits for the current turn, if there is one, and drops the future on this thread.
+    pub(crate) fn join(&self) {
+        drop(self.future.lock().take());
+    }
+}
+
+impl Resumable for Coroutine {
+    fn priority(&self) -> i64 {
         self.priority
     }
 
-    /// Polls the future once, and says whether it wants another turn.
-    pub(super) fn resume(self: &Arc<Self>) -> bool {
+    fn resume(self: Arc<Self>) -> bool {
         if self.flags.fetch_xor(WOKEN | RUNNING, Ordering::AcqRel) & STOPPED != 0 {
             return false;
         }
-        let waker = Waker::from(Arc::clone(self));
-        let mut slot = lock(&self.future);
+        let waker = Waker::from(Arc::clone(&self));
+        let mut slot = self.future.lock();
         let Some(future) = slot.as_mut() else { return false };
         match catch(|| Ok(future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending())) {
             Ok(true) => self.flags.fetch_and(!RUNNING, Ordering::AcqRel) == RUNNING | WOKEN,
@@ -75,19 +90,9 @@ impl Coroutine {
         }
     }
 
-    pub(super) fn abandon(&self) {
-        self.alarm.raised.store(true, Ordering::Release);
-        self.alarm.consumer.wake();
-    }
-
-    /// Prevents any further turn.
-    pub(crate) fn stop(&self) {
-        self.flags.fetch_or(STOPPED, Ordering::AcqRel);
-    }
-
-    /// Waits for the current turn, if there is one, and drops the future on this thread.
-    pub(crate) fn join(&self) {
-        drop(lock(&self.future).take());
+    fn abandon(&self) {
+        self.abort.raised.store(true, Ordering::Release);
+        self.abort.consumer.wake();
     }
 }
 

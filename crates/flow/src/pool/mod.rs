@@ -6,16 +6,19 @@ mod task;
 
 use std::fmt;
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle, ThreadId};
 
 use futures::channel::oneshot;
+use futures::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
 
-pub(crate) use self::coroutine::{Alarm, Coroutine};
+pub(crate) use self::coroutine::{AbortSignal, Coroutine};
+pub use self::queue::Counters;
 use self::queue::{Handler, Job, Queue, State, Ticket};
 pub use self::task::{Task, as_completed};
 use crate::error::{catch, nonzero};
-use crate::sync::{cores, lock, spawn};
+use crate::sync::{cores, spawn};
 use crate::{BoxError, Error, Result};
 
 /// A fixed number of named threads that run tasks and [flows](crate::Flow::pool).
@@ -34,22 +37,6 @@ use crate::{BoxError, Error, Result};
 pub struct Pool {
     threads: Arc<Threads>,
     priority: i64,
-}
-
-/// What a pool's tasks are doing and have done. The workers of flows are not counted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Counters {
-    /// Tasks waiting for a thread.
-    pub queued: usize,
-    /// Tasks on a thread.
-    pub running: usize,
-    /// Tasks that returned.
-    pub completed: u64,
-    /// Tasks that panicked, or that [`Pool::execute`] ran and that returned an error.
-    pub failed: u64,
-    /// Tasks taken out of the queue.
-    pub cancelled: u64,
 }
 
 /// Why [`Pool::try_submit`] refused a task, with the task.
@@ -113,7 +100,7 @@ impl PoolBuilder {
             let queue = Arc::clone(&threads.queue);
             let handle = spawn(format!("{}-{index}", self.name), move || queue.serve())?;
             threads.ids.push(handle.thread().id());
-            lock(&threads.handles).push(handle);
+            threads.handles.lock().push(handle);
         }
         Ok(Pool { threads: Arc::new(threads), priority: 0 })
     }
@@ -147,6 +134,11 @@ impl Pool {
 
     pub(crate) fn is_serial(&self) -> bool {
         self.threads.ids.is_empty()
+    }
+
+    /// Starts one of a flow's workers.
+    pub(crate) fn spawn(&self, abort: &Arc<AbortSignal>, future: BoxFuture<'static, ()>) -> Arc<Coroutine> {
+        Coroutine::start(&self.threads.queue, self.priority, abort, future)
     }
 
     /// The same pool, with a priority for the tasks and flows that are given to the returned clone.
@@ -281,7 +273,7 @@ impl Threads {
         self.queue.close();
         // A thread cannot wait for itself; the pool's threads then end on their own once the queue is drained.
         if !self.include_current() {
-            for handle in lock(&self.handles).drain(..) {
+            for handle in self.handles.lock().drain(..) {
                 handle.join().map_err(Error::panicked)?;
             }
         }

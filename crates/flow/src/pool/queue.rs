@@ -2,12 +2,28 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use super::{Coroutine, Counters};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
 use crate::Error;
 use crate::error::catch;
-use crate::sync::lock;
+
+/// What a pool's tasks are doing and have done. The workers of flows are not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Tasks waiting for a thread.
+    pub queued: usize,
+    /// Tasks on a thread.
+    pub running: usize,
+    /// Tasks that returned.
+    pub completed: u64,
+    /// Tasks that panicked, or that [`Pool::execute`](crate::Pool::execute) ran and that returned an error.
+    pub failed: u64,
+    /// Tasks taken out of the queue.
+    pub cancelled: u64,
+}
 
 pub(super) type Handler = Box<dyn Fn(Error) + Send + Sync>;
 
@@ -17,7 +33,18 @@ pub(super) type Ticket = (Reverse<i64>, u64);
 pub(super) enum Job {
     Task(Box<dyn FnOnce(&Queue) + Send>),
     /// Takes no room in the queue: a flow has a fixed number of them, and waking one must never block.
-    Coroutine(Arc<Coroutine>),
+    Coroutine(Arc<dyn Resumable>),
+}
+
+/// Work that runs in turns.
+pub(super) trait Resumable: Send + Sync {
+    fn priority(&self) -> i64;
+
+    /// Takes one turn, and says whether it wants another.
+    fn resume(self: Arc<Self>) -> bool;
+
+    /// Says that there will be no other turn, though one is wanted.
+    fn abandon(&self);
 }
 
 #[derive(Default)]
@@ -55,7 +82,7 @@ impl Queue {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     pub(super) fn is_full(&self, state: &State) -> bool {
@@ -74,7 +101,7 @@ impl Queue {
         let mut state = self.state();
         while blocked(&state) {
             state.waiting_callers += 1;
-            state = self.progress.wait(state).unwrap_or_else(PoisonError::into_inner);
+            self.progress.wait(&mut state);
             state.waiting_callers -= 1;
         }
         state
@@ -118,7 +145,7 @@ impl Queue {
             }
             Job::Coroutine(coroutine) => {
                 drop(state);
-                if !coroutine.resume() {
+                if !Arc::clone(&coroutine).resume() {
                     drop(coroutine);
                     return self.state();
                 }
@@ -151,7 +178,7 @@ impl Queue {
                 return;
             } else {
                 state.idle_threads += 1;
-                state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
+                self.has_work.wait(&mut state);
                 state.idle_threads -= 1;
             }
         }

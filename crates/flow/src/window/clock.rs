@@ -1,14 +1,14 @@
 //! The time that periodic windows and timer triggers go by.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures::channel::mpsc;
 use futures::{StreamExt, stream};
+use parking_lot::{Condvar, Mutex};
 
 use crate::engine::{Batch, Lane, Plan};
-use crate::sync::lock;
 
 /// The wall clock, or one that a test moves by hand. Clones tell the same time.
 #[derive(Clone, Debug)]
@@ -39,13 +39,13 @@ impl Clock {
 
     /// Moves the clock forward.
     pub fn advance(&self, by: Duration) {
-        let mut offset = lock(&self.0.offset);
+        let mut offset = self.0.offset.lock();
         *offset = offset.saturating_add(by);
         self.0.changed.notify_all();
     }
 
     pub(super) fn millis(&self) -> i128 {
-        self.millis_at(*lock(&self.0.offset))
+        self.millis_at(*self.0.offset.lock())
     }
 
     fn millis_at(&self, offset: Duration) -> i128 {
@@ -68,12 +68,12 @@ impl Clock {
         let (clock, mut stopper) = (self.clone(), sender.clone());
         plan.on_stop(move || {
             stopper.close_channel();
-            let _waiter_is_asleep = lock(&clock.0.offset);
+            let _waiter_is_asleep = clock.0.offset.lock();
             clock.0.changed.notify_all();
         });
         let (clock, mut last) = (self.clone(), self.millis());
         plan.thread("flow-timer".into(), move |_| {
-            let mut offset = lock(&clock.0.offset);
+            let mut offset = clock.0.offset.lock();
             while !sender.is_closed() {
                 let due = periods.iter().map(|period| (last / period + 1) * period).min().unwrap_or(last);
                 let now = clock.millis_at(*offset);
@@ -83,8 +83,7 @@ impl Clock {
                     let _ = sender.try_send(());
                 } else {
                     let wait = Duration::from_millis(u64::try_from(due - now).unwrap_or(u64::MAX));
-                    offset =
-                        clock.0.changed.wait_timeout(offset, wait).unwrap_or_else(PoisonError::into_inner).0;
+                    clock.0.changed.wait_for(&mut offset, wait);
                 }
             }
         });

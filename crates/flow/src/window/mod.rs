@@ -2,6 +2,7 @@
 
 mod clock;
 mod open;
+mod pane;
 mod spec;
 mod timeline;
 
@@ -14,43 +15,13 @@ use futures::{StreamExt, stream};
 
 pub use self::clock::Clock;
 use self::open::{Fold, OpenWindows, Rules};
+pub use self::pane::{Pane, Trigger};
 use self::spec::Shape;
 pub use self::spec::Window;
 use self::timeline::{Event, Timeline};
 use crate::Flow;
 use crate::engine::{Batch, Stage};
 use crate::ops::{KeyBudget, stateful};
-
-/// One firing of one window.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Pane<K> {
-    /// The key of the window's items: `()` for [`Flow::window`].
-    pub key: K,
-    /// Where the window starts: an event time, milliseconds on the clock for periodic windows, or the number of
-    /// earlier items with this key for global and count windows.
-    pub start: i64,
-    /// Where it ends, exclusive. A session ends one gap after its last item.
-    pub end: i64,
-    /// Why it fired.
-    pub trigger: Trigger,
-}
-
-/// Why a window fired.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Trigger {
-    /// [`Window::trigger_every`].
-    Count,
-    /// [`Window::trigger_periodically`].
-    Timer,
-    /// The window has closed. Each window fires this once, last.
-    Done,
-}
-
-fn saturate(time: i128) -> i64 {
-    time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
-}
 
 impl<T: Send + 'static> Flow<T> {
     /// Folds the items of each window into a state of its own. This makes the flow [`ordered`](Self::ordered),

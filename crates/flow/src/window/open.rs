@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::pane::{Pane, Trigger, saturate};
 use super::spec::{Shape, first_start};
 use super::timeline::Event;
-use super::{Pane, Trigger, saturate};
 use crate::Result;
 use crate::ops::KeyBudget;
 

@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::vec;
 
 use super::Clock;
+use super::pane::saturate;
 use super::spec::{LateHandler, Shape, first_start};
 use crate::ops::partition_of;
 use crate::{Error, Result};
@@ -43,7 +44,7 @@ impl<T> Timeline<T> {
     ) -> Result<()> {
         let (now, before) = (self.clock.millis(), self.newest);
         if self.by_clock {
-            self.newest = super::saturate(now);
+            self.newest = saturate(now);
         }
         if self.timer.is_some_and(|period| now / period > self.last_look / period) {
             for events in &mut *partitions {

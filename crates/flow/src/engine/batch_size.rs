@@ -7,13 +7,13 @@ const TARGET: Duration = Duration::from_micros(1000);
 
 /// Starts at one item and grows only while full batches come back quickly, so slow items go one at a time.
 /// Time spent waiting for a slow consumer counts too, which keeps the run-ahead short.
-pub(crate) struct Pace {
+pub(crate) struct BatchSizer {
     size: usize,
     max: usize,
     in_progress: Option<(Instant, usize)>,
 }
 
-impl Pace {
+impl BatchSizer {
     pub(crate) fn new(max: usize) -> Self {
         Self { size: 1, max, in_progress: None }
     }

@@ -1,0 +1,32 @@
+//! What a window says of itself when it fires.
+
+/// One firing of one window.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Pane<K> {
+    /// The key of the window's items: `()` for [`Flow::window`].
+    pub key: K,
+    /// Where the window starts: an event time, milliseconds on the clock for periodic windows, or the number of
+    /// earlier items with this key for global and count windows.
+    pub start: i64,
+    /// Where it ends, exclusive. A session ends one gap after its last item.
+    pub end: i64,
+    /// Why it fired.
+    pub trigger: Trigger,
+}
+
+/// Why a window fired.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Trigger {
+    /// [`Window::trigger_every`].
+    Count,
+    /// [`Window::trigger_periodically`].
+    Timer,
+    /// The window has closed. Each window fires this once, last.
+    Done,
+}
+
+pub(super) fn saturate(time: i128) -> i64 {
+    time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
