@@ -44,6 +44,7 @@ pub fn open_source_reporting(
 }
 
 /// Opens a source without a config, as its `path` and `transpose` would. A table needs the `table` feature.
+#[doc(hidden)]
 pub fn open_path(path: &str, transpose: bool) -> Result<Box<dyn Source>> {
     let here = Path::new("");
     open_location(&Location::of_path(path, here), here, transpose)

@@ -120,7 +120,10 @@ impl Keyer {
         // The upgrade must not last through a preview, which can take as long as the input.
         drop(journal);
         for request in matcher.has_unclaimed().then(requests).into_iter().flatten() {
-            if preview.is_some() && matcher.has_request(request)? {
+            if preview.is_some() {
+                if !matcher.has_request(request)? {
+                    continue;
+                }
                 let occurrences = Occurrences::new()?;
                 for values in preview.take().into_iter().flatten() {
                     matcher.reserve(row_key(&self.row, Some(&occurrences), width, &values?)?)?;

@@ -64,6 +64,9 @@ pub enum Error {
         /// What is wrong with it.
         message: String,
     },
+    /// The folder holds results, and the run is not one that [resumes](crate::Mode::Resume).
+    #[error("{}: it holds results already", .0.display())]
+    ResultsExist(PathBuf),
     /// The storage backend could not begin or finish the run.
     #[error("{0}")]
     Storage(BoxError),
@@ -81,8 +84,18 @@ impl Error {
         Self::Stream { name: name.to_string(), message: message.to_string() }
     }
 
+    /// The report, as an error if a task failed or the source broke.
+    pub(crate) fn check(report: Report) -> Result<Report> {
+        if report.has_errors() { Err(Self::Incomplete(Box::new(report))) } else { Ok(report) }
+    }
+
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+
+    /// The built-in backends return this very type, which stays itself so that callers can match it.
+    pub(crate) fn storage(error: BoxError) -> Self {
+        error.downcast().map_or_else(Self::Storage, |own| *own)
     }
 
     pub(crate) fn results(path: &Path, message: impl ToString) -> Self {

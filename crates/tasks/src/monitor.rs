@@ -1,8 +1,10 @@
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
-use crate::{Failure, lock};
+use parking_lot::Mutex;
+
+use crate::Failure;
 
 /// How far a run has come.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -54,7 +56,7 @@ impl Monitor {
 
     /// The counters as they stand.
     pub fn progress(&self) -> Progress {
-        *lock(&self.progress)
+        *self.progress.lock()
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
@@ -62,7 +64,7 @@ impl Monitor {
     }
 
     pub(crate) fn update(&self, change: impl FnOnce(&mut Progress)) {
-        change(&mut lock(&self.progress));
+        change(&mut self.progress.lock());
     }
 
     pub(crate) fn fail(&self, failure: &Failure) {

@@ -2,15 +2,15 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use chunkmill_spectral::Stft;
+use chunkmill_spectral::Spectra;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use crate::config::Section;
 use crate::error::unknown;
-use crate::{BoxError, Config, Error, Result, Storage, Task, kernels, storage};
+use crate::kernels::{COMMAND, Command, Pairwise, Stats};
+use crate::storage::{Folder, FolderSettings, Format, Null};
+use crate::{BoxError, Config, Error, Result, Setup, Storage, Task};
 
 type Factory<T> = Box<dyn Fn(&Setup) -> Result<T, BoxError> + Send + Sync>;
 
@@ -35,7 +35,18 @@ pub struct Registry {
 impl Registry {
     /// The built-in kernels and backends.
     pub fn new() -> Self {
-        storage::register(kernels::register(Self { kernels: BTreeMap::new(), backends: BTreeMap::new() }))
+        Self { kernels: BTreeMap::new(), backends: BTreeMap::new() }
+            .kernel("coherence", |setup| Pairwise::by_frequency(setup, Spectra::coherence))
+            .kernel("cross_power", |setup| Pairwise::by_frequency(setup, Spectra::cross_power))
+            .kernel("cross_phase", |setup| Pairwise::by_frequency(setup, Spectra::cross_phase))
+            .kernel("phase_locking", |setup| Pairwise::by_frequency(setup, Spectra::phase_locking))
+            .kernel("cross_correlation", |setup| Pairwise::by_lag(setup, Spectra::cross_correlation))
+            .kernel("stats", |_| Ok(Stats))
+            .kernel(COMMAND, Command::new)
+            .backend("npy", |setup| Ok(Folder::new(Format::Npy, setup.params()?, setup.folder())))
+            .backend("parquet", |setup| Ok(Folder::new(Format::Parquet, setup.params()?, setup.folder())))
+            // It takes the others' keys, so that one word switches storage off.
+            .backend("null", |setup| Ok(setup.params::<FolderSettings>().map(|_| Null)?))
     }
 
     /// Adds or replaces a kernel. `make` is called once for each task that names it, before data moves, and
@@ -112,38 +123,4 @@ fn build<T>(
         setup.params::<NoParams>()?;
     }
     Ok(made)
-}
-
-/// What a kernel or backend is made from.
-#[derive(Debug)]
-pub struct Setup<'a> {
-    config: &'a Config,
-    params: Section<'a>,
-    params_read: Cell<bool>,
-}
-
-impl Setup<'_> {
-    /// A kernel's `[task.params]`, or a backend's `[storage]` without its `backend` key.
-    ///
-    /// An error names its line. Give `T` `#[serde(deny_unknown_fields)]`, and a misspelt key is reported with
-    /// the nearest valid one. If this is never called, any key is an error.
-    pub fn params<T: DeserializeOwned>(&self) -> Result<T> {
-        self.params_read.set(true);
-        self.params.parse()
-    }
-
-    /// The `stft` step, or an error that asks for one.
-    pub fn stft(&self) -> Result<&Stft, BoxError> {
-        Ok(self.config.preprocess.stft.as_ref().ok_or("it needs a [[preprocess]] with step = \"stft\"")?)
-    }
-
-    /// Samples per second.
-    pub fn sample_rate(&self) -> f64 {
-        self.config.sample_rate()
-    }
-
-    /// The folder that the config's paths are relative to.
-    pub fn folder(&self) -> &Path {
-        self.config.folder()
-    }
 }

@@ -84,12 +84,8 @@ impl Report {
         }
     }
 
-    fn has_errors(&self) -> bool {
+    pub(crate) fn has_errors(&self) -> bool {
         self.failed > 0 || self.source_error.is_some()
-    }
-
-    pub(crate) fn into_result(self) -> crate::Result<Self> {
-        if self.has_errors() { Err(crate::Error::Incomplete(Box::new(self))) } else { Ok(self) }
     }
 
     pub(crate) fn problem(&self) -> String {

@@ -168,10 +168,12 @@ fn dropped(report: &Report) -> String {
 
 impl From<tasks::Error> for Failure {
     fn from(error: tasks::Error) -> Self {
-        if matches!(error, tasks::Error::Config { .. } | tasks::Error::OpenPort { .. }) {
-            Self::usage(error)
-        } else {
-            Self::failed(error)
+        match error {
+            tasks::Error::Config { .. } | tasks::Error::OpenPort { .. } => Self::usage(error),
+            tasks::Error::ResultsExist(_) => {
+                Self::Failed(format!("{error}; pass --resume to complete them, or remove the folder"))
+            }
+            _ => Self::failed(error),
         }
     }
 }

@@ -9,15 +9,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, ChildStdout, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
+use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
 
 use crate::ipc::{self, IpcReader, IpcWriter};
-use crate::{BoxError, Chunk, Kernel, Layout, Output, Rows, Setup, TaskInfo, lock};
+use crate::{BoxError, Chunk, Kernel, Layout, Output, Rows, Setup, TaskInfo};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 300.0;
 
@@ -32,7 +32,7 @@ struct Params {
     timeout: Option<f64>,
 }
 
-pub(super) struct Command {
+pub(crate) struct Command {
     words: Vec<String>,
     folder: PathBuf,
     timeout: Duration,
@@ -90,10 +90,12 @@ impl Kernel for Command {
     }
 
     fn calculate(&self, chunk: &Chunk, task: &TaskInfo) -> Result<Output, BoxError> {
-        let idle = self.returned.wait_while(lock(&self.idle), |idle| idle.is_empty());
-        let mut slot = idle.unwrap_or_else(PoisonError::into_inner).pop().flatten();
+        let mut idle = self.idle.lock();
+        self.returned.wait_while(&mut idle, |idle| idle.is_empty());
+        let mut slot = idle.pop().flatten();
+        drop(idle);
         let output = self.ask(&mut slot, chunk, task);
-        lock(&self.idle).push(slot);
+        self.idle.lock().push(slot);
         self.returned.notify_one();
         output
     }

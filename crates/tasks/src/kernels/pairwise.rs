@@ -5,7 +5,7 @@ use crate::{BoxError, Chunk, Kernel, Layout, Output, Rows, Setup, TaskInfo};
 type Measure = fn(&Spectra, &[Pair]) -> Result<Vec<f64>, chunkmill_spectral::Error>;
 
 /// A measure of the chunk's shared cross-spectrum, with a row per pair.
-pub(super) struct Pairwise {
+pub(crate) struct Pairwise {
     layout: Layout,
     width: usize,
     measure: Measure,

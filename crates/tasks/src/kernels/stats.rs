@@ -5,7 +5,7 @@ use crate::{BoxError, Chunk, Kernel, Layout, Output, Rows, TaskInfo};
 const COLUMNS: [&str; 7] = ["count", "mean", "stddev", "min", "max", "skewness", "kurtosis"];
 
 /// Summary statistics of each channel. One that is undefined is NaN.
-pub(super) struct Stats;
+pub(crate) struct Stats;
 
 impl Kernel for Stats {
     fn layout(&self) -> Layout {

@@ -1,11 +1,13 @@
 //! The chunks whose jobs are waiting or running, and what became of those jobs.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 
-use super::Parts;
+use parking_lot::{Condvar, Mutex};
+
+use super::pipeline::Pipeline;
 use crate::error::catch_panic;
 use crate::plan::Plan;
-use crate::{Chunk, Failure, Job, Monitor, Report, lock};
+use crate::{Chunk, Failure, Job, Monitor, Report};
 
 #[derive(Default)]
 struct State {
@@ -27,84 +29,85 @@ impl Queue {
     }
 
     pub fn record(&self, change: impl FnOnce(&mut Report)) {
-        change(&mut lock(&self.state).report);
+        change(&mut self.state.lock().report);
     }
 
     pub fn is_full(&self) -> bool {
-        lock(&self.state).chunks >= self.limit
+        self.state.lock().chunks >= self.limit
     }
 
     pub fn wait_for_room(&self) {
-        drop(self.shrunk.wait_while(lock(&self.state), |state| state.chunks >= self.limit));
+        self.shrunk.wait_while(&mut self.state.lock(), |state| state.chunks >= self.limit);
     }
 
     /// Queues `chunk`, which stays until the job of each of `tasks` has been run or dropped.
     pub fn admit(
         self: &Arc<Self>,
-        parts: &Arc<Parts>,
+        pipeline: &Arc<Pipeline>,
         plan: &Arc<Plan>,
         chunk: Chunk,
         tasks: &[usize],
-    ) -> Vec<Ticket> {
-        lock(&self.state).chunks += 1;
+    ) -> Vec<QueuedJob> {
+        self.state.lock().chunks += 1;
         self.monitor.update(|progress| progress.queued += 1);
-        let place =
-            Place { queue: self.clone(), seconds: chunk.meta.samples as f64 / chunk.meta.sample_rate };
-        let queued = Arc::new(Queued { chunk, parts: parts.clone(), plan: plan.clone(), place });
+        let permit =
+            Permit { queue: self.clone(), seconds: chunk.meta.samples as f64 / chunk.meta.sample_rate };
+        let queued = Arc::new(QueuedChunk { chunk, pipeline: pipeline.clone(), plan: plan.clone(), permit });
         let unrun = || Err("the executor dropped the job without running it".to_owned());
-        tasks.iter().map(|&task| Ticket { queued: queued.clone(), task, outcome: unrun() }).collect()
+        tasks.iter().map(|&task| QueuedJob { queued: queued.clone(), task, outcome: unrun() }).collect()
     }
 
     pub fn drain(&self) -> Report {
-        let drained = self.shrunk.wait_while(lock(&self.state), |state| state.chunks > 0);
-        std::mem::take(&mut drained.unwrap_or_else(PoisonError::into_inner).report)
+        let mut state = self.state.lock();
+        self.shrunk.wait_while(&mut state, |state| state.chunks > 0);
+        std::mem::take(&mut state.report)
     }
 }
 
-struct Queued {
+struct QueuedChunk {
     chunk: Chunk,
-    parts: Arc<Parts>,
+    pipeline: Arc<Pipeline>,
     plan: Arc<Plan>,
     /// Last, so that the chunk's memory is free before another takes its place.
-    place: Place,
+    permit: Permit,
 }
 
-struct Place {
+struct Permit {
     queue: Arc<Queue>,
     seconds: f64,
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.queue.monitor.update(|progress| {
             progress.queued -= 1;
             progress.signal_seconds += self.seconds;
         });
-        lock(&self.queue.state).chunks -= 1;
+        self.queue.state.lock().chunks -= 1;
         self.queue.shrunk.notify_all();
     }
 }
 
 /// One job. It reports when it is dropped, so no outcome is lost, whatever the executor does with it.
-pub(super) struct Ticket {
-    queued: Arc<Queued>,
+pub(super) struct QueuedJob {
+    queued: Arc<QueuedChunk>,
     task: usize,
     outcome: Result<(), String>,
 }
 
-impl Ticket {
+impl QueuedJob {
     pub fn run(mut self) {
-        let Queued { chunk, parts, plan, .. } = &*self.queued;
-        let job = Job { chunk, task: &plan.tasks[self.task], storage: &*parts.storage };
+        let QueuedChunk { chunk, pipeline, plan, .. } = &*self.queued;
+        let job = Job { chunk, task: &plan.tasks[self.task], storage: &*pipeline.storage };
         self.outcome =
-            catch_panic(|| (parts.tasks[self.task].dispatch)(&job).map_err(|error| error.to_string()))
+            catch_panic(|| (pipeline.tasks[self.task].dispatch)(&job).map_err(|error| error.to_string()))
                 .flatten();
     }
 }
 
-impl Drop for Ticket {
+impl Drop for QueuedJob {
     fn drop(&mut self) {
-        let Queued { chunk, plan, place: Place { queue, .. }, .. } = &*self.queued;
+        let QueuedChunk { chunk, plan, permit: Permit { queue, .. }, .. } = &*self.queued;
         match std::mem::replace(&mut self.outcome, Ok(())) {
             Ok(()) => queue.record(|report| report.succeeded += 1),
             Err(message) => {

@@ -7,9 +7,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use super::Parts;
-use super::feed::{Feed, Piece, StoredCheck};
+use super::pipeline::Pipeline;
 use super::queue::Queue;
+use super::reader::{ChunkReader, Event, StoredCheck};
 use crate::config::Overload;
 use crate::plan::Plan;
 use crate::{Chunk, Error, Executor, Monitor, Report, Result, Source};
@@ -23,7 +23,7 @@ const SPARE_CHUNKS: usize = 2;
 /// Processes `range`, or else describes and processes the whole source. The flag says whether the storage was
 /// told of the run's beginning.
 pub(super) fn run(
-    parts: &Arc<Parts>,
+    pipeline: &Arc<Pipeline>,
     plan: &Arc<Plan>,
     source: Box<dyn Source>,
     range: Option<Range<u64>>,
@@ -32,24 +32,24 @@ pub(super) fn run(
 ) -> Result<(Report, bool)> {
     let total_samples = source.total_samples();
     monitor.update(|progress| {
-        progress.total_chunks = total_samples.map(|samples| parts.config.chunks_in(samples))
+        progress.total_chunks = total_samples.map(|samples| pipeline.config.chunks_in(samples))
     });
-    let limit = parts.config.source.queue.map_or(executor.concurrency() + SPARE_CHUNKS, NonZeroUsize::get);
+    let limit = pipeline.config.source.queue.map_or(executor.concurrency() + SPARE_CHUNKS, NonZeroUsize::get);
 
     let name = source.name().to_owned();
-    let (pieces, received) = mpsc::sync_channel(0);
-    let feed = Feed {
-        config: parts.config.clone(),
-        is_stored: stored_check(parts),
+    let (events, received) = mpsc::sync_channel(0);
+    let chunks = ChunkReader {
+        config: pipeline.config.clone(),
+        is_stored: stored_check(pipeline),
         plan: plan.clone(),
         source,
-        pieces,
+        events,
     };
-    let reader = thread::Builder::new().name("source".into()).spawn(move || feed.run(range));
+    let reader = thread::Builder::new().name("source".into()).spawn(move || chunks.run(range));
     let reader = reader.map_err(|error| Error::stream(name, error))?;
 
     let mut receiver =
-        Loop { parts, plan, executor, monitor, queue: Queue::new(limit, monitor), begun: false };
+        ReceiveLoop { pipeline, plan, executor, monitor, queue: Queue::new(limit, monitor), begun: false };
     let outcome = receiver.receive(received);
     let report = receiver.queue.drain();
     // A live source may stay blocked in a read for ever.
@@ -59,15 +59,15 @@ pub(super) fn run(
     outcome.map(|()| (report, receiver.begun))
 }
 
-/// Holds no kernel or storage alive, so that their processes and locks end with the run even if the feed's
+/// Holds no kernel or storage alive, so that their processes and locks end with the run even if the reader's
 /// thread does not.
-fn stored_check(parts: &Arc<Parts>) -> Box<StoredCheck> {
-    let parts = Arc::downgrade(parts);
-    Box::new(move |task, meta| parts.upgrade().is_some_and(|parts| parts.is_stored(task, meta)))
+fn stored_check(pipeline: &Arc<Pipeline>) -> Box<StoredCheck> {
+    let pipeline = Arc::downgrade(pipeline);
+    Box::new(move |task, meta| pipeline.upgrade().is_some_and(|pipeline| pipeline.is_stored(task, meta)))
 }
 
-struct Loop<'a> {
-    parts: &'a Arc<Parts>,
+struct ReceiveLoop<'a> {
+    pipeline: &'a Arc<Pipeline>,
     plan: &'a Arc<Plan>,
     executor: &'a dyn Executor,
     monitor: &'a Monitor,
@@ -75,21 +75,21 @@ struct Loop<'a> {
     begun: bool,
 }
 
-impl Loop<'_> {
-    fn receive(&mut self, pieces: Receiver<Piece>) -> Result<()> {
+impl ReceiveLoop<'_> {
+    fn receive(&mut self, events: Receiver<Event>) -> Result<()> {
         while !self.monitor.is_stopped() {
-            match pieces.recv_timeout(STOP_CHECK) {
-                Ok(Piece::Begin(description)) => {
-                    self.parts.storage.begin(&description, self.parts.mode).map_err(Error::Storage)?;
+            match events.recv_timeout(STOP_CHECK) {
+                Ok(Event::Begin(description)) => {
+                    self.pipeline.storage.begin(&description, self.pipeline.mode).map_err(Error::storage)?;
                     self.begun = true;
                 }
-                Ok(Piece::Chunk(chunk)) => self.dispatch(*chunk),
-                Ok(Piece::Stored) => self.count_chunk(self.plan.tasks.len()),
-                Ok(Piece::End { unused_samples }) => {
+                Ok(Event::Chunk(chunk)) => self.dispatch(*chunk),
+                Ok(Event::Stored) => self.count_chunk(self.plan.tasks.len()),
+                Ok(Event::End { unused_samples }) => {
                     self.queue.record(|report| report.unused_samples = unused_samples);
                     return Ok(());
                 }
-                Ok(Piece::Broken(error)) => {
+                Ok(Event::Broken(error)) => {
                     self.queue.record(|report| report.source_error = Some(error.to_string()));
                     return Ok(());
                 }
@@ -104,19 +104,19 @@ impl Loop<'_> {
     fn dispatch(&self, chunk: Chunk) {
         let tasks = &self.plan.tasks;
         let pending: Vec<usize> =
-            (0..tasks.len()).filter(|&task| !self.parts.is_stored(&tasks[task], &chunk.meta)).collect();
+            (0..tasks.len()).filter(|&task| !self.pipeline.is_stored(&tasks[task], &chunk.meta)).collect();
         self.count_chunk(tasks.len() - pending.len());
         if pending.is_empty() {
             return;
         }
-        if self.parts.config.source.on_overload == Overload::Drop && self.queue.is_full() {
+        if self.pipeline.config.source.on_overload == Overload::Drop && self.queue.is_full() {
             self.queue.record(|report| report.add_dropped(chunk.meta.index));
             return self.monitor.update(|progress| progress.dropped += 1);
         }
         // A chunk that has arrived cannot be had again, so it is processed even if the run is stopped meanwhile.
         self.queue.wait_for_room();
-        for ticket in self.queue.admit(self.parts, self.plan, chunk, &pending) {
-            drop(self.executor.submit(Box::new(move || ticket.run())));
+        for job in self.queue.admit(self.pipeline, self.plan, chunk, &pending) {
+            drop(self.executor.submit(Box::new(move || job.run())));
         }
     }
 

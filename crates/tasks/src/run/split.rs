@@ -3,11 +3,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Mode, Parts, receive};
+use super::pipeline::Pipeline;
+use super::receive;
 use crate::config::{Overload, Step};
 use crate::plan::Plan;
 use crate::{
-    Config, Error, Executor, Location, Monitor, NpySource, Registry, Report, Result, Source, kernels,
+    Config, Error, Executor, Location, Mode, Monitor, NpySource, Registry, Report, Result, Source, kernels,
 };
 
 /// An analysis of an `.npy` file whose chunks are dealt out in ranges, to any number of processes that see the
@@ -16,7 +17,7 @@ use crate::{
 /// Each process makes its own from the same config. One calls [`begin`](Self::begin), any call
 /// [`run`](Self::run), and the first ends with [`finish`](Self::finish). A range may be run twice.
 pub struct SplitAnalysis {
-    parts: Arc<Parts>,
+    pipeline: Arc<Pipeline>,
     plan: Arc<Plan>,
     path: PathBuf,
 }
@@ -27,9 +28,9 @@ impl SplitAnalysis {
     pub fn new(config: Config, registry: &Registry, mode: Mode) -> Result<Self> {
         let path = splittable_file(&config)?;
         let source = NpySource::open(&path, config.transpose())?;
-        let parts = Parts::new(config, registry, mode)?;
-        let plan = Arc::new(Plan::new(&parts.config, &parts.tasks, &source)?);
-        Ok(Self { parts, plan, path })
+        let pipeline = Pipeline::new(config, registry, mode)?;
+        let plan = Arc::new(Plan::new(&pipeline.config, &pipeline.tasks, &source)?);
+        Ok(Self { pipeline, plan, path })
     }
 
     /// Stores the run's description, and returns the end of the range of chunks to deal out. The last of those
@@ -37,27 +38,28 @@ impl SplitAnalysis {
     pub fn begin(&self) -> Result<u64> {
         let mut source = self.open()?;
         let description =
-            self.plan.describe(&self.parts.config, &self.parts.config.first_chunk(&mut source)?)?;
-        self.parts.storage.begin(&description, self.parts.mode).map_err(Error::Storage)?;
-        Ok(source.total_samples().unwrap_or_default().div_ceil(self.parts.config.chunk_size() as u64))
+            self.plan.describe(&self.pipeline.config, &self.pipeline.config.first_chunk(&mut source)?)?;
+        self.pipeline.storage.begin(&description, self.pipeline.mode).map_err(Error::storage)?;
+        Ok(source.total_samples().unwrap_or_default().div_ceil(self.pipeline.config.chunk_size() as u64))
     }
 
     /// Calculates and stores the results of `chunks`. Failed jobs are in the report, not an error.
     pub fn run(&self, chunks: Range<u64>, executor: &dyn Executor, monitor: &Monitor) -> Result<Report> {
-        Ok(receive::run(&self.parts, &self.plan, Box::new(self.open()?), Some(chunks), executor, monitor)?.0)
+        Ok(receive::run(&self.pipeline, &self.plan, Box::new(self.open()?), Some(chunks), executor, monitor)?
+            .0)
     }
 
     /// Stores the [merged](Report::merge) report of every range, and turns failures in it into
     /// [`Error::Incomplete`]. If it covers fewer chunks than the file has, the run counts as interrupted.
     pub fn finish(self, mut report: Report) -> Result<Report> {
         report.interrupted |=
-            report.chunks < self.parts.config.chunks_in(self.open()?.total_samples().unwrap_or_default());
-        self.parts.storage.finish(&report).map_err(Error::Storage)?;
-        report.into_result()
+            report.chunks < self.pipeline.config.chunks_in(self.open()?.total_samples().unwrap_or_default());
+        self.pipeline.storage.finish(&report).map_err(Error::storage)?;
+        Error::check(report)
     }
 
     fn open(&self) -> Result<NpySource> {
-        NpySource::open(&self.path, self.parts.config.transpose())
+        NpySource::open(&self.path, self.pipeline.config.transpose())
     }
 }
 

@@ -1,49 +1,29 @@
 //! Results as files: a folder for each task, and in it a file for each chunk.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use chunkmill_output::publish::{self, StagedFile};
+use chunkmill_output::publish;
 use serde::{Deserialize, Serialize};
 
+use super::files::{Format, Precision, remove, stored_chunks, write_json, write_whole};
 use super::manifest::{self, FORMAT_VERSION, Manifest};
 use super::{npy, parquet};
 use crate::{BoxError, ChunkMeta, Description, Error, Mode, Output, Report, Result, Storage, TaskInfo};
 
 const REPORT: &str = "report.json";
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Format {
-    Npy,
-    Parquet,
-}
-
-impl Format {
-    pub fn result_path(self, task_folder: &Path, chunk: u64) -> PathBuf {
-        task_folder.join(format!("{chunk:06}.{}", if self == Self::Npy { "npy" } else { "parquet" }))
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Precision {
-    #[default]
-    Float64,
-    Float32,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Settings {
+pub(crate) struct FolderSettings {
     path: Option<PathBuf>,
     #[serde(default)]
     dtype: Precision,
 }
 
-pub(super) struct Folder {
+pub(crate) struct Folder {
     path: PathBuf,
     format: Format,
     precision: Precision,
@@ -52,7 +32,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    pub fn new(format: Format, settings: Settings, base: &Path) -> Self {
+    pub fn new(format: Format, settings: FolderSettings, base: &Path) -> Self {
         let path = base.join(settings.path.unwrap_or_else(|| "results".into()));
         Self { path, format, precision: settings.dtype, claim: OnceLock::new() }
     }
@@ -102,9 +82,7 @@ impl Storage for Folder {
     fn check_unused(&self) -> Result<(), BoxError> {
         match Manifest::read(&self.path)? {
             Some(earlier) if !self.tasks_with_results(&earlier.run)?.is_empty() => {
-                let message =
-                    "it holds results already; pass --resume to complete them, or remove the folder";
-                Err(Error::results(&self.path, message).into())
+                Err(Error::ResultsExist(self.path.clone()).into())
             }
             _ => Ok(()),
         }
@@ -187,51 +165,4 @@ impl Storage for Folder {
         let stored = Stored { format_version: FORMAT_VERSION, complete: report.is_complete(), report };
         Ok(write_json(&self.path.join(REPORT), &stored)?)
     }
-}
-
-/// Writes a file that appears whole or not at all, even if the power fails.
-pub(super) fn write_whole(
-    path: &Path,
-    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
-) -> Result<()> {
-    let attempt = || {
-        let file = StagedFile::create(path)?;
-        let mut out = BufWriter::new(&**file.file());
-        write(&mut out)?;
-        out.into_inner()?;
-        file.commit()
-    };
-    attempt().map_err(Error::io(path))
-}
-
-fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_whole(path, |out| {
-        serde_json::to_writer_pretty(&mut *out, value)?;
-        writeln!(out)
-    })
-}
-
-fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::io(path)(error)),
-        _ => Ok(()),
-    }
-}
-
-fn file_names(folder: &Path) -> Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.map_err(Error::io(folder))?,
-    };
-    entries
-        .map(|entry| Ok(entry.map_err(Error::io(folder))?.file_name().to_string_lossy().into_owned()))
-        .collect()
-}
-
-/// The chunks that have a result in a task's folder, in order.
-pub(super) fn stored_chunks(task_folder: &Path) -> Result<Vec<u64>> {
-    let index = |name: &String| name.strip_suffix(".npy").or(name.strip_suffix(".parquet"))?.parse().ok();
-    let mut chunks: Vec<u64> = file_names(task_folder)?.iter().filter_map(index).collect();
-    chunks.sort_unstable();
-    Ok(chunks)
 }

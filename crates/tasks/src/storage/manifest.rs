@@ -6,7 +6,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::folder::{Format, Precision};
+use super::files::{Format, Precision};
 use crate::{Description, Error, Result};
 
 pub(super) const FORMAT_VERSION: u64 = 1;

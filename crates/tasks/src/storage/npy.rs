@@ -4,7 +4,9 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use super::folder::{Precision, write_whole};
+use parking_lot::Mutex;
+
+use super::files::{Precision, write_whole};
 use crate::npy::{self, NpyArray};
 use crate::{Error, Output, Result, Rows, TaskInfo};
 
@@ -48,10 +50,10 @@ pub(super) fn store(folder: &Path, path: &Path, output: &Output, precision: Prec
 
 /// Names come with results, so the first to arrive sets them for all.
 fn record_names(path: &Path, names: &[String]) -> Result<()> {
-    static FIRST: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    static FIRST: Mutex<()> = Mutex::new(());
     let mut bytes = Vec::new();
     npy::write_names(&mut bytes, names).map_err(Error::io(path))?;
-    let _alone = crate::lock(&FIRST);
+    let _alone = FIRST.lock();
     match fs::read(path) {
         Ok(recorded) if recorded == bytes => Ok(()),
         Ok(_) => Err(Error::results(path, format!("earlier results have other columns than {names:?}"))),

@@ -13,7 +13,7 @@ use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::folder::{Precision, write_whole};
+use super::files::{Precision, write_whole};
 use crate::{BoxError, ChunkMeta, Error, Output, Result, Rows, TaskInfo, ipc};
 
 const VALUE: &str = "value";

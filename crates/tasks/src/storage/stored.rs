@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use super::folder::{Format, stored_chunks};
+use super::files::{Format, stored_chunks};
 use super::manifest::Manifest;
 use super::{npy, parquet};
 use crate::error::unknown;

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use chunkmill_tasks::{Mode, Monitor, Registry, Report, SplitAnalysis, StoredTask};
+use chunkmill_tasks::{Error, Mode, Monitor, Registry, Report, SplitAnalysis, StoredTask};
 
 use crate::lab::{Lab, SOURCE, STATS, STFT, assert_close, assert_fails, noise, pool, visible_files};
 
@@ -47,7 +47,7 @@ fn resuming_calculates_only_what_is_missing() {
     fs::remove_file(lab.path("results/coh/000002.npy")).unwrap();
     fs::write(lab.path("results/coh/.chunkmill-abc.partial"), "half").unwrap();
 
-    assert_fails(lab.run(&config()), "pass --resume");
+    assert!(matches!(lab.run(&config()), Err(Error::ResultsExist(folder)) if folder == lab.path("results")));
     let report = lab.resume(&config()).unwrap();
     assert_eq!((report.chunks, report.succeeded, report.resumed), (5, 1, 9));
     assert!(visible_files(&lab.path("results/coh")) == whole);

@@ -8,8 +8,8 @@ use crate::error::catch_panic;
 use crate::plan::Plan;
 use crate::{Chunk, ChunkMeta, Config, Description, Error, Result, Source, TaskInfo};
 
-pub(super) enum Piece {
-    /// Comes before the first chunk, unless the feed covers only a range.
+pub(super) enum Event {
+    /// Comes before the first chunk, unless the reader covers only a range.
     Begin(Box<Description>),
     Chunk(Box<Chunk>),
     /// A chunk that was not read, because all its results are stored.
@@ -22,23 +22,23 @@ pub(super) enum Piece {
 
 pub(super) type StoredCheck = dyn Fn(&TaskInfo, &ChunkMeta) -> bool + Send;
 
-pub(super) struct Feed {
+pub(super) struct ChunkReader {
     pub config: Config,
     pub is_stored: Box<StoredCheck>,
     pub plan: Arc<Plan>,
     pub source: Box<dyn Source>,
-    /// Has no buffer, so the loop has dealt with one piece by the time that it takes the next.
-    pub pieces: SyncSender<Piece>,
+    /// Has no buffer, so the loop has dealt with one event by the time that it takes the next.
+    pub events: SyncSender<Event>,
 }
 
-impl Feed {
+impl ChunkReader {
     pub fn run(mut self, range: Option<Range<u64>>) {
         let name = self.source.name().to_owned();
         let ended =
             catch_panic(|| self.send_chunks(range)).unwrap_or_else(|panic| Err(Error::stream(name, panic)));
         _ = self
-            .pieces
-            .send(ended.map_or_else(Piece::Broken, |unused_samples| Piece::End { unused_samples }));
+            .events
+            .send(ended.map_or_else(Event::Broken, |unused_samples| Event::End { unused_samples }));
     }
 
     /// Returns the number of samples left over at the end.
@@ -50,15 +50,15 @@ impl Feed {
             Some(range) => self.source.skip((range.start as usize).saturating_mul(size))?,
             None => {
                 let values = first.insert(self.config.first_chunk(&mut *self.source)?);
-                _ = self.pieces.send(Piece::Begin(Box::new(self.plan.describe(&self.config, values)?)));
+                _ = self.events.send(Event::Begin(Box::new(self.plan.describe(&self.config, values)?)));
             }
         }
         for index in range.unwrap_or(0..u64::MAX) {
             // A filter needs every sample, also those whose results are stored.
             let stored = if first.is_none() && filters.is_empty() { self.stored_chunk(index) } else { None };
-            let (meta, piece) = if let Some(meta) = stored {
+            let (meta, event) = if let Some(meta) = stored {
                 self.source.skip(meta.samples)?;
-                (meta, Piece::Stored)
+                (meta, Event::Stored)
             } else {
                 let mut values = first.take().map_or_else(|| self.source.read(size), Ok)?;
                 let meta = self.config.meta(index, values.len() / channels);
@@ -69,10 +69,10 @@ impl Feed {
                 let chunk = filtered.and_then(|()| self.plan.chunk(meta, values));
                 (
                     meta,
-                    Piece::Chunk(Box::new(chunk.map_err(|error| Error::stream(self.source.name(), error))?)),
+                    Event::Chunk(Box::new(chunk.map_err(|error| Error::stream(self.source.name(), error))?)),
                 )
             };
-            if self.pieces.send(piece).is_err() || meta.short {
+            if self.events.send(event).is_err() || meta.short {
                 break;
             }
         }
