@@ -34,6 +34,8 @@ mod inflate;
 mod input;
 mod json;
 mod kernel;
+#[cfg(feature = "arrow")]
+pub mod lattice;
 mod layout;
 pub mod limits;
 mod list;

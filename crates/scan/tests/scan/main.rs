@@ -8,6 +8,8 @@ mod compressed;
 mod doubts;
 mod fuzzed;
 #[cfg(feature = "arrow")]
+mod lattice;
+#[cfg(feature = "arrow")]
 mod projections;
 mod records;
 #[cfg(feature = "arrow")]
