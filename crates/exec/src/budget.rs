@@ -57,6 +57,11 @@ impl Budget {
         if self.is_tight() { 0 } else { (self.partition_bytes() / 4).min(128 << 20) }
     }
 
+    /// Room for the decoders of a scan: compression windows, a workbook's shared text, or the batches of Arrow files.
+    pub fn decoder_bytes(self) -> usize {
+        self.pool_bytes / 4 * 3
+    }
+
     /// A record is held as text, as an index of its fields and as columns.
     pub fn max_record_bytes(self) -> usize {
         self.partition_bytes() / 4

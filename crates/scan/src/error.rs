@@ -75,7 +75,8 @@ fn lacking(sheet: Option<&str>) -> String {
 /// [`Error::Memory`] on its way out of a stream.
 #[derive(Debug, thiserror::Error)]
 #[error("{what} takes {bytes} bytes of memory")]
-pub(crate) struct Shortage {
+#[allow(missing_docs, reason = "the message describes the fields")]
+pub struct Shortage {
     pub what: &'static str,
     pub bytes: u64,
 }

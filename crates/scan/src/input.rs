@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use crate::pipe::Pipe;
+use crate::pipe::{NamedPipe, Pipe};
 use crate::unpack::PartKind;
 use crate::version::{changed_while_read, versions};
 use crate::{Error, FileVersion, Part, Result};
@@ -68,16 +68,15 @@ impl Input {
     pub fn path(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         let version = versions(std::slice::from_ref(&path))?[0];
-        Self::listed(path, version)
+        Ok(Self::listed(path, version))
     }
 
-    pub(crate) fn listed(path: PathBuf, version: Option<FileVersion>) -> Result<Self> {
+    pub(crate) fn listed(path: PathBuf, version: Option<FileVersion>) -> Self {
         let name = path.to_string_lossy().into_owned();
         if let Some(version) = version {
-            return Ok(Self::pinned(name, path, version));
+            return Self::pinned(name, path, version);
         }
-        let pipe = File::open(&path).map_err(|error| Error::io(&name, error))?;
-        Ok(Self::pipe(name, pipe))
+        Self::pipe(name, NamedPipe { path, file: None })
     }
 
     /// One version of a local file. Later growth is not read, and any other change is an error.

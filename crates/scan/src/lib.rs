@@ -60,7 +60,7 @@ pub use block::Block;
 pub use columns::{Column, Doubt, Projection, Scanner, Selection, Type, guessed_type};
 pub use decode::open;
 pub use delimited::Dialect;
-pub use error::{Error, Fault, Reject, Result};
+pub use error::{Error, Fault, Reject, Result, Shortage};
 pub use find::{Found, find, table_with_log};
 pub use input::{Input, RangeRead, Resume};
 pub use kernel::Kernel;

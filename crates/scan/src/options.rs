@@ -52,6 +52,8 @@ pub struct ReadOptions {
     pub decoder_bytes: usize,
     /// The sheet of a workbook, by its name or its number from 1. By default, the only one that shows data.
     pub sheet: Option<String>,
+    /// Let a `key=value` folder replace a column of its name, without checking that they agree.
+    pub trusts_folders: bool,
     /// How much text is scanned at a time. The default stays in a core's cache.
     pub block_bytes: usize,
     /// The SIMD kernel. By default `CHUNKMILL_KERNEL` names it, or else it is the best that the CPU has.
@@ -80,6 +82,7 @@ impl Default for ReadOptions {
             max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
             decoder_bytes: DEFAULT_DECODER_BYTES,
             sheet: None,
+            trusts_folders: false,
             block_bytes: 192 << 10,
             kernel: None,
         }

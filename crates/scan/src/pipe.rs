@@ -1,6 +1,8 @@
 //! A stream whose beginning can be read several times: to sniff, to sample and to scan.
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::RangeRead;
@@ -51,5 +53,20 @@ impl RangeRead for Pipe {
             state.kept = Vec::new();
         }
         Ok(count)
+    }
+}
+
+/// Opened at its first read, since opening waits for a writer, who may be busy with an earlier pipe.
+pub(crate) struct NamedPipe {
+    pub path: PathBuf,
+    pub file: Option<File>,
+}
+
+impl Read for NamedPipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.file {
+            Some(file) => file.read(buffer),
+            None => self.file.insert(File::open(&self.path)?).read(buffer),
+        }
     }
 }

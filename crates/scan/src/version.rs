@@ -129,11 +129,11 @@ pub(crate) fn snapshot(source: &str, list: impl Fn() -> Result<Vec<PathBuf>>) ->
             None => now.changed_ns < settled,
         };
         if after.iter().all(has_stayed) {
-            return paths
+            return Ok(paths
                 .into_iter()
                 .zip(versions)
                 .map(|(path, version)| Input::listed(path, version))
-                .collect();
+                .collect());
         }
         before = after;
     }

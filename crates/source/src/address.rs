@@ -23,7 +23,10 @@ impl Address {
         let origin = match (input.part(), input.local_path()) {
             (Some((whole, part)), _) => Origin::Within(Box::new(Self::of(whole)?), part.clone()),
             (None, Some(path)) => Origin::File(std::path::absolute(path)?, size, input.file_version()),
-            (None, None) => Origin::Object(size, input.version().map(str::to_owned)),
+            _ if s3::Location::of(input.name()).is_some() => {
+                Origin::Object(size, input.version().map(str::to_owned))
+            }
+            _ => return exec_err!("{} is a pipe", input.name()),
         };
         Ok(Self(input.name().to_owned(), origin, input.resume()))
     }

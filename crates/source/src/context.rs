@@ -7,6 +7,7 @@ use chunkmill_exec::{Budget, Scratch, Watch};
 use datafusion::execution::SessionState;
 use tokio::runtime::Handle;
 
+use crate::decode::Allowance;
 use crate::read::Rejects;
 
 /// What the tables of one attempt share.
@@ -22,4 +23,10 @@ pub struct ScanContext<'a> {
     pub keeps_going: bool,
     /// Where the scans list those records.
     pub rejects: Option<&'a Arc<Rejects>>,
+}
+
+impl ScanContext<'_> {
+    pub(crate) fn allowance(&self) -> Arc<Allowance> {
+        Allowance::new(self.budget.decoder_bytes(), &self.state.runtime_env().memory_pool, self.scratch)
+    }
 }

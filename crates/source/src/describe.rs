@@ -30,6 +30,8 @@ pub struct LayoutDescription {
     pub file: String,
     /// The kind of file.
     pub format: Option<Format>,
+    /// The sheet that is read, if it is a workbook.
+    pub sheet: Option<String>,
     /// Its compression.
     pub compression: Compression,
     /// The separator, if it is delimited.
@@ -76,6 +78,7 @@ impl Description {
         let written = |file: &str| LayoutDescription {
             file: file.to_owned(),
             format: layout.format(),
+            sheet: layout.input().sheet().map(str::to_owned),
             compression: layout.compression(),
             delimiter: layout.dialect().map(|dialect| dialect.delimiter),
             has_header: layout.has_header(),

@@ -3,19 +3,18 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use chunkmill_scan::{Input, ReadOptions, Shape, Type, same_name};
+use chunkmill_scan::{self as scan, Doubt, Input, ReadOptions, same_name};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::catalog::Session;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
-use percent_encoding::percent_decode_str;
+
+use crate::folders;
+use crate::listing::Listing;
 
 pub const FILENAME: &str = "filename";
-/// How Hive, Spark and DuckDB name the folder of a null.
-pub const NULL_FOLDERS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -23,6 +22,10 @@ pub struct Files {
     pub inputs: Arc<[Input]>,
     /// The positions of the files that the query seems to want. A guide for sampling, and never for reading.
     pub likely: Vec<usize>,
+    /// Whether some are whatever a folder or an archive holds.
+    pub(crate) is_swept: bool,
+    /// The names of those that are chunks of stores.
+    pub(crate) chunks: HashSet<String>,
     folders: Vec<FolderColumn>,
 }
 
@@ -31,6 +34,7 @@ pub struct Files {
 struct FolderColumn {
     key: String,
     values: ArrayRef,
+    doubt: Option<Doubt>,
     is_in_every_path: bool,
 }
 
@@ -39,16 +43,29 @@ struct FolderColumn {
 pub struct Constants(pub RecordBatch);
 
 impl Files {
-    pub fn new(inputs: Vec<Input>, reads_folders: bool, options: &ReadOptions) -> Self {
+    pub(crate) fn new(listing: Listing, reads_folders: bool, options: &ReadOptions) -> scan::Result<Self> {
+        let Listing { inputs, is_swept, chunks } = listing;
         let pairs: Vec<Vec<(String, Option<String>)>> =
-            inputs.iter().filter(|_| reads_folders).map(|input| folder_pairs(input.name())).collect();
+            inputs.iter().filter(|_| reads_folders).map(|input| folders::pairs(input.name())).collect();
         let mut seen = HashSet::new();
         let keys = pairs.iter().flatten().map(|(key, _)| key).filter(|key| seen.insert(key.to_lowercase()));
-        let folders = keys.map(|key| FolderColumn::new(key, &pairs, options)).collect();
-        Self { likely: (0..inputs.len()).collect(), inputs: inputs.into(), folders }
+        let folders = keys.map(|key| FolderColumn::new(key, &pairs, options)).collect::<scan::Result<_>>()?;
+        Ok(Self { likely: (0..inputs.len()).collect(), inputs: inputs.into(), is_swept, chunks, folders })
     }
 
-    /// A folder's value replaces a column of its name, unless some files are outside such folders.
+    /// The keys of the folders that must agree with any column of their name.
+    pub(crate) fn checked_keys(&self, options: &ReadOptions) -> impl Iterator<Item = &str> {
+        let is_checked = !options.trusts_folders;
+        self.folders.iter().filter(move |it| is_checked && it.is_in_every_path).map(|it| it.key.as_str())
+    }
+
+    /// If the column at `path` is that of folders, the doubt about it.
+    pub(crate) fn doubt(&self, path: &[String]) -> Option<Option<Doubt>> {
+        let is_it = |folder: &&FolderColumn| folder.is_in_every_path && path == [folder.key.as_str()];
+        self.folders.iter().find(is_it).map(|folder| folder.doubt.clone())
+    }
+
+    /// A folder's value stands for a column of its name, unless some files are outside such folders.
     pub fn constants(&self, is_in_files: impl Fn(&str) -> bool, with_filename: bool) -> Result<Constants> {
         let folders =
             self.folders.iter().filter(|folder| folder.is_in_every_path || !is_in_files(&folder.key));
@@ -72,34 +89,13 @@ impl Files {
     }
 }
 
-fn folder_pairs(path: &str) -> Vec<(String, Option<String>)> {
-    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let folders = path.rsplit(std::path::is_separator).skip(1);
-    let pairs = folders.filter_map(|folder| folder.split_once('=')).filter(|(key, _)| !key.is_empty());
-    // An escaped spelling of a null's name is text, so nulls are told apart before decoding.
-    let value = |value| (!NULL_FOLDERS.contains(&value)).then(|| decode(value));
-    let mut pairs: Vec<_> = pairs.map(|(key, text)| (decode(key), value(text))).collect();
-    pairs.reverse();
-    pairs
-}
-
 impl FolderColumn {
-    fn new(key: &str, pairs: &[Vec<(String, Option<String>)>], options: &ReadOptions) -> Self {
+    fn new(key: &str, pairs: &[Vec<(String, Option<String>)>], options: &ReadOptions) -> scan::Result<Self> {
         let found = pairs.iter().map(|pairs| pairs.iter().rfind(|(name, _)| same_name(name, key)));
-        let found: Vec<Option<Option<&str>>> =
-            found.map(|pair| pair.map(|(_, value)| value.as_deref())).collect();
-        let spelled: StringViewArray = found.iter().map(|value| value.flatten()).collect();
-        // An empty value is null among numbers or dates, and empty text among text.
-        let texts: StringViewArray =
-            spelled.iter().map(|value| value.filter(|text| !text.is_empty())).collect();
-        let mut shape = Shape::default();
-        texts.iter().flatten().for_each(|text| shape.add_value(key, text));
-        let kind = shape.columns(options).pop().map_or(Type::Text, |column| column.kind().clone());
-        // Spellings that only the scanners know, such as `1,5`, stay text.
-        let exact = CastOptions { safe: false, ..CastOptions::default() };
-        let typed = cast_with_options(&texts, &kind.data_type(), &exact).ok().filter(|_| kind != Type::Text);
-        let values = typed.unwrap_or_else(|| Arc::new(spelled));
-        Self { key: key.to_owned(), values, is_in_every_path: found.iter().all(Option::is_some) }
+        let texts: Vec<Option<&str>> = found.clone().map(|pair| pair?.1.as_deref()).collect();
+        let is_in_every_path = found.clone().all(|pair| pair.is_some());
+        let (values, doubt) = folders::typed(key, &texts, options)?;
+        Ok(Self { key: key.to_owned(), values, doubt, is_in_every_path })
     }
 }
 

@@ -90,6 +90,7 @@ impl Guess {
             guess.layouts.extend(look.layout.clone());
             guess.absorb(look);
         }
+        guess.threads = at.allowance().threads(threads, guess.decoder_bytes());
         guess.is_final = finished == inputs.len() || guess.options.format == Some(Format::Lines);
         if guess.options.sample_all {
             guess.survey(files, u64::MAX, None)?;
@@ -129,6 +130,11 @@ impl Guess {
     /// About how many rows a stored byte holds.
     pub fn rows_per_byte(&self) -> f64 {
         self.rows as f64 / self.row_bytes.max(1) as f64
+    }
+
+    /// The most memory that a sampled file's decoder takes.
+    pub fn decoder_bytes(&self) -> u64 {
+        self.layouts.iter().map(|layout| layout.decoder_bytes()).max().unwrap_or(0)
     }
 
     /// The length of an average record.

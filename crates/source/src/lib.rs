@@ -1,7 +1,7 @@
 //! Files and stores as the leaves of a plan.
 //!
-//! A [`Source`] lists its `files`. For `text` it makes a `guess` at the columns, which `read` checks as it scans;
-//! `parquet` files and a `store` declare theirs.
+//! A [`Source`] has a `listing` of its `files`. For `text` it makes a `guess` at the columns, which `read` checks as it scans;
+//! `parquet` and Arrow files and a `store` declare theirs. What DataFusion cannot read of those, we `decode`.
 //!
 //! This crate serves `chunkmill-table`, and any release may change it.
 
@@ -10,30 +10,36 @@
 mod address;
 mod buckets;
 mod context;
+mod decode;
 mod describe;
 mod error;
 mod files;
+mod folders;
 mod guess;
+mod listing;
 mod look;
 mod needs;
+mod parallel;
 mod parquet;
-pub mod pinned;
 pub mod read;
 mod request;
 mod side_outputs;
 mod source;
 pub mod store;
+mod strays;
 mod text;
 mod text_source;
 
 pub use address::Address;
 pub use buckets::Buckets;
 pub use context::ScanContext;
+pub use decode::Allowance;
 pub use describe::{ColumnDescription, Description, LayoutDescription};
 pub use error::{Error, Result};
-pub use files::{Constants, FILENAME, NULL_FOLDERS};
+pub use files::{Constants, FILENAME};
+pub use folders::NULL_FOLDERS;
 pub use needs::{Needs, Use};
-pub use parquet::{ParquetTable, UnreadFooter};
+pub use parquet::{ParquetScan, ParquetTable, UnreadFooter};
 pub use request::Request;
 pub use source::{Content, Source};
 pub use text::{Cut, Cutting, TextTable};

@@ -1,11 +1,12 @@
 //! A look at the beginning of one file, for the guess.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use chunkmill_exec::Watch;
 use chunkmill_scan::{self as scan, Compression, Input, Layout, ReadOptions, Reader, Shape, WHOLE_FILE};
 
+use crate::parallel;
 use crate::read::sniff;
 
 /// A pipe can be read again only while little more than this has gone by.
@@ -53,22 +54,7 @@ impl Looking<'_> {
 
     /// Looks at each file on one of `threads`, and gives the looks in the order of the files.
     pub fn at_each(&self, files: &[(&Input, u64)], threads: usize) -> Vec<Look> {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let positions = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-            let jobs = positions.map_while(|position| Some((position, files.get(position)?)));
-            jobs.map(|(position, &(input, bytes))| (position, self.at(input, bytes))).collect::<Vec<_>>()
-        };
-        let mut looks = std::thread::scope(|scope| {
-            let others: Vec<_> = (1..threads.min(files.len())).map(|_| scope.spawn(work)).collect();
-            let mut looks = work();
-            for other in others {
-                looks.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            looks
-        });
-        looks.sort_by_key(|&(position, _)| position);
-        looks.into_iter().map(|(_, look)| look).collect()
+        parallel::map(files, threads, |&(input, bytes)| self.at(input, bytes))
     }
 
     fn attempt(&self, input: &Input, bytes: u64, literal_quotes: bool) -> Look {

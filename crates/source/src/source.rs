@@ -1,20 +1,20 @@
-//! What a path in a query stands for: a store, Parquet files or text files.
+//! What a path in a query stands for: a store, Parquet or Arrow files, or text files.
 
-use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-use chunkmill_scan::{self as scan, Format, Input, ReadOptions, same_name};
-use chunkmill_store::{Store, s3};
+use chunkmill_scan::{Doubt, Format, Input, same_name};
+use chunkmill_store::Store;
 use datafusion::arrow::datatypes::Fields;
 use datafusion::catalog::TableProvider;
-use tempfile::TempPath;
 
+use crate::decode::Decoding;
 use crate::files::{Constants, FILENAME, Files};
+use crate::listing::Listing;
 use crate::parquet::{Footers, ParquetTable};
 use crate::read::sniff;
 use crate::store::StoreTable;
 use crate::text_source::{RAW, TextSource};
-use crate::{Error, Needs, Request, Result, ScanContext, side_outputs};
+use crate::{Needs, Request, Result, ScanContext, side_outputs, strays};
 
 /// One path of a query, with its reader options. All uses of it share one guess.
 #[derive(Debug)]
@@ -25,12 +25,12 @@ pub struct Source {
     /// The columns that exist only because the query names them, and that `*` leaves out.
     pub hidden: Vec<&'static str>,
     shows_filename: bool,
-    _spooled: Option<TempPath>,
 }
 
 #[derive(Debug)]
 pub enum Content {
     Store(Store),
+    /// Arrow files too.
     Parquet(Files, Arc<Footers>),
     Text(Box<TextSource>),
 }
@@ -44,46 +44,38 @@ impl Source {
         at: &ScanContext,
     ) -> Result<Self> {
         let Request { table, paths, mut options, reads_folders, shows_filename } = request;
-        let source =
-            |content, spooled| Self { table, content, hidden: Vec::new(), shows_filename, _spooled: spooled };
+        let source = |content| Self { table, content, hidden: Vec::new(), shows_filename };
         if let [path] = &paths[..]
             && let Some(store) = Store::find(path)?
         {
             side_outputs::check_store(at.side_outputs, &store)?;
-            return Ok(source(Content::Store(store), None));
+            return Ok(source(Content::Store(store)));
         }
         options.check()?;
-        let mut inputs = Vec::new();
-        for path in &paths {
-            inputs.extend(match (s3::Location::of(path), &stdin) {
-                (Some(location), _) => s3::list(path, location)?,
-                (None, Some(stdin)) if path == "-" => vec![stdin.clone()],
-                (None, _) => scan::list(path)?,
-            });
-        }
-        side_outputs::check_files(at.side_outputs, &inputs)?;
-        let mut files = Files::new(inputs, reads_folders, &options);
+        options.decoder_bytes = options.decoder_bytes.min(at.budget.decoder_bytes());
+        let decoding = Decoding { options: &options, allowance: &at.allowance(), watch: at.watch };
+        let listing = Listing::new(&paths, stdin.as_ref(), decoding);
+        at.watch.check()?;
+        let mut files = Files::new(listing?, reads_folders, &options)?;
+        side_outputs::check_files(at.side_outputs, &files.inputs)?;
         files.likely = likely_files(&files.constants(|_| false, true)?);
 
         let format =
             |input| sniff(input, &options, &[], false).map_or(Some(Format::Delimited), |it| it.format());
-        let is_parquet = files.by_likelihood().find_map(format) == Some(Format::Parquet);
-        let mut spooled = None;
-        if let [pipe] = &files.inputs[..]
-            && pipe.size().is_none()
-            && (is_parquet || options.sample_all)
-        {
-            let (input, path) = spool(pipe, &options, at)?;
-            (options.encoding, spooled) = (None, Some(path));
-            files = Files::new(vec![input], false, &options);
+        let typical = strays::kinds(&files).into_iter().take(1).chain(files.by_likelihood()).find_map(format);
+        if !matches!(typical, Some(Format::Parquet | Format::Arrow)) {
+            strays::check(&files, &options, at.watch)?;
+            return Ok(source(Content::Text(Box::new(TextSource::new(files, options, at)?))));
         }
-        let content = if is_parquet {
-            let footers = at.runtime.block_on(Footers::read(&files))?;
-            Content::Parquet(files, Arc::new(footers))
-        } else {
-            Content::Text(Box::new(TextSource::new(files, options, at)?))
-        };
-        Ok(source(content, spooled))
+        let footers = Footers::read(&files, Arc::new(options), at)?;
+        // Folders can rule files out only if no file's own column says otherwise.
+        let is_contested = files.checked_keys(&footers.options).any(|key| footers.has(key));
+        let needs_all = is_contested || footers.fields.is_empty();
+        let mut source = source(Content::Parquet(files, Arc::new(footers)));
+        if needs_all {
+            source.read_all_footers(at)?;
+        }
+        Ok(source)
     }
 
     /// The source as a table. With `needs`, it holds only the nested fields that the query uses.
@@ -97,8 +89,8 @@ impl Source {
         Ok(match &self.content {
             Content::Store(store) => Arc::new(StoreTable(store.clone())),
             Content::Parquet(files, footers) => {
-                let constants = files.constants(|name| has(&footers.fields, name), with_filename)?;
-                Arc::new(ParquetTable { footers: footers.clone(), constants })
+                let constants = files.constants(|name| footers.has(name), with_filename)?;
+                Arc::new(ParquetTable::new(footers.clone(), constants, position, at))
             }
             Content::Text(text) => {
                 Arc::new(text.table(position, needs, with_filename, self.hidden.contains(&RAW), at)?)
@@ -125,8 +117,19 @@ impl Source {
             return Ok(false);
         }
         files.likely = (0..files.inputs.len()).collect();
-        *footers = Arc::new(at.runtime.block_on(Footers::read(files))?);
+        *footers = Arc::new(Footers::read(files, footers.options.clone(), at)?);
         Ok(true)
+    }
+
+    /// Why the column or field at `path` is text, if it does not sort as its values would.
+    pub fn doubt(&self, path: &[String]) -> Option<Doubt> {
+        match &self.content {
+            Content::Store(_) => None,
+            Content::Parquet(files, footers) => files.doubt(path).unwrap_or_else(|| {
+                footers.doubts.iter().find(|doubt| doubt.column == path.join(".")).cloned()
+            }),
+            Content::Text(text) => text.files.doubt(path).unwrap_or_else(|| text.doubt(path)),
+        }
     }
 
     pub fn text(&self) -> Option<&TextSource> {
@@ -146,20 +149,4 @@ impl Source {
 
 fn has(fields: &Fields, name: &str) -> bool {
     fields.iter().any(|field| same_name(field.name(), name))
-}
-
-/// Saves a pipe to a file, for the readers that must go back over it.
-fn spool(pipe: &Input, options: &ReadOptions, at: &ScanContext) -> Result<(Input, TempPath)> {
-    let failed = |cause| Error::from(scan::Error::io(pipe.name(), cause));
-    let file = tempfile::NamedTempFile::with_prefix_in("chunkmill-", &at.scratch.0);
-    let mut file = file.map_err(|cause| failed(at.scratch.explain(cause)))?;
-    let mut stream = scan::open(pipe, options)?;
-    while let Err(cause) = io::copy(&mut stream, &mut file) {
-        at.watch.check()?;
-        if cause.kind() != ErrorKind::WouldBlock {
-            return Err(failed(cause));
-        }
-    }
-    let size = file.as_file().metadata().map_err(failed)?.len();
-    Ok((Input::file(pipe.name(), file.path(), size), file.into_temp_path()))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chunkmill_exec::Watch;
-use chunkmill_scan::{Input, Projection, WHOLE_FILE, split_ranges};
+use chunkmill_scan::{Compression, Input, Projection, WHOLE_FILE, same_name, split_ranges};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
@@ -20,7 +20,9 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
-use super::files::Constants;
+use crate::decode::Allowance;
+use crate::files::Constants;
+use crate::folders;
 use crate::read::{Piece, Reading, Rejects, TextScan};
 
 /// Each piece costs a sniff, and the last ones decide how long a thread stands idle.
@@ -51,6 +53,9 @@ pub struct TextTable {
     pub cutting: Cutting,
     pub rows_per_byte: f64,
     pub watch: Watch,
+    pub allowance: Arc<Allowance>,
+    /// The memory that the decoder of a file takes, as far as the sample shows.
+    pub decoder_bytes: u64,
     pub rejects: Option<Arc<Rejects>>,
 }
 
@@ -65,8 +70,9 @@ impl TextTable {
         session: &dyn Session,
         groups: &[Vec<Cut>],
         projection: Option<&Vec<usize>>,
-        filter: Option<Expr>,
+        filters: &[Expr],
     ) -> Result<FileScanConfigBuilder> {
+        let filter = conjunction(filters.iter().filter(|filter| !self.picks_files(filter)).cloned());
         let schema = self.schema();
         let names = schema.fields().iter().map(|field| field.name().as_str());
         let output: Vec<&str> = match projection {
@@ -89,6 +95,15 @@ impl TextTable {
             Constants(self.constants.0.project(&constants.map(|(at, _)| at).collect::<Vec<_>>())?);
         let row_schema = with_constants(&read, &constants);
 
+        let picking: Vec<_> = filters.iter().flat_map(Expr::column_refs).collect();
+        let mut keys = self.reading.folders.clone();
+        keys.retain(|key| wanted.contains(key.as_str()) || picking.iter().any(|column| column.name == *key));
+        for key in &keys {
+            let known = read.known.iter().find(|name| same_name(name, key)).cloned();
+            read.columns.extend(folders::own_column(known.as_ref().unwrap_or(key)));
+            read.known.extend(known.is_none().then(|| key.clone()));
+        }
+
         let positions: foldhash::HashMap<&str, usize> =
             row_schema.fields().iter().map(|field| field.name().as_str()).zip(0..).collect();
         let output = output.iter().filter_map(|name| positions.get(name).copied()).collect();
@@ -96,6 +111,7 @@ impl TextTable {
         let filter = filter.map(|filter| session.create_physical_expr(filter, &rows)).transpose()?;
         let reading = Reading {
             projection: Arc::new(read),
+            folders: keys,
             threads: (self.reading.threads / groups.len().max(1)).max(1),
             ..self.reading.clone()
         };
@@ -106,9 +122,19 @@ impl TextTable {
         let statistics = self.estimate(&scan, cuts.map(|cut| self.bytes(cut).unwrap_or(PIPE_BYTES)).sum());
         let group = |cuts: &Vec<Cut>| cuts.iter().map(|cut| self.file(cut, &constants)).collect();
         let groups = groups.iter().map(group).collect::<Result<Vec<FileGroup>>>()?;
-        let scan = Arc::new(scan.watched(self.watch.clone(), self.rejects.clone()));
+        let scan =
+            Arc::new(scan.watched(self.watch.clone(), self.rejects.clone()).within(self.allowance.clone()));
         let builder = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), scan);
         Ok(builder.with_file_groups(groups).with_statistics(statistics))
+    }
+
+    /// Whether the paths alone decide `filter`. A folder's do not, if the files have a column of its name that may differ.
+    fn picks_files(&self, filter: &Expr) -> bool {
+        let is_contested = |name: &String| {
+            self.reading.folders.contains(name)
+                && self.available.known.iter().any(|known| same_name(known, name))
+        };
+        self.constants.decide(filter) && !filter.column_refs().iter().any(|column| is_contested(&column.name))
     }
 
     fn bytes(&self, (position, range): &Cut) -> Option<u64> {
@@ -148,7 +174,7 @@ impl TextTable {
                 || self.cutting == Cutting::InOrderIfAlone && files.len() > 1);
         let mut cuts = Vec::new();
         for &position in files {
-            if is_free && !is_named_compressed(self.inputs[position].name()) {
+            if is_free && !seems_packed(&self.inputs[position]) {
                 cuts.extend(split_ranges(size(position), target).map(|range| (position, range)));
             } else {
                 cuts.push((position, WHOLE_FILE));
@@ -171,9 +197,8 @@ impl TextTable {
 }
 
 /// Only saves work: a compressed file is read whole by its first cut, whatever its name.
-fn is_named_compressed(name: &str) -> bool {
-    let extension = name.rsplit('.').next().unwrap_or_default();
-    ["gz", "gzip", "zst", "zstd"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+fn seems_packed(input: &Input) -> bool {
+    input.part().is_some() || input.name().rsplit('.').next().is_some_and(Compression::is_extension)
 }
 
 fn with_constants(projection: &Projection, constants: &Constants) -> SchemaRef {
@@ -218,16 +243,16 @@ impl TableProvider for TextTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let files = self.constants.matching(session, filters)?;
+        let picking: Vec<Expr> = filters.iter().filter(|filter| self.picks_files(filter)).cloned().collect();
+        let files = self.constants.matching(session, &picking)?;
         if files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(
                 &self.schema(),
                 projection,
             )?)));
         }
-        let filter = conjunction(filters.iter().filter(|filter| !self.constants.decide(filter)).cloned());
-        let groups = self.deal(&files, session.config().target_partitions());
-        let scan = self.read(session, &groups, projection, filter)?;
+        let partitions = self.allowance.threads(session.config().target_partitions(), self.decoder_bytes);
+        let scan = self.read(session, &self.deal(&files, partitions), projection, filters)?;
         Ok(DataSourceExec::from_data_source(scan.with_limit(limit).build()))
     }
 }

@@ -92,6 +92,8 @@ impl TextSource {
                 budget.inflate_bytes()
             },
             threads: budget.threads,
+            is_swept: self.files.is_swept,
+            folders: self.files.checked_keys(&self.options).map(str::to_owned).collect(),
         };
         Ok(TextTable {
             inputs: self.files.inputs.clone(),
@@ -101,6 +103,8 @@ impl TextSource {
             cutting,
             rows_per_byte: self.guess.rows_per_byte(),
             watch: at.watch.clone(),
+            allowance: at.allowance(),
+            decoder_bytes: self.guess.decoder_bytes(),
             rejects: at.rejects.cloned(),
         })
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use chunkmill_output::portable::portable;
 use chunkmill_output::{type_name, unique_names};
+use chunkmill_scan::lattice::{self, Mixed};
 
 use super::StoreError;
 
@@ -23,34 +24,28 @@ pub fn stored(schema: &Schema) -> Result<SchemaRef, StoreError> {
     Ok(Arc::new(Schema::new(fields.collect::<Fields>())))
 }
 
-/// The columns of `old`, then those that only `new` has, at any depth. Chunks written with either can be
-/// read with the result. The error says which column has two types.
-pub fn extended(old: &Fields, new: &Fields, parent: &str) -> Result<Fields, String> {
-    let kept = old.iter().map(|field| match new.find(field.name()) {
-        None => Ok(field.clone()),
-        Some((_, other)) => extended_field(field, other, &format!("{parent}{}", field.name())).map(Arc::new),
-    });
-    let added = new.iter().filter(|field| old.find(field.name()).is_none());
-    kept.chain(added.cloned().map(Ok)).collect()
-}
-
-fn extended_field(old: &Field, new: &Field, name: &str) -> Result<Field, String> {
-    let data_type = match (old.data_type(), new.data_type()) {
-        (DataType::Null, _) => return Ok(new.clone()),
-        (DataType::Struct(old), DataType::Struct(new)) => {
-            DataType::Struct(extended(old, new, &format!("{name}."))?)
-        }
-        (DataType::List(old), DataType::List(new)) => DataType::List(extended_field(old, new, name)?.into()),
-        (kind, DataType::Null) => kind.clone(),
-        // Text and JSON text differ only in their metadata.
-        (from, to) if from == to && old.extension_type_name() == new.extension_type_name() => from.clone(),
-        (from, to) => {
-            let (from, to) = match (type_name(old), type_name(new)) {
-                (old, new) if old == new => (from.to_string(), to.to_string()),
-                plain => plain,
-            };
-            return Err(format!("the column '{name}' would have to change from {from} to {to}"));
-        }
-    };
-    Ok(old.clone().with_data_type(data_type))
+/// The columns of `old` and `new` together, at any depth. Chunks written with either can be read with the result.
+///
+/// A type may widen only if the wider one holds every possible value, and not in the `index`, whose ranges are kept as
+/// text. The error says which column has two types.
+pub fn extended(old: &Schema, new: &Schema, index: &[String]) -> Result<SchemaRef, String> {
+    let [old, new] =
+        [old, new].map(|it| it.fields().iter().map(|field| lattice::canonical(field)).collect::<Fields>());
+    let united =
+        lattice::unite(&[&old, &new], &mut |Mixed { path, fields, candidates, .. }| match &candidates[..] {
+            [wider] if wider == fields[0].data_type() && !wider.is_string() => Ok(wider.clone()),
+            [wider] if !wider.is_string() && *wider != DataType::BinaryView && !index.contains(&path[0]) => {
+                Ok(wider.clone())
+            }
+            _ => {
+                let (from, to) = match (type_name(fields[0]), type_name(fields[1])) {
+                    (old, new) if old == new => {
+                        (fields[0].data_type().to_string(), fields[1].data_type().to_string())
+                    }
+                    plain => plain,
+                };
+                Err(format!("the column '{}' would have to change from {from} to {to}", path.join(".")))
+            }
+        });
+    stored(&Schema::new(united?)).map_err(|error| error.to_string())
 }

@@ -52,6 +52,9 @@ pub struct ReadArgs {
     /// The kind of file, whatever its name
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     input_format: Option<InputFormat>,
+    /// The sheet of a workbook, by name or number [default: the only one with data]
+    #[arg(long, value_name = "SHEET")]
+    sheet: Option<String>,
     /// Guess types from all the data, so that the query never has to start again
     #[arg(long, value_name = "EXTENT")]
     sample: Option<Sample>,
@@ -82,6 +85,10 @@ enum InputFormat {
     Json,
     Lines,
     Parquet,
+    #[value(alias = "feather")]
+    Arrow,
+    #[value(alias = "xls")]
+    Xlsx,
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
@@ -105,6 +112,8 @@ impl ReadArgs {
             InputFormat::Jsonl | InputFormat::Json => scan::Format::Json,
             InputFormat::Lines => scan::Format::Lines,
             InputFormat::Parquet => scan::Format::Parquet,
+            InputFormat::Arrow => scan::Format::Arrow,
+            InputFormat::Xlsx => scan::Format::Excel,
         });
         options.delimiter = self.delimiter.or((self.input_format == Some(InputFormat::Tsv)).then_some(b'\t'));
         options.header = (self.has_header || self.no_header).then_some(self.has_header);
@@ -116,6 +125,7 @@ impl ReadArgs {
         options.date_formats.clone_from(&self.date_formats);
         options.backslash_escapes = self.escape.is_some();
         options.encoding.clone_from(&self.encoding);
+        options.sheet.clone_from(&self.sheet);
         options.sample_all = self.sample.is_some();
         if let Some(size) = self.max_record_size {
             options.max_record_bytes = size.as_u64().try_into().unwrap_or(usize::MAX);

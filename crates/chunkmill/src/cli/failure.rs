@@ -58,6 +58,12 @@ impl From<table::Error> for Failure {
         let message = hint.map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"));
         match error {
             table::Error::Interrupted => Self::Interrupted,
+            table::Error::Read(error @ scan::Error::Sheet { .. }) => {
+                Self::Failed(format!("{error}; choose one with --sheet"))
+            }
+            table::Error::Read(error @ scan::Error::Memory { .. }) => {
+                Self::Failed(format!("{error}; raise --memory-limit"))
+            }
             error if error.is_closed_pipe() => Self::ClosedPipe,
             error if error.is_usage() => Self::Usage(message),
             _ => Self::Failed(message),

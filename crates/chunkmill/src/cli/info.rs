@@ -96,6 +96,7 @@ fn column_lines(description: &Description) -> Vec<String> {
 
 fn dialect(layout: &LayoutDescription) -> String {
     let mut traits = vec![match (layout.format, layout.delimiter) {
+        _ if layout.sheet.is_some() => format!("the sheet {}", layout.sheet.as_deref().unwrap_or_default()),
         (_, Some(b',')) => "comma-separated".to_owned(),
         (_, Some(b'\t')) => "tab-separated".to_owned(),
         (_, Some(b';')) => "semicolon-separated".to_owned(),

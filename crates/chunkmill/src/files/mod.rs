@@ -32,7 +32,7 @@ use crate::scan::{self, Format, Input, ReadOptions};
 
 /// The lines of the files that `source` names, blank ones too, without their LF or CRLF.
 ///
-/// A source is what [`glob`] takes. Files may be compressed with gzip or zstd.
+/// A source is what [`glob`] takes. Files may be compressed, or in a zip archive.
 pub fn lines(source: impl AsRef<Path>) -> Records {
     Records::new(source.as_ref(), Format::Lines)
 }
@@ -57,7 +57,7 @@ pub fn glob(source: impl AsRef<Path>) -> scan::Result<Vec<PathBuf>> {
     scan::list_paths(&source.as_ref().to_string_lossy())
 }
 
-/// Opens a text file, decompressing gzip and zstd whatever the file is called.
+/// Opens a text file, decompressing it whatever the file is called.
 ///
 /// A byte order mark is removed, and UTF-16 that has one becomes UTF-8. An archive that is cut short
 /// is an error when the reader gets there.

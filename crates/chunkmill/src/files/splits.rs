@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::vec;
 
-use super::glob;
 use crate::scan::{self, Input, Layout, Precedent, ReadOptions};
 
 pub(super) struct Split {
@@ -16,7 +15,7 @@ pub(super) struct Split {
 /// Lists the files at the first `next`, and sniffs each when its turn comes. Ends after an error.
 pub(super) struct Splits {
     unlisted: Option<PathBuf>,
-    paths: vec::IntoIter<PathBuf>,
+    inputs: vec::IntoIter<Input>,
     options: Arc<ReadOptions>,
     split_bytes: u64,
     /// The first header seen, which names the columns of later files that have none.
@@ -29,7 +28,7 @@ impl Splits {
     pub fn new(source: PathBuf, options: Arc<ReadOptions>, split_bytes: u64) -> Self {
         Self {
             unlisted: Some(source),
-            paths: vec::IntoIter::default(),
+            inputs: vec::IntoIter::default(),
             options,
             split_bytes: split_bytes.max(1),
             header: Vec::new(),
@@ -39,12 +38,13 @@ impl Splits {
 
     fn next_split(&mut self) -> scan::Result<Option<Split>> {
         if let Some(source) = self.unlisted.take() {
-            self.paths = glob(source)?.into_iter();
+            self.inputs =
+                scan::find(&source.to_string_lossy(), &self.options, scan::list)?.inputs.into_iter();
         }
         let (layout, start) = match self.rest.take() {
             Some(rest) => rest,
-            None => match self.paths.next() {
-                Some(path) => (Arc::new(self.sniff(path)?), 0),
+            None => match self.inputs.next() {
+                Some(input) => (Arc::new(self.sniff(&input)?), 0),
                 None => return Ok(None),
             },
         };
@@ -53,10 +53,10 @@ impl Splits {
         Ok(Some(Split { layout, range: start..cut.unwrap_or(u64::MAX) }))
     }
 
-    fn sniff(&mut self, path: PathBuf) -> scan::Result<Layout> {
+    fn sniff(&mut self, input: &Input) -> scan::Result<Layout> {
         let mut precedent = Precedent::default();
         precedent.names = &self.header;
-        let layout = Layout::sniff(&Input::path(path)?, &self.options, precedent)?;
+        let layout = Layout::sniff(input, &self.options, precedent)?;
         if self.header.is_empty() && layout.has_header() {
             self.header = layout.names().to_vec();
         }
@@ -82,6 +82,6 @@ impl Iterator for Splits {
     type Item = scan::Result<Split>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_split().inspect_err(|_| self.paths = vec::IntoIter::default()).transpose()
+        self.next_split().inspect_err(|_| self.inputs = vec::IntoIter::default()).transpose()
     }
 }

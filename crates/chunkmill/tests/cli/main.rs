@@ -9,6 +9,7 @@ mod each;
 mod fake_s3;
 mod files;
 mod flow_examples;
+mod formats;
 mod harness;
 mod load;
 mod load_faults;

@@ -172,7 +172,7 @@ fn data_cannot_steer_a_terminal_or_a_spreadsheet() {
 fn info_shows_dialects_and_types() {
     let folder = Folder::with([
         ("d/a.csv", b"Stock\n\nday;price\n2024-01-02;1,5\n".to_vec()),
-        ("d/b.jsonl.gz", gzip("{\"by\":{\"id\":1}}\n")),
+        ("d/b.jsonl.gz", gzip("{\"day\":null,\"price\":null,\"by\":{\"id\":1}}\n")),
     ]);
     let info = folder.run(&["info", "d"]).ok();
     let shown: Vec<String> =

@@ -70,8 +70,8 @@ fn files_are_united_by_name() {
         "id,qty,shade\n10,1.0,\n11,1.0,\n12,2.5,red\n"
     );
     assert_eq!(folder.sql("SELECT count(*) AS n, max(shade) AS s FROM 'd/*.csv'"), "n,s\n20,red\n");
-    folder.write("d/readme.txt", "About these files\nThey are exports\n");
-    folder.run(&["sql", "SELECT count(*) FROM 'd'"]).ends(0, &["readme.txt shares no column"]);
+    folder.write("d/towns.csv", "town,people\nEly,20000\n");
+    folder.run(&["sql", "SELECT count(*) FROM 'd/*.csv'"]).ends(0, &["towns.csv shares no column"]);
 }
 
 #[test]

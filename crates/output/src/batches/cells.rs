@@ -168,6 +168,13 @@ impl Cells {
             Values::Boolean(array) => {
                 out.extend_from_slice(if array.value(row) { b"true" } else { b"false" })
             }
+            // DuckDB stores its infinities as the last value and its negative.
+            Values::Date { days, .. } if days[row].unsigned_abs() == i32::MAX as u32 => {
+                scalars::infinity(days[row] < 0, out)
+            }
+            Values::Timestamp { ticks, .. } if ticks[row].unsigned_abs() == i64::MAX as u64 => {
+                scalars::infinity(ticks[row] < 0, out)
+            }
             Values::Date { days, array } => {
                 if !scalars::date(days[row].into(), out) {
                     return write_with_arrow(array, row, out);

@@ -45,6 +45,10 @@ pub(crate) fn decimal(value: i128, scale: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(fraction);
 }
 
+pub(crate) fn infinity(is_negative: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(if is_negative { b"-infinity" } else { b"infinity" });
+}
+
 /// Writes `YYYY-MM-DD`. Returns false, having written nothing, if the year does not fit that.
 #[inline]
 pub(crate) fn date(days: i64, out: &mut Vec<u8>) -> bool {

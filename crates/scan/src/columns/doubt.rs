@@ -50,6 +50,18 @@ impl Shape {
 }
 
 impl Doubt {
+    /// For a column that is not guessed from records. `row` counts from 1.
+    pub fn new(
+        column: String,
+        likeness: Likeness,
+        cause: Cause,
+        value: String,
+        file: &str,
+        row: u64,
+    ) -> Self {
+        Self { column, likeness, cause, value, place: Place { file: file.to_owned(), line: row } }
+    }
+
     /// The option that would have the column read as what it looks like, if one would.
     pub fn remedy(&self) -> Option<Remedy> {
         Some(match self.cause {
@@ -80,6 +92,7 @@ impl fmt::Display for Doubt {
             Cause::DayOrMonth => "nothing settles whether the day or the month comes first in",
             Cause::DateSpelling => "no known spelling gives the century, month and day of",
             Cause::MixedZones => "only some of its values have a zone, as",
+            Cause::MixedTypes => "the files give it different types, and no other one keeps",
             Cause::Duration => "no time of day is written as",
         };
         write!(f, "{column} is text, though it looks like {likeness}, because {cause} {value:?} ({place})")

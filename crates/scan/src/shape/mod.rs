@@ -28,6 +28,8 @@ pub struct Shape {
     pub(crate) item: Option<Box<Shape>>,
     pub(crate) objects: u64,
     pub(crate) members: u64,
+    /// The manifests of stores of format 1 lack it.
+    #[serde(default)]
     pub(crate) tally: Tally,
 }
 

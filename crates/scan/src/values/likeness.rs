@@ -47,6 +47,8 @@ pub enum Cause {
     MixedZones,
     /// Lengths of time, such as `26:10` or `1:23.4`.
     Duration,
+    /// Parquet or Arrow files that declare different types, none of which holds all values.
+    MixedTypes,
 }
 
 /// What a value of kind [`Kinds::TEXT`] looks like, and why it was not read so.

@@ -14,7 +14,7 @@ use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 
 use super::piece::{Partition, Piece};
-use super::{TextScan, in_order};
+use super::{TextScan, columns, in_order};
 
 impl FileSource for TextScan {
     fn create_file_opener(
@@ -40,7 +40,7 @@ impl FileSource for TextScan {
     }
 
     fn file_type(&self) -> &str {
-        "text"
+        if self.reading.is_columnar() { "columns" } else { "text" }
     }
 
     fn fmt_extra(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
@@ -66,6 +66,10 @@ impl FileOpener for Opener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let piece =
             file.extension::<Piece>().ok_or_else(|| internal_datafusion_err!("a file with no piece"))?;
+        if self.0.scan.reading.is_columnar() {
+            let batches = columns::read(self.0.scan.clone(), piece, file.partition_values.clone())?;
+            return Ok(futures::future::ok(batches.boxed()).boxed());
+        }
         let open = self.0.open(piece, file.partition_values.clone())?;
         let batches = if open.can_be_read_ahead(&piece.range) {
             in_order::read(open).boxed()

@@ -1,8 +1,10 @@
 //! Our scanners as a source of DataFusion's.
 //!
 //! A `TextScan` is the plan's leaf. Each of its partitions takes one `piece` of a file after another, or, where order
-//! matters, reads the pieces of one file ahead and releases them `in_order`.
+//! matters, reads the pieces of one file ahead and releases them `in_order`. The same scan reads the `columns` of
+//! Arrow files, and of Parquet files that are compressed or in an archive.
 
+mod columns;
 mod file_source;
 mod in_order;
 mod piece;
@@ -12,7 +14,7 @@ mod text_scan;
 
 use std::sync::Arc;
 
-use chunkmill_scan::{Projection, ReadOptions};
+use chunkmill_scan::{Format, Projection, ReadOptions};
 use datafusion::common::DataFusionError;
 pub use piece::{Piece, sniff};
 pub use rejects::Rejects;
@@ -35,6 +37,32 @@ pub struct Reading {
     pub inflate_bytes: usize,
     /// How many threads each partition may keep busy.
     pub threads: usize,
+    /// Whether the files are whatever a folder holds, so that one with other columns is a stray.
+    pub is_swept: bool,
+    /// The keys of folders whose values are used. The projection has a text column for each, to check them against.
+    pub folders: Vec<String>,
+}
+
+impl Reading {
+    pub(crate) fn new(source: usize, options: Arc<ReadOptions>, projection: Arc<Projection>) -> Self {
+        let (header, folders) = (Vec::new(), Vec::new());
+        Self {
+            source,
+            options,
+            projection,
+            header,
+            checks_quotes: false,
+            inflate_bytes: 0,
+            threads: 1,
+            is_swept: false,
+            folders,
+        }
+    }
+
+    /// Whether the files are Arrow or Parquet.
+    pub(crate) fn is_columnar(&self) -> bool {
+        matches!(self.options.format, Some(Format::Arrow | Format::Parquet))
+    }
 }
 
 /// Why a scan stopped. The query may get past it by starting again.

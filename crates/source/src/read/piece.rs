@@ -3,18 +3,17 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use chunkmill_exec::compact;
 use chunkmill_scan::{
     self as scan, Input, Layout, Precedent, ReadOptions, Reader, Scanner, WHOLE_FILE, same_name,
 };
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::compute::filter_record_batch;
-use datafusion::common::cast::as_boolean_array;
+use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use futures::{Stream, stream};
 
 use super::rejects::Pass;
 use super::{Relay, ScanFailure, TextScan};
+use crate::decode::Held;
+use crate::folders::{FolderValue, stray};
 
 /// A file, or one of its [`split_ranges`](chunkmill_scan::split_ranges).
 #[derive(Clone, Debug)]
@@ -36,7 +35,7 @@ pub fn sniff(
 
 /// One partition of a scan, with the buffers that it reuses from piece to piece.
 pub(super) struct Partition {
-    scan: TextScan,
+    pub scan: TextScan,
     idle: Mutex<Vec<Scanner>>,
 }
 
@@ -54,6 +53,8 @@ pub(super) struct Batches {
     file: OpenFile,
     /// Gone at the end, and after an error.
     scanner: Option<Scanner>,
+    folders: Vec<FolderValue>,
+    _decoder: Held,
 }
 
 impl Partition {
@@ -81,6 +82,10 @@ impl Partition {
             && !reading.header.is_empty()
             && !layout.names().iter().any(is_known)
         {
+            if reading.is_swept {
+                let error = stray(name, "the other files");
+                return Err(ScanFailure { origin: reading.source, error, doubts_quotes: false }.into());
+            }
             self.scan
                 .watch
                 .note(format!("{name} shares no column with the first file, and its rows are read too"));
@@ -143,9 +148,17 @@ impl OpenFile {
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Batches> {
+        let (scan, name) = (&self.partition.scan, self.layout.input().name());
+        // The decoder itself fails if it comes to need more than the options allow.
+        let window = self.layout.decoder_bytes().min(scan.reading.options.decoder_bytes as u64);
+        let decoder = scan
+            .allowance()?
+            .hold("decoding it beside other files", if range.start == 0 { window } else { 0 });
+        let _decoder = decoder.map_err(|cause| self.failure(scan::Error::io(name, cause)))?;
+        let folders = scan.reading.folders.iter().map(|key| FolderValue::new(name, key)).collect();
         let mut scanner = self.partition.scanner();
         scanner.start(self.layout.clone(), range).map_err(|error| self.failure(error))?;
-        Ok(Batches { file: self.clone(), scanner: Some(scanner) })
+        Ok(Batches { file: self.clone(), scanner: Some(scanner), folders, _decoder })
     }
 
     fn failure(&self, error: scan::Error) -> DataFusionError {
@@ -154,30 +167,19 @@ impl OpenFile {
         ScanFailure { origin: reading.source, error, doubts_quotes }.into()
     }
 
-    fn next_batch(&self, scanner: &mut Scanner) -> Result<Option<RecordBatch>> {
+    fn next_batch(&self, scanner: &mut Scanner, folders: &mut [FolderValue]) -> Result<Option<RecordBatch>> {
         let scan = &self.partition.scan;
         scan.watch.check()?;
         let batch = scanner.next_batch().map_err(|error| self.failure(error))?;
         if let Some((rejects, pass)) = scan.rejects.as_ref().zip(self.pass) {
             rejects.add(pass, &scanner.take_rejects())?;
         }
-        batch.map(|batch| self.select(batch)).transpose()
-    }
-
-    /// Adds the file's constants, and keeps the rows and columns that are wanted.
-    fn select(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let scan = &self.partition.scan;
-        let (_, mut columns, rows) = batch.into_parts();
-        for value in self.constants.iter() {
-            columns.push(value.to_array_of_size(rows)?);
+        let Some((_, mut columns, rows)) = batch.map(RecordBatch::into_parts) else { return Ok(None) };
+        let end = scan.reading.projection.columns.len();
+        for (folder, own) in folders.iter_mut().zip(columns.drain(end - scan.reading.folders.len()..end)) {
+            folder.check(own.as_string_view()).map_err(|dispute| self.failure(dispute.into()))?;
         }
-        let counted = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(scan.row_schema.clone(), columns, &counted)?;
-        let output = batch.project(&scan.output)?;
-        let Some(filter) = scan.filter.as_ref().filter(|_| rows > 0) else { return Ok(output) };
-        let kept =
-            filter_record_batch(&output, as_boolean_array(&filter.evaluate(&batch)?.into_array(rows)?)?)?;
-        Ok(if kept.num_rows() * 4 > rows { kept } else { compact(&kept)? })
+        scan.select(columns, rows, &self.constants).map(Some)
     }
 }
 
@@ -185,7 +187,7 @@ impl Batches {
     /// The next batch that has rows.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(mut scanner) = self.scanner.take() {
-            let Some(batch) = self.file.next_batch(&mut scanner)? else {
+            let Some(batch) = self.file.next_batch(&mut scanner, &mut self.folders)? else {
                 self.file.partition.idle.lock().unwrap_or_else(PoisonError::into_inner).push(scanner);
                 break;
             };

@@ -7,13 +7,13 @@ use chunkmill_exec::Watch;
 use chunkmill_store::checksum::CheckedFile;
 use chunkmill_store::folder::Folder;
 use chunkmill_store::{Chunk, Store, StoreError};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
 use datafusion::common::{DFSchema, DataFusionError, Result, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::utils::conjunction;
@@ -22,9 +22,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::checked_scan::checked;
 use super::pruning;
-use crate::Error;
+use crate::parquet::ParquetScan;
+use crate::{Error, decode};
 
 /// How many chunks are looked for at once.
 const LOOKUPS: usize = 8;
@@ -81,19 +81,19 @@ impl StoreTable {
     ) -> Result<FileScanConfigBuilder> {
         // Up front, so that no row is handed out, and no count taken from the manifest, if a chunk has gone.
         check_sizes(&self.0.folder, session, chunks).await?;
-        let objects = session.runtime_env().object_store(storage_url(&self.0.folder)?)?;
         let mut groups = vec![FileGroup::default(); partitions.min(chunks.len())];
         for (position, chunk) in chunks.iter().enumerate() {
             let group = position * groups.len() / chunks.len();
             groups[group].push(chunk_file(&self.0.folder, chunk)?);
         }
-        let mut statistics = Statistics::new_unknown(&self.0.manifest.schema);
+        let mut statistics = Statistics::new_unknown(&self.schema());
         let total = |size: fn(&Chunk) -> u64| chunks.iter().map(|chunk| size(chunk)).sum::<u64>();
         statistics.num_rows = Precision::Exact(total(Chunk::rows) as usize);
         statistics.total_byte_size = Precision::Inexact((total(Chunk::bytes) * EXPANSION) as usize);
-        let source = ParquetSource::new(self.0.manifest.schema.clone()).with_enable_page_index(false);
-        let source = checked(source, objects);
-        let scan = FileScanConfigBuilder::new(storage_url(&self.0.folder)?, Arc::new(source));
+        let scan = FileScanConfigBuilder::new(
+            storage_url(&self.0.folder)?,
+            ParquetScan::of_chunks(self.schema().into()),
+        );
         Ok(scan.with_file_groups(groups).with_statistics(statistics))
     }
 }
@@ -101,7 +101,7 @@ impl StoreTable {
 #[async_trait]
 impl TableProvider for StoreTable {
     fn schema(&self) -> SchemaRef {
-        self.0.manifest.schema.clone()
+        Arc::new(Schema::new(decode::canonical(self.0.manifest.schema.fields())))
     }
 
     fn table_type(&self) -> TableType {
@@ -120,11 +120,11 @@ impl TableProvider for StoreTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = &self.0.manifest.schema;
+        let schema = &self.schema();
         let chunks = match conjunction(filters.iter().cloned()) {
             Some(filter) if !self.0.manifest.index.is_empty() => {
                 let predicate = session.create_physical_expr(filter, &DFSchema::try_from(schema.clone())?)?;
-                pruning::candidates(&self.0.manifest, predicate)?
+                pruning::candidates(&self.0.manifest, schema, predicate)?
             }
             _ => self.0.manifest.chunks().collect(),
         };

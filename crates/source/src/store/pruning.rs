@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chunkmill_store::manifest::{Chunk, KeyRange, Manifest};
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, StringArray, UInt64Array};
 use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
@@ -16,14 +17,18 @@ use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 const LONGEST_IN_LIST: usize = 200;
 
 /// The chunks that can hold a row for which `predicate` is true.
-pub(super) fn candidates(manifest: &Manifest, predicate: Arc<dyn PhysicalExpr>) -> Result<Vec<&Chunk>> {
+pub(super) fn candidates<'a>(
+    manifest: &'a Manifest,
+    schema: &SchemaRef,
+    predicate: Arc<dyn PhysicalExpr>,
+) -> Result<Vec<&'a Chunk>> {
     let chunks: Vec<_> = manifest.chunks().collect();
     let guarantees = LiteralGuarantee::analyze(&predicate);
     let builder = PruningPredicateBuilder::new().with_max_in_list_size(LONGEST_IN_LIST);
-    let Some(pruning) = builder.with_file_schema(manifest.schema.clone()).build(predicate) else {
+    let Some(pruning) = builder.with_file_schema(schema.clone()).build(predicate) else {
         return Ok(chunks);
     };
-    let ranges = Ranges { manifest, chunks, guarantees };
+    let ranges = Ranges { manifest, schema: schema.clone(), chunks, guarantees };
     let keep = pruning.prune(&ranges)?;
     Ok(ranges.chunks.into_iter().zip(keep).filter_map(|(chunk, keep)| keep.then_some(chunk)).collect())
 }
@@ -32,6 +37,7 @@ type Pick = fn(&KeyRange) -> &Option<String>;
 
 struct Ranges<'a> {
     manifest: &'a Manifest,
+    schema: SchemaRef,
     chunks: Vec<&'a Chunk>,
     guarantees: Vec<LiteralGuarantee>,
 }
@@ -43,7 +49,7 @@ impl Ranges<'_> {
 
     /// Null stands for a bound that is not known.
     fn parsed<'a>(&self, key: usize, texts: impl Iterator<Item = &'a Option<String>>) -> Option<ArrayRef> {
-        let field = self.manifest.schema.field_with_name(&self.manifest.index[key]).ok()?;
+        let field = self.schema.field_with_name(&self.manifest.index[key]).ok()?;
         cast(&texts.map(Option::as_deref).collect::<StringArray>(), field.data_type()).ok()
     }
 
@@ -64,10 +70,16 @@ impl Ranges<'_> {
     fn bounds(&self, column: &Column, overall: Pick, end: Pick) -> Option<ArrayRef> {
         let key = self.position(column)?;
         let earlier: Option<Vec<_>> = (0..key).map(|earlier| self.is_fixed_at(earlier, end)).collect();
+        let is_float = self.schema.field_with_name(&column.name).ok()?.data_type().is_floating();
         let bounds = self.chunks.iter().enumerate().map(|(row, chunk)| {
             let end_applies = earlier.as_ref().is_some_and(|keys| keys.iter().all(|fixed| fixed[row]));
             let range = &chunk.keys[key];
-            if end_applies && end(range).is_some() { end(range) } else { overall(range) }
+            match range.min.as_deref() {
+                // A NaN with its sign set sorts first, and loses the sign as text.
+                Some("NaN") if is_float => &None,
+                _ if end_applies && end(range).is_some() => end(range),
+                _ => overall(range),
+            }
         });
         self.parsed(key, bounds)
     }

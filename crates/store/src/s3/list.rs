@@ -1,9 +1,9 @@
 //! From a key, a prefix or a pattern to objects, by the rules for local files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
-use chunkmill_scan::{Error, Input, Result};
+use chunkmill_scan::{Error, Input, Result, is_hidden, table_with_log};
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use object_store::{ObjectMeta, ObjectStoreExt};
@@ -15,7 +15,10 @@ use super::requests::wait;
 
 /// The objects that `source` names, sorted by name. Finding nothing is an error.
 pub fn list(source: &str, location: Location) -> Result<Vec<Input>> {
-    let mut found = find(location).map_err(|cause| Error::io(source, cause))?;
+    let (mut found, log) = find(location).map_err(|cause| Error::io(source, cause))?;
+    if let Some((log, table)) = log {
+        return Err(Error::TableLog { log: format!("{SCHEME}{}/{log}", location.bucket), table });
+    }
     if found.is_empty() {
         return Err(Error::NoMatch { pattern: source.to_owned() });
     }
@@ -39,7 +42,24 @@ fn without_markers(mut objects: Vec<ObjectMeta>) -> Vec<ObjectMeta> {
     objects
 }
 
-fn find(location: Location) -> io::Result<Vec<ObjectMeta>> {
+/// The key of a table's log, and the kind of table.
+type Log = (String, &'static str);
+
+/// Each log among `objects`, with the folder of its table.
+fn logs(objects: &[ObjectMeta]) -> HashMap<String, Log> {
+    let log = |object: &ObjectMeta| {
+        let steps: Vec<&str> = object.location.as_ref().split('/').collect();
+        let (at, table) =
+            steps.iter().enumerate().find_map(|(at, step)| Some((at, table_with_log(step)?)))?;
+        let root =
+            if is_hidden(steps[at]) { &steps[..at] } else { steps[..at].strip_suffix(&["metadata"])? };
+        Some((root.iter().map(|step| format!("{step}/")).collect(), (steps[..=at].join("/"), table)))
+    };
+    objects.iter().filter_map(log).collect()
+}
+
+/// The objects that `location` names, and the log of a table if some of them are its Parquet files.
+fn find(location: Location) -> io::Result<(Vec<ObjectMeta>, Option<Log>)> {
     let key = location.key.trim_end_matches('/');
     let fixed =
         key.find(['*', '?', '[']).map_or(key, |at| key[..at].rsplit_once('/').map_or("", |(it, _)| it));
@@ -65,13 +85,17 @@ fn find(location: Location) -> io::Result<Vec<ObjectMeta>> {
     // A name that exists is no pattern, whatever brackets it holds.
     let literal = names(&Pattern::escape(key))?;
     let mut is_wanted = if literal.contains(&true) { literal } else { names(key)? }.into_iter();
+    let logs = logs(&found);
     found.retain(|_| is_wanted.next() == Some(true));
-    Ok(found)
+    let parquet =
+        || found.iter().map(|object| object.location.as_ref()).filter(|key| key.ends_with(".parquet"));
+    let log =
+        logs.into_iter().find(|(root, _)| parquet().any(|key| key.starts_with(root))).map(|(_, log)| log);
+    Ok((found, log))
 }
 
 /// Whether the pattern names this key, or a folder that it is in. Markers such as `_SUCCESS` are not data.
 fn is_named(key: &str, pattern: &Pattern) -> bool {
-    let is_hidden = |name: &str| name.starts_with(['.', '_']);
     let options = MatchOptions {
         require_literal_separator: true,
         require_literal_leading_dot: true,

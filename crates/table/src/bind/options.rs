@@ -1,4 +1,4 @@
-//! `read_csv`, `read_json`, `read_parquet` and `read_lines`, with DuckDB's names for their options.
+//! `read_csv`, `read_parquet` and their kin, with DuckDB's names for their options.
 
 use chunkmill_scan::{Format, ValueType};
 use chunkmill_source::Request;
@@ -32,6 +32,7 @@ const OPTIONS: &[&str] = &[
     "quote",
     "sample_size",
     "sep",
+    "sheet",
     "skip",
     "timestampformat",
     "types",
@@ -44,6 +45,8 @@ pub(super) fn format_of(function: &str) -> Option<Format> {
         "read_csv" => Some(Format::Delimited),
         "read_json" | "read_ndjson" => Some(Format::Json),
         "read_parquet" | "parquet_scan" => Some(Format::Parquet),
+        "read_arrow" | "read_ipc" | "read_feather" => Some(Format::Arrow),
+        "read_xlsx" | "read_excel" => Some(Format::Excel),
         "read_lines" => Some(Format::Lines),
         _ => None,
     }
@@ -116,7 +119,10 @@ fn set(request: &mut Request, name: &str, value: &Expr) -> Result<Option<()>> {
         }
         .map(|all| options.sample_all |= all),
         "filename" => flag(value).map(|shown| request.shows_filename = shown),
-        "hive_partitioning" => flag(value).map(|read| request.reads_folders = read),
+        "hive_partitioning" => {
+            flag(value).map(|read| (request.reads_folders, options.trusts_folders) = (read, read))
+        }
+        "sheet" => text(value).or(count(value).map(|it| it.to_string())).map(|it| options.sheet = Some(it)),
         "types" | "dtypes" | "column_types" | "columns" => {
             let Some(types) = types(value)? else { return Ok(None) };
             if name == "columns" {
@@ -130,7 +136,18 @@ fn set(request: &mut Request, name: &str, value: &Expr) -> Result<Option<()>> {
         "auto_detect" | "union_by_name" => {
             flag(value).filter(|&wanted| wanted || name == "auto_detect").map(drop)
         }
-        "compression" => is_one_of(&["auto", "auto_detect", "none", "uncompressed", "gzip", "zstd"]),
+        "compression" => is_one_of(&[
+            "auto",
+            "auto_detect",
+            "none",
+            "uncompressed",
+            "gzip",
+            "zstd",
+            "bzip2",
+            "xz",
+            "lz4",
+            "zip",
+        ]),
         _ => is_one_of(&["auto", "array", "newline_delimited", "unstructured"]),
     })
 }

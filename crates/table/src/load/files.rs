@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use chunkmill_source::Source;
@@ -11,7 +10,7 @@ use chunkmill_store::fingerprint::Known;
 use chunkmill_store::manifest::{Manifest, Part};
 use chunkmill_store::stamp::Stamp;
 use chunkmill_store::{Store, StoreError, schema};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 
 use super::fill::{FileSet, Filled, Filling};
@@ -125,8 +124,8 @@ impl FileLoad<'_> {
         };
         let mut store_schema = schema::stored(&old.schema()).map_err(Error::from)?;
         if [&changes.added, &changes.grown, &changes.replaced].iter().any(|files| !files.is_empty()) {
-            let fields = schema::extended(store_schema.fields(), schema.fields(), "");
-            store_schema = Arc::new(Schema::new(fields.map_err(|reason| cannot_append(old, reason))?));
+            let extended = schema::extended(&store_schema, &schema, old.index());
+            store_schema = extended.map_err(|reason| cannot_append(old, reason))?;
         }
 
         let (mut sets, mut resumed_inputs) = (Vec::new(), Vec::new());

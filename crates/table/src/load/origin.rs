@@ -177,16 +177,16 @@ impl Files {
         })?;
         text.inputs = self.inputs.clone();
         text.reading.threads = (text.reading.threads / plans).max(1);
-        let scan = text.read(attempt.state, &[cuts.to_vec()], None, None)?;
+        let scan = text.read(attempt.state, &[cuts.to_vec()], None, &[])?;
         Ok(DataSourceExec::from_data_source(scan.with_preserve_order(true).build()))
     }
 
     /// All that decides which rows a file gives, besides its name and content: the options, and the guess.
     pub fn how_they_are_read(&self) -> (String, String) {
-        // This limit follows that of memory, which a second try may well raise.
+        // These limits follow that of memory, which a second try may well raise.
         let options = self.text().map(|text| {
             let mut options: ReadOptions = (*text.reading.options).clone();
-            options.max_record_bytes = 0;
+            (options.max_record_bytes, options.decoder_bytes) = (0, 0);
             options
         });
         let guess = self

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chunkmill_exec::{Budget, Joins, Scratch, Watch};
-use chunkmill_source::pinned::pinned_again;
+use chunkmill_source::Allowance;
 use chunkmill_source::read::{Reading, TextScan};
-use chunkmill_source::store;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::datasource::physical_plan::{FileScanConfigBuilder, FileSource};
+use datafusion::datasource::physical_plan::FileScanConfigBuilder;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, TaskContext};
@@ -76,25 +75,24 @@ impl Engine {
         let watch = Watch::new(Some(Box::new(on_note)));
         let adopt = |node: Arc<dyn ExecutionPlan>| {
             let Some(scan) = file_scan(&*node) else { return Ok(Transformed::no(node)) };
-            let source: Arc<dyn FileSource> = match scan.file_source.downcast_ref::<TextScan>() {
-                Some(text) => Arc::new(self.fit(text.clone().watched(watch.clone(), None))),
-                None => match store::checked_again(scan, context)?.or_else(|| pinned_again(scan)) {
-                    Some(source) => source,
-                    None => return Ok(Transformed::no(node)),
-                },
+            let Some(text) = scan.file_source.downcast_ref::<TextScan>() else {
+                return Ok(Transformed::no(node));
             };
+            let source = Arc::new(self.fit(text.clone().watched(watch.clone(), None), context));
             let scan = FileScanConfigBuilder::from(scan.clone()).with_source(source).build();
             Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
         };
         chunkmill_exec::take_over(plan.transform_up(adopt).data()?)
     }
 
-    fn fit(&self, mut scan: TextScan) -> TextScan {
-        let Reading { threads, inflate_bytes, .. } = Arc::make_mut(&mut scan.reading);
+    fn fit(&self, mut scan: TextScan, context: &TaskContext) -> TextScan {
+        let Reading { threads, inflate_bytes, options, .. } = Arc::make_mut(&mut scan.reading);
         if *threads > 1 {
             *threads = self.budget.threads;
         }
         *inflate_bytes = self.budget.inflate_bytes().min(*inflate_bytes);
-        scan
+        let share = self.budget.decoder_bytes() / self.budget.threads;
+        Arc::make_mut(options).decoder_bytes = options.decoder_bytes.min(share);
+        scan.within(Allowance::new(share, context.memory_pool(), &self.scratch))
     }
 }

@@ -7,6 +7,7 @@ mod scan;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use chunkmill_source::ParquetScan;
 use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
 use datafusion::execution::TaskContext;

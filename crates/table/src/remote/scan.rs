@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use chunkmill_source::read::{Piece, Reading, TextScan};
-use chunkmill_source::{Address, pinned};
+use chunkmill_source::{Address, ParquetScan};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DataFusionError, Result, ScalarValue, internal_datafusion_err};
@@ -126,7 +126,7 @@ impl PieceAddress {
 /// `plan` with the versions of its Parquet files put where they travel with it.
 pub(crate) fn for_workers(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let address = |node: Arc<dyn ExecutionPlan>| {
-        Ok(match file_scan(&*node).map(pinned::for_workers).transpose()?.flatten() {
+        Ok(match file_scan(&*node).map(ParquetScan::for_workers).transpose()?.flatten() {
             Some(scan) => Transformed::yes(DataSourceExec::from_data_source(scan) as _),
             None => Transformed::no(node),
         })

@@ -51,6 +51,22 @@ fn objects_read_like_files() {
 }
 
 #[test]
+fn a_prefix_is_read_by_the_rules_for_folders() {
+    let (site, objects) = sales_in_a_bucket();
+    let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/formats");
+    let fixture = |name| std::fs::read(fixtures.join(name)).unwrap();
+    objects.put("t/_y=1/a.parquet", fixture("categories-0.parquet"));
+    objects.put("t/_y=2/b.parquet.gz", gzip(fixture("categories-100.parquet")));
+    objects.put("t/README.md", "# Numbers\n");
+    objects.put("t.xlsx", fixture("one-sheet.xlsx"));
+    let query =
+        "SELECT sum(v * _y) AS s, (SELECT sum(units) FROM 's3://data/t.xlsx') AS units FROM 's3://data/t'";
+    assert_eq!(site.sql(query), "s,units\n34850,3\n");
+    objects.put("t/_delta_log/0.json", "{}\n");
+    finish(&mut site.command(&["sql", query])).ends(1, &["s3://data/t/_delta_log", "Delta"]);
+}
+
+#[test]
 fn failures_name_their_cause() {
     let (site, objects) = sales_in_a_bucket();
     objects.put("broken.csv", "a,b\n1,2\n3,4\n5,6,7\n");

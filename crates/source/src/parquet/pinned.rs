@@ -1,4 +1,4 @@
-//! A Parquet scan that reads each file through its [`Input`], and so at the version that was listed.
+//! Reading a Parquet file through the [`Input`] that it has as an extension, and so at the version that was listed.
 //!
 //! DataFusion's own reader opens the path afresh for each range, and would mix the pages of two versions.
 
@@ -13,8 +13,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetFileMetrics,
-    ParquetFileReaderFactory, ParquetSource,
+    FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetFileMetrics, ParquetFileReaderFactory,
 };
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
@@ -27,26 +26,8 @@ use object_store::path::Path as ObjectPath;
 
 use crate::Address;
 
-/// A scan's reader does not travel to a worker. Its options do, and this one means nothing to a reader.
-const MARK: &str = "chunkmill files";
-
-/// Makes `source` read each file through the [`Input`] that it has as an extension.
-pub(crate) fn pinned(source: ParquetSource) -> ParquetSource {
-    let mut options = source.table_parquet_options().clone();
-    options.global.created_by = MARK.into();
-    source.with_table_parquet_options(options).with_parquet_file_reader_factory(Arc::new(PinnedFiles))
-}
-
-fn pinned_source(scan: &FileScanConfig) -> Option<&ParquetSource> {
-    let source = scan.file_source.downcast_ref::<ParquetSource>();
-    source.filter(|source| source.table_parquet_options().global.created_by == MARK)
-}
-
-/// The scan with each file's [`Address`] in the place of its path, since extensions do not travel either.
-pub fn for_workers(scan: &FileScanConfig) -> Result<Option<FileScanConfig>> {
-    if pinned_source(scan).is_none() {
-        return Ok(None);
-    }
+/// The scan with each file's [`Address`] in the place of its path, since extensions do not travel.
+pub(super) fn for_workers(scan: &FileScanConfig) -> Result<FileScanConfig> {
     let addressed = |file: &PartitionedFile| {
         let address = serde_json::to_vec(&Address::of(&input_of(file)?)?).map_err(external)?;
         let mut file = file.clone();
@@ -55,19 +36,14 @@ pub fn for_workers(scan: &FileScanConfig) -> Result<Option<FileScanConfig>> {
     };
     let groups = scan.file_groups.iter().map(|group| group.iter().map(addressed).collect());
     let groups = groups.collect::<Result<Vec<FileGroup>>>()?;
-    Ok(Some(FileScanConfigBuilder::from(scan.clone()).with_file_groups(groups).build()))
-}
-
-/// The source of a scan that has just been decoded, if it was pinned before.
-pub fn pinned_again(scan: &FileScanConfig) -> Option<Arc<dyn FileSource>> {
-    Some(Arc::new(pinned(pinned_source(scan)?.clone())))
+    Ok(FileScanConfigBuilder::from(scan.clone()).with_file_groups(groups).build())
 }
 
 fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
-fn input_of(file: &PartitionedFile) -> Result<Input> {
+pub(super) fn input_of(file: &PartitionedFile) -> Result<Input> {
     if let Some(input) = file.extension::<Input>() {
         return Ok(input.clone());
     }
@@ -77,7 +53,7 @@ fn input_of(file: &PartitionedFile) -> Result<Input> {
 }
 
 #[derive(Debug)]
-struct PinnedFiles;
+pub(super) struct PinnedFiles;
 
 impl ParquetFileReaderFactory for PinnedFiles {
     fn create_reader(
@@ -94,16 +70,10 @@ impl ParquetFileReaderFactory for PinnedFiles {
 }
 
 /// Its errors are those of [`chunkmill_scan`], wrapped as external ones.
-pub(crate) struct PinnedFile {
+struct PinnedFile {
     input: Input,
     footer_bytes: Option<usize>,
     bytes_scanned: Count,
-}
-
-impl PinnedFile {
-    pub fn new(input: Input) -> Self {
-        Self { input, footer_bytes: None, bytes_scanned: Count::new() }
-    }
 }
 
 fn read_ranges(input: &Input, ranges: &[Range<u64>]) -> scan::Result<Vec<Bytes>> {
