@@ -4,6 +4,7 @@ mod engine;
 mod fault;
 mod scan;
 
+pub use chunkmill_source::ParquetScan;
 pub use engine::Engine;
 pub use fault::{pack_error, unpack_error};
 pub(crate) use scan::for_workers;
