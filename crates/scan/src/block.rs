@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use crate::cursor::Split;
 use crate::delimited::field;
 use crate::index::Index;
-use crate::reader::Split;
 use crate::{Layout, Place, ReadOptions, Result};
 
 /// Records whose field counts, quotes, brackets and UTF-8 have been checked.
@@ -51,7 +51,7 @@ impl<'a> Block<'a> {
     #[inline]
     pub fn field(&self, row: usize, column: usize) -> Option<Cow<'a, str>> {
         let dialect = self.layout().dialect().filter(|dialect| column < dialect.columns)?;
-        let span = field::locate(self.index.marks.as_slice(), self.index.records[row], column);
+        let span = field::locate_or_empty(self.index.marks.as_slice(), self.index.records[row], column);
         let written = &self.text[span.range()];
         if dialect.is_verbatim(written) {
             return Some(Cow::Borrowed(written));

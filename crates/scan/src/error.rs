@@ -100,6 +100,14 @@ pub enum Fault {
     TextAfterQuote,
     #[error("the text is not valid UTF-8; name its encoding with --encoding, such as --encoding latin1")]
     InvalidUtf8,
+    #[error("the text is not valid {0}")]
+    InvalidEncoding(String),
+    #[error("this row seems to be part of the header, such as a row of units")]
+    SecondHeader,
+    #[error("this row seems to total the others")]
+    Totals,
+    #[error("{0:?} seems to be a note below the table")]
+    Footer(String),
     #[error("a record is longer than {limit} bytes; check for an unclosed quote, or raise --max-record-size")]
     RecordTooLong { limit: usize },
     #[error("more than {MAX_COLUMNS} columns")]
@@ -122,7 +130,9 @@ impl Fault {
     fn remedy(&self) -> Option<Remedy> {
         Some(match self {
             Self::TextAfterQuote => Remedy::BackslashEscapes,
-            Self::InvalidUtf8 => Remedy::Encoding,
+            Self::InvalidUtf8 | Self::InvalidEncoding(_) => Remedy::Encoding,
+            Self::SecondHeader => Remedy::HeaderRows,
+            Self::Totals | Self::Footer(_) => Remedy::Footer,
             Self::RecordTooLong { .. } => Remedy::MaxRecordBytes,
             Self::DecimalMark { .. } => Remedy::DecimalSeparator,
             _ => return None,

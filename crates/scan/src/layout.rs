@@ -2,16 +2,19 @@
 
 use std::io::{self, Read};
 
-use crate::delimited::sniff::{self, Hints};
+use crate::delimited::footer::Footer;
+use crate::delimited::sniff::{self, Head, Sniffed};
+use crate::delimited::table::Hints;
 use crate::json::records::Framing;
 use crate::limits::MAX_COLUMNS;
 use crate::list::extension;
 use crate::masks::{count_lines, next_line};
+use crate::transcode::Transcoder;
 use crate::unpack::{self, Content, Signature};
-use crate::{
-    Compression, Dialect, Error, Fault, Format, Input, Kernel, Place, ReadOptions, Result, decode, names,
-};
+use crate::{Compression, Dialect, Error, Fault, Format, Input, Kernel, Place, ReadOptions, Result, names};
 
+/// The one column of a plain log.
+const LOG_COLUMN: &str = "raw";
 const FIRST_HEAD_BYTES: usize = 8 << 10;
 /// With this much read, one row is enough to go by.
 const AMPLE_HEAD_BYTES: usize = 1 << 20;
@@ -29,6 +32,13 @@ pub struct Layout {
     title_lines: u64,
     /// The bytes and lines of text that precede the first record.
     pub(crate) preamble: (u64, u64),
+    /// The header as it is written, if it is no row where it comes again.
+    pub(crate) repeatable: Vec<u8>,
+    pub(crate) footer: Option<Footer>,
+    /// The lines that the user has left out at the end.
+    pub(crate) footer_lines: usize,
+    /// The name of the encoding, unless it is UTF-8.
+    encoding: Option<&'static str>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +62,40 @@ pub struct Precedent<'a> {
     pub literal_quotes: bool,
 }
 
+fn name_columns(
+    header: Option<Vec<String>>,
+    dialect: Dialect,
+    options: &ReadOptions,
+    precedent: Precedent,
+) -> Result<Vec<String>, Fault> {
+    if dialect.width > MAX_COLUMNS {
+        return Err(Fault::TooManyColumns);
+    }
+    let mut names = match header {
+        Some(names) if options.normalize_names => names.iter().map(|name| names::normalized(name)).collect(),
+        Some(names) => names,
+        None if precedent.names.is_empty() => vec![String::new(); dialect.columns],
+        // A part of a larger file, cut without repeating the header.
+        None if precedent.names.len() == dialect.columns => precedent.names.to_vec(),
+        None => return Err(Fault::MissingHeader { expected: precedent.names.len(), found: dialect.columns }),
+    };
+    // Where the header has declared columns, but lacks or has moved some, going by position would swap their values.
+    let is_short = options.names.len() > names.len();
+    let is_displaced = |(position, given): (usize, &String)| {
+        names
+            .iter()
+            .position(|name| names::same_name(name, given))
+            .is_some_and(|found| is_short || found != position)
+    };
+    if !(options.only_declared && options.names.iter().enumerate().any(is_displaced)) {
+        if is_short && !options.null_padding {
+            return Err(Fault::FieldCount { expected: options.names.len(), found: names.len() });
+        }
+        names.iter_mut().zip(&options.names).for_each(|(name, given)| name.clone_from(given));
+    }
+    Ok(names::distinct(&names))
+}
+
 impl Layout {
     /// Looks at the beginning of a file.
     pub fn sniff(input: &Input, options: &ReadOptions, precedent: Precedent) -> Result<Self> {
@@ -68,6 +112,10 @@ impl Layout {
             has_rows: true,
             title_lines: 0,
             preamble: (0, 0),
+            repeatable: Vec::new(),
+            footer: None,
+            footer_lines: 0,
+            encoding: None,
         };
         let format = signature.format(input, options)?;
         if let Some(format @ (Format::Parquet | Format::Arrow)) = format {
@@ -75,7 +123,7 @@ impl Layout {
                 Syntax::Columns(if format == Format::Arrow { Content::Arrow } else { Content::Parquet });
             return Ok(layout);
         }
-        let mut stream = decode::transcode(content, options)?;
+        let mut stream = Transcoder::new(content, options.text_encoding()?);
         let (mut head, mut wanted) = (Vec::new(), FIRST_HEAD_BYTES);
         loop {
             head.reserve(wanted - head.len());
@@ -85,6 +133,7 @@ impl Layout {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => (false, true),
                     Err(error) => return Err(layout.read_error(error, count_lines(&head))),
                 };
+            layout.encoding = stream.encoding();
             if is_whole {
                 head.push(b'\n');
             }
@@ -120,7 +169,7 @@ impl Layout {
         };
         let text = &head[skipped..];
         let content = text.trim_ascii_start();
-        let mut data_start = skipped;
+        let (mut data_start, extension) = (skipped, extension(self.input.name()));
         let opening: Vec<u8> =
             content.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(2).collect();
         let looks_like_json =
@@ -129,36 +178,35 @@ impl Layout {
             Format::Lines => Syntax::Lines,
             _ if content.is_empty() && is_whole => Syntax::Empty,
             Format::Json if is_whole || is_enough || count_lines(content) > 1 => {
-                Syntax::Json(Framing::of(content))
+                Syntax::Json(Framing::of(content, matches!(extension.as_str(), "jsonl" | "ndjson")))
             }
             Format::Json => return Ok(false),
             _ => {
                 let hints = Hints {
                     options,
                     kernel: self.kernel,
-                    suggested: matches!(extension(self.input.name()).as_str(), "tsv" | "tab")
-                        .then_some(b'\t'),
+                    is_named_tabbed: matches!(extension.as_str(), "tsv" | "tab"),
+                    is_named_log: extension == "log"
+                        || extension.parse::<u32>().is_ok() && self.input.name().contains(".log."),
+                    is_delimited: format.is_some(),
                     known_names: precedent.names,
                     literal_quotes: precedent.literal_quotes,
                 };
-                let Some(sniffed) = sniff::sniff(text, is_whole, is_enough, &hints) else { return Ok(false) };
-                data_start += sniffed.data_start;
-                self.has_rows = sniffed.has_rows;
-                self.title_lines = sniffed.titles_end.map_or(0, |end| count_lines(&text[..end]));
-                let top = &head[skipped + sniffed.titles_end.unwrap_or(0)..data_start];
-                let line = count_lines(&head[..data_start]) - u64::from(sniffed.names.is_some());
                 // UTF-16 without a byte order mark is valid UTF-8, with a NUL in every other byte.
-                if std::str::from_utf8(top).is_err()
-                    || content.iter().take(4).filter(|&&byte| byte == 0).count() > 1
-                {
-                    return Err(self.broken(line, Fault::InvalidUtf8));
+                if content.iter().take(4).filter(|&&byte| byte == 0).count() > 1 {
+                    return Err(self.broken(count_lines(&head[..skipped]), Fault::InvalidUtf8));
                 }
-                if sniffed.is_blank {
-                    Syntax::Empty
-                } else {
-                    self.name_columns(sniffed.names, sniffed.dialect, options, precedent)
-                        .map_err(|fault| self.broken(line, fault))?;
-                    Syntax::Delimited(sniffed.dialect)
+                match sniff::sniff(text, is_whole, is_enough, &hints) {
+                    None => return Ok(false),
+                    Some(Sniffed::Blank) => Syntax::Empty,
+                    Some(Sniffed::Log) => {
+                        self.names = vec![LOG_COLUMN.to_owned()];
+                        Syntax::Lines
+                    }
+                    Some(Sniffed::Table(found)) => {
+                        data_start += found.data_start;
+                        self.adopt(found, text, count_lines(&head[..skipped]), options, precedent)?
+                    }
                 }
             }
         };
@@ -166,32 +214,30 @@ impl Layout {
         Ok(true)
     }
 
-    fn name_columns(
+    /// Takes on what was `found` in `text`, which follows `skipped` lines.
+    fn adopt(
         &mut self,
-        header: Option<Vec<String>>,
-        dialect: Dialect,
+        found: Head,
+        text: &[u8],
+        skipped: u64,
         options: &ReadOptions,
         precedent: Precedent,
-    ) -> Result<(), Fault> {
-        if dialect.width > MAX_COLUMNS {
-            return Err(Fault::TooManyColumns);
+    ) -> Result<Syntax> {
+        let titles_end = found.titles_end.unwrap_or(0);
+        (self.has_header, self.has_rows) = (found.names.is_some(), found.has_rows);
+        self.title_lines = count_lines(&text[..titles_end]);
+        let line = skipped + count_lines(&text[..found.data_start]) - u64::from(self.has_header);
+        if std::str::from_utf8(&text[titles_end..found.data_start]).is_err() {
+            return Err(self.broken(line, Fault::InvalidUtf8));
         }
-        self.has_header = header.is_some();
-        let mut names = match header {
-            Some(names) => names,
-            None if precedent.names.is_empty() => vec![String::new(); dialect.columns],
-            // A part of a larger file, cut without repeating the header.
-            None if precedent.names.len() == dialect.columns => precedent.names.to_vec(),
-            None => {
-                return Err(Fault::MissingHeader { expected: precedent.names.len(), found: dialect.columns });
-            }
-        };
-        if options.names.len() > names.len() {
-            return Err(Fault::FieldCount { expected: options.names.len(), found: names.len() });
+        if let Some(start) = found.second_header {
+            return Err(self.broken(skipped + count_lines(&text[..start]), Fault::SecondHeader));
         }
-        names.iter_mut().zip(&options.names).for_each(|(name, given)| name.clone_from(given));
-        self.names = names::distinct(&names);
-        Ok(())
+        self.names = name_columns(found.names, found.dialect, options, precedent)
+            .map_err(|fault| self.broken(line, fault))?;
+        (self.repeatable, self.footer) = (found.repeatable, found.footer);
+        self.footer_lines = options.footer.unwrap_or(0);
+        Ok(Syntax::Delimited(found.dialect))
     }
 
     /// The file.
@@ -231,7 +277,7 @@ impl Layout {
         }
     }
 
-    /// The distinct column names of a delimited file.
+    /// The distinct column names of a delimited file, or the one of a plain log.
     pub fn names(&self) -> &[String] {
         &self.names
     }
@@ -264,7 +310,15 @@ impl Layout {
     }
 
     pub(crate) fn broken(&self, lines_before: u64, fault: Fault) -> Error {
-        Error::Broken { place: self.place(lines_before), fault }
+        Error::Broken { place: self.place(lines_before), fault: self.in_own_encoding(fault) }
+    }
+
+    /// What is not UTF-8 after transcoding was not valid before it.
+    pub(crate) fn in_own_encoding(&self, fault: Fault) -> Fault {
+        match (fault, self.encoding) {
+            (Fault::InvalidUtf8, Some(name)) => Fault::InvalidEncoding(name.to_owned()),
+            (fault, _) => fault,
+        }
     }
 
     pub(crate) fn read_error(&self, error: io::Error, lines_before: u64) -> Error {

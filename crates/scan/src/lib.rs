@@ -25,6 +25,7 @@
 mod block;
 #[cfg(feature = "arrow")]
 mod columns;
+mod cursor;
 mod decode;
 mod delimited;
 mod error;
@@ -53,6 +54,7 @@ mod shape;
 mod split;
 #[cfg(feature = "arrow")]
 mod surprise;
+mod transcode;
 mod unpack;
 mod values;
 mod version;

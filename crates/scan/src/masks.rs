@@ -137,6 +137,14 @@ impl Positions {
         self.slots.resize(self.len + self.len / 4 + 64 * STRIP, 0);
     }
 
+    pub fn push(&mut self, position: u32) {
+        if self.slots.len() == self.len {
+            self.grow();
+        }
+        self.slots[self.len] = position;
+        self.len += 1;
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }

@@ -1,6 +1,8 @@
 //! Column names: making them distinct, and matching them across files.
 
 use foldhash::{HashMap, HashSet};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 /// Whether two names differ at most in letter case and outer spaces.
 pub fn same_name(a: &str, b: &str) -> bool {
@@ -9,6 +11,16 @@ pub fn same_name(a: &str, b: &str) -> bool {
 
 pub(crate) fn fold(name: &str) -> String {
     name.trim().to_lowercase()
+}
+
+/// A name that needs no quotes: `Unit Price (€)` becomes `unit_price`, and `2nd` becomes `_2nd`.
+pub(crate) fn normalized(name: &str) -> String {
+    let is_kept = |&sign: &char| {
+        (sign.is_alphanumeric() || sign.is_whitespace() || sign == '_') && !is_combining_mark(sign)
+    };
+    let kept = name.nfkd().filter(is_kept).nfc().collect::<String>().to_lowercase();
+    let words = kept.split_whitespace().collect::<Vec<_>>().join("_");
+    if words.starts_with(|first: char| first.is_ascii_digit()) { format!("_{words}") } else { words }
 }
 
 /// Calls an unnamed column `c1`, `c2`, … by position, and repeats `name_1`, `name_2`, ….

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{DEFAULT_DECODER_BYTES, DEFAULT_MAX_RECORD_BYTES, LARGEST_RECORD_BYTES};
+use crate::transcode::Charset;
 use crate::values::number;
 use crate::{Error, Kernel, Result};
 
@@ -21,14 +21,30 @@ pub struct ReadOptions {
     pub header: Option<bool>,
     /// Physical lines to pass over at the top of each file.
     pub skip: Option<usize>,
-    /// Whether `"` at the start of a field quotes it.
+    /// How many rows the header has. The first names the columns.
+    pub header_rows: Option<usize>,
+    /// Lines to pass over at the end of each delimited file, not counting blank ones. With 0, every line is a row.
+    pub footer: Option<usize>,
+    /// An ASCII character that starts a comment, outside quotes, up to the end of its line.
+    pub comment: Option<u8>,
+    /// Whether a row may lack its last fields, which are then null.
+    pub null_padding: bool,
+    /// Whether a quote at the start of a field quotes it.
     pub quoting: Option<bool>,
+    /// That quote: `"` or `'`.
+    pub quote: Option<u8>,
     /// Read `\t`, `\n` and `\N` as database dumps write them.
     pub backslash_escapes: bool,
     /// A label of the WHATWG Encoding Standard, such as `latin1`. A byte order mark overrides it.
     pub encoding: Option<String>,
     /// Names for the columns of delimited files, by position.
     pub names: Vec<String>,
+    /// Whether a header's names are reduced to lower-case letters, digits and `_`.
+    pub normalize_names: bool,
+    /// Columns that the source has even if no file does.
+    pub declared: Vec<String>,
+    /// Whether it has no others.
+    pub only_declared: bool,
     /// Further spellings of null, in columns of any type.
     pub nulls: Vec<String>,
     /// Types that are not guessed, by column name.
@@ -67,10 +83,18 @@ impl Default for ReadOptions {
             delimiter: None,
             header: None,
             skip: None,
+            header_rows: None,
+            footer: None,
+            comment: None,
+            null_padding: false,
             quoting: None,
+            quote: None,
             backslash_escapes: false,
             encoding: None,
             names: Vec::new(),
+            normalize_names: false,
+            declared: Vec::new(),
+            only_declared: false,
             nulls: Vec::new(),
             types: Vec::new(),
             all_text: false,
@@ -95,6 +119,18 @@ impl ReadOptions {
         let invalid = |message: String| Err(Error::InvalidOption(message));
         if self.delimiter.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte)) {
             return invalid("the delimiter must be one ASCII character, not a quote or line break".into());
+        }
+        if self.quote.is_some_and(|byte| !matches!(byte, b'"' | b'\'') || Some(byte) == self.delimiter) {
+            return invalid("the quote must be \" or ', and not the delimiter".into());
+        }
+        if self
+            .comment
+            .is_some_and(|byte| !byte.is_ascii_graphic() || byte == b'"' || Some(byte) == self.delimiter)
+        {
+            return invalid("a comment must start with one ASCII sign, not a quote or the delimiter".into());
+        }
+        if self.header_rows.is_some_and(|rows| !(1..=100).contains(&rows)) {
+            return invalid("a header has 1 to 100 rows".into());
         }
         if !(1..=LARGEST_RECORD_BYTES).contains(&self.max_record_bytes)
             || !(1..=LARGEST_RECORD_BYTES).contains(&self.block_bytes)
@@ -126,15 +162,13 @@ impl ReadOptions {
     }
 
     /// The encoding to transcode from, which UTF-8 never is: it is validated instead of repaired.
-    pub(crate) fn text_encoding(&self) -> Result<Option<&'static Encoding>> {
+    pub(crate) fn text_encoding(&self) -> Result<Option<Charset>> {
         let Some(label) = &self.encoding else { return Ok(None) };
-        let label = if label.eq_ignore_ascii_case("latin-1") { "latin1" } else { label };
-        let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        Charset::named(label).ok_or_else(|| {
             Error::InvalidOption(format!(
                 "unknown encoding '{label}'; try utf-8, utf-16le, latin1 or shift_jis"
             ))
-        })?;
-        Ok(Some(encoding).filter(|&encoding| encoding != encoding_rs::UTF_8))
+        })
     }
 }
 

@@ -1,20 +1,17 @@
 //! Reading a split block by block, each block a run of whole, checked records.
 
-use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use crate::cursor::Split;
 use crate::decode;
 use crate::error::Flaw;
-use crate::index::{Index, Span};
+use crate::index::Index;
 use crate::inflate::Inflater;
 use crate::json::records::Framing;
 use crate::layout::Syntax;
-use crate::masks::count_lines;
-use crate::{
-    Block, Compression, Error, Fault, Layout, ReadOptions, Reject, Result, Stream, delimited, json, unpack,
-};
+use crate::{Block, Compression, Fault, Layout, ReadOptions, Reject, Result, Stream, unpack};
 
 /// Reads one split after another, reusing its buffers.
 pub struct Reader {
@@ -28,20 +25,6 @@ pub struct Reader {
     index: Index,
     pub(crate) rejects: Vec<Reject>,
     split: Option<Split>,
-}
-
-pub(crate) struct Split {
-    pub layout: Arc<Layout>,
-    pub syntax: Syntax,
-    stream: Stream,
-    /// The stored bytes that the split covers, if it is not the whole file.
-    part: Option<Range<u64>>,
-    /// Text still to pass over before the first record.
-    preamble_left: usize,
-    filled: usize,
-    /// Lines that end before the buffer's first byte, counted from the split's start.
-    pub lines: u64,
-    is_drained: bool,
 }
 
 impl Reader {
@@ -89,6 +72,7 @@ impl Reader {
     /// Turns to the records of one of a file's [`split_ranges`](crate::split_ranges).
     pub fn start(&mut self, layout: Arc<Layout>, range: Range<u64>) -> Result<()> {
         self.split = None;
+        self.index.clear();
         if let Syntax::Columns(content) = layout.syntax {
             content.expect_text(&layout.input, false)?;
         }
@@ -98,20 +82,11 @@ impl Reader {
             if range.start > range.end {
                 return Err(layout.unsplittable());
             }
-            return self.start_exactly(layout, range);
-        }
-        if range.start == 0 && layout.syntax != Syntax::Empty {
+            self.split = Some(Split::within(layout, range, self.progress.clone())?);
+        } else if range.start == 0 && layout.syntax != Syntax::Empty {
             let stream = self.decode(&layout)?;
-            let preamble_left = layout.preamble.0 as usize;
-            self.begin(layout, stream, None, preamble_left);
+            self.split = Some(Split::whole(layout, stream));
         }
-        Ok(())
-    }
-
-    fn start_exactly(&mut self, layout: Arc<Layout>, range: Range<u64>) -> Result<()> {
-        let is_whole = Some(range.start) == layout.data_start() && Some(range.end) == layout.input.size();
-        let stream = Box::new(layout.input.stored(range.clone(), self.progress.clone())?);
-        self.begin(layout, stream, (!is_whole).then_some(range), 0);
         Ok(())
     }
 
@@ -131,16 +106,9 @@ impl Reader {
         })
     }
 
-    fn begin(&mut self, layout: Arc<Layout>, stream: Stream, part: Option<Range<u64>>, preamble_left: usize) {
-        self.index.clear();
-        let (syntax, lines) = (layout.syntax, layout.preamble.1);
-        self.split =
-            Some(Split { layout, syntax, stream, part, preamble_left, filled: 0, lines, is_drained: false });
-    }
-
     /// The next records, or `None` at the end of the split. A pipe that has paused gives an empty block.
     pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
-        if self.split.as_ref().is_some_and(|split| split.is_drained && split.filled == self.index.consumed) {
+        if self.split.as_ref().is_some_and(|split| split.is_finished(&self.index)) {
             self.split = None;
         }
         let Some(split) = &mut self.split else { return Ok(None) };
@@ -159,6 +127,7 @@ impl Reader {
                     return Err(split.broken(lines, fault, &self.options));
                 }
                 let record = String::from_utf8_lossy(&bytes[start..end]).into_owned();
+                let fault = split.layout.in_own_encoding(fault);
                 self.rejects.push(Reject { place: split.layout.place(lines), fault, record });
                 bytes[start..end].iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
             }
@@ -193,121 +162,4 @@ fn drop_invalid_utf8(bytes: &[u8], index: &mut Index) {
         is_valid
     });
     index.flaws.sort_by_key(|flaw| flaw.start);
-}
-
-impl Split {
-    /// Drops the last block, and reads until there is a whole record. Says whether a pipe has paused.
-    fn advance(
-        &mut self,
-        buffer: &mut Vec<u8>,
-        index: &mut Index,
-        options: &Arc<ReadOptions>,
-    ) -> Result<bool> {
-        buffer.copy_within(index.consumed..self.filled, 0);
-        self.filled -= index.consumed;
-        self.lines += index.lines;
-        let mut wanted = self.filled + options.block_bytes;
-        loop {
-            index.clear();
-            let is_idle = self.fill(buffer, wanted)?;
-            let (text, kernel) = (&buffer[..self.filled], self.layout.kernel);
-            match &mut self.syntax {
-                Syntax::Delimited(dialect) => {
-                    delimited::rows::index(text, *dialect, kernel, self.is_drained, index)
-                }
-                Syntax::Json(framing) => json::records::index(text, framing, kernel, self.is_drained, index),
-                _ => index_lines(text, index),
-            }
-            let limit = options.max_record_bytes;
-            let is_long = |record: &&Span| record.range().len() > limit;
-            let long = if text.len() > limit { index.records.iter().find(is_long) } else { None };
-            if long.is_some() || text.len() - index.consumed > limit + 1 && !self.is_drained {
-                let before = &text[..long.map_or(index.consumed, |record| record.start as usize)];
-                let lines = self.lines + self.syntax.count_lines(before);
-                return Err(self.broken(lines, Fault::RecordTooLong { limit }, options));
-            }
-            if index.consumed > 0 || is_idle || self.is_drained {
-                return Ok(is_idle);
-            }
-            wanted = (2 * wanted).min(limit + 2).max(self.filled + 1);
-        }
-    }
-
-    fn fill(&mut self, buffer: &mut Vec<u8>, wanted: usize) -> Result<bool> {
-        if buffer.len() <= wanted {
-            buffer.reserve_exact(wanted + 4096 - buffer.len());
-            buffer.resize(wanted + 4096, 0);
-        }
-        while self.filled < wanted && !self.is_drained {
-            let room = if self.preamble_left > 0 { self.preamble_left.min(wanted) } else { wanted };
-            match self.stream.read(&mut buffer[self.filled..room]) {
-                Ok(0) => {
-                    self.is_drained = true;
-                    // An array that is left open is noticed in a last block, so it gets one.
-                    let is_ended = match buffer[..self.filled].last() {
-                        Some(&last) => last == b'\n' || last == b'\r' && self.layout.dialect().is_some(),
-                        None => self.syntax != Syntax::Json(Framing::Array),
-                    };
-                    if !is_ended {
-                        buffer[self.filled] = b'\n';
-                        self.filled += 1;
-                    }
-                }
-                Ok(count) if self.preamble_left > 0 => self.preamble_left -= count,
-                Ok(count) => self.filled += count,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(true),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => {
-                    return Err(self
-                        .layout
-                        .read_error(error, self.lines + count_lines(&buffer[..self.filled])));
-                }
-            }
-        }
-        Ok(false)
-    }
-
-    fn broken(&self, lines: u64, fault: Fault, options: &Arc<ReadOptions>) -> Error {
-        let ends_early = self.part.as_ref().is_some_and(|part| Some(part.end) != self.layout.input.size());
-        if ends_early && fault == Fault::UnclosedQuote {
-            return self.layout.unsplittable();
-        }
-        match self.lines_before(options) {
-            Ok(before) => self.layout.broken(before + lines, fault),
-            Err(error) => error,
-        }
-    }
-
-    /// The lines of earlier splits. Reading them also proves that this split starts at a record,
-    /// and so that what it found wrong is wrong.
-    pub fn lines_before(&self, options: &Arc<ReadOptions>) -> Result<u64> {
-        let (Some(part), Some(first)) = (&self.part, self.layout.data_start()) else { return Ok(0) };
-        if part.start == first {
-            return Ok(0);
-        }
-        let mut reader = Reader::new(options.clone());
-        reader.start_exactly(self.layout.clone(), first..part.start)?;
-        let mut lines = 0;
-        while let Some(block) = reader.next_block()? {
-            lines += block.index.lines;
-        }
-        Ok(lines)
-    }
-}
-
-impl Syntax {
-    pub(crate) fn count_lines(self, text: &[u8]) -> u64 {
-        match self {
-            Self::Delimited(_) => count_lines(text),
-            _ => memchr::memchr_iter(b'\n', text).count() as u64,
-        }
-    }
-}
-
-fn index_lines(text: &[u8], index: &mut Index) {
-    for feed in memchr::memchr_iter(b'\n', text) {
-        let start = std::mem::replace(&mut index.consumed, feed + 1);
-        index.records.push(Span::new(start, feed - usize::from(text[start..feed].ends_with(b"\r")), 0));
-    }
-    index.lines = index.records.len() as u64;
 }

@@ -23,6 +23,10 @@ pub enum Remedy {
     Encoding,
     /// Read backslashes as escapes.
     BackslashEscapes,
+    /// Say how many rows the header has.
+    HeaderRows,
+    /// Say how many lines stand below the table.
+    Footer,
     /// Allow longer records.
     MaxRecordBytes,
     /// Read each file from its start.

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use crate::delimited::boundary::first_row_end;
+use crate::delimited::footer::FOOTER_BYTES;
 use crate::delimited::rows;
 use crate::index::Index;
 use crate::json::records::Framing;
@@ -32,6 +33,7 @@ impl Layout {
     /// Whether reading can start in the middle of the file.
     pub fn is_splittable(&self) -> bool {
         self.signature.plain_from.is_some()
+            && self.footer_lines == 0
             && matches!(self.syntax, Syntax::Delimited(_) | Syntax::Json(Framing::Lines) | Syntax::Lines)
     }
 
@@ -55,7 +57,7 @@ impl Layout {
             let more = stored.by_ref().take((wanted - window.len()) as u64).read_to_end(&mut window);
             more.map_err(|error| Error::io(self.input.name(), error))?;
             index.clear();
-            rows::index(&window, dialect, self.kernel, false, &mut index);
+            rows::index(&window, dialect, &self.repeatable, self.kernel, false, &mut index);
             if !index.flaws.is_empty() || index.records.len() >= CLEAR_ROWS {
                 return Ok(index.flaws.is_empty());
             }
@@ -89,7 +91,10 @@ impl Layout {
             // The byte after a CR must be in sight, so that a CRLF stays together.
             match end.filter(|end| end + 1 < window.len() || window.len() < wanted) {
                 Some(end) => {
-                    return Ok(offset + end as u64 + 1 + u64::from(window[end..].starts_with(b"\r\n")));
+                    let start = offset + end as u64 + 1 + u64::from(window[end..].starts_with(b"\r\n"));
+                    // The split that ends the file must see all that may be a footer.
+                    let is_in_footer = self.footer.is_some() && start + FOOTER_BYTES as u64 > size;
+                    return Ok(if is_in_footer { size } else { start });
                 }
                 None if window.len() < wanted => return Ok(size),
                 None if wanted > options.max_record_bytes => return Err(self.unsplittable()),

@@ -139,13 +139,15 @@ impl<I: ExactSizeIterator<Item = Span> + Clone> Rows<'_, '_, I> {
         convert: impl Fn(Value) -> Option<T>,
     ) {
         let (cells, is_quick, is_plain) = (self.context.cells, self.is_quick(), self.is_plain());
-        let may_be_quoted = cells.dialect.map_or(self.is_moment(), |dialect| dialect.quoting);
+        let (may_be_quoted, quote) =
+            cells.dialect.map_or((self.is_moment(), b'"'), |dialect| (dialect.quoting, dialect.quote));
         let Self { spans, column, null_rows, context } = self;
         let (text, first_row) = (cells.tokens.text, values.len() - spans.len());
         let mut otherwise = |row: usize, span: Span| {
             let mut range = span.range();
             range.start += text[range.clone()].iter().take_while(|&&byte| byte == b' ').count();
-            if may_be_quoted && range.len() > 2 && text[range.start] == b'"' && text[range.end - 1] == b'"' {
+            if may_be_quoted && range.len() > 2 && text[range.start] == quote && text[range.end - 1] == quote
+            {
                 range = range.start + 1..range.end - 1;
             }
             if is_quick

@@ -5,7 +5,7 @@ use crate::json::string::unquote;
 use crate::json::walk::Tokens;
 use crate::masks::is_break;
 use crate::values::{Kinds, Mark, Notation, Spelling, Value};
-use crate::{Block, Dialect, Kernel, ReadOptions};
+use crate::{Block, Dialect, Format, Kernel, ReadOptions};
 
 pub(super) enum Cell<'a> {
     Null,
@@ -56,7 +56,7 @@ impl<'a> Cells<'a> {
         Self {
             text: block.text,
             tokens,
-            dialect: layout.dialect(),
+            dialect: layout.dialect().or((layout.format() == Some(Format::Lines)).then_some(Dialect::PLAIN)),
             options: block.options,
             kernel: layout.kernel,
         }
@@ -72,7 +72,10 @@ impl<'a> Cells<'a> {
             (_, None) => Cell::Null,
             (Some(dialect), _) if dialect.backslash_escapes && written == "\\N" => Cell::Null,
             (Some(dialect), _) => match dialect.value(written, scratch) {
-                "" if !written.contains('"') || dialect.quotes_freely || self.is_null_row(span, dialect) => {
+                "" if !written.as_bytes().contains(&dialect.quote)
+                    || dialect.quotes_freely
+                    || self.is_null_row(span, dialect) =>
+                {
                     Cell::Null
                 }
                 text => Cell::Field(text),

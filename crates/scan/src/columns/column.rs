@@ -169,6 +169,8 @@ fn reading(seen: Kinds) -> (Type, Kinds) {
         Type::Float | Type::Integer | Type::BigInteger if seen.has(unsettling) => {
             seen.only(unsettling | Kinds::POINT | Kinds::COMMA | Kinds::EITHER_MARK)
         }
+        // Whatever the literal is, it makes strings JSON or numbers.
+        Type::Text => seen.only(Kinds::LITERAL),
         _ => Kinds::NONE,
     };
     (kind, conventions)

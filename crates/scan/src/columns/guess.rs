@@ -2,7 +2,7 @@
 
 use super::column::{Column, Type};
 use crate::values::Kinds;
-use crate::{Layout, ReadOptions, Shape, ValueType, names};
+use crate::{Layout, ReadOptions, Shape, ValueType, names, same_name};
 
 impl Shape {
     /// The columns that hold all that was seen, with the types that `options` force.
@@ -20,7 +20,10 @@ impl Shape {
                 None => column.forced(ValueType::Text),
             }
         };
-        self.fields.iter().zip(forced).map(column).collect()
+        let is_wanted = |((name, _), _): &(&(String, Self), _)| {
+            !options.only_declared || options.declared.iter().any(|declared| same_name(declared, name))
+        };
+        self.fields.iter().zip(forced).filter(is_wanted).map(column).collect()
     }
 
     fn column(&self, name: &str) -> Column {

@@ -36,7 +36,7 @@ impl Shape {
         for (column, position) in self.unite(&names).into_iter().enumerate() {
             for &row in rows.iter().take(if is_named(names[column]) { usize::MAX } else { 0 }) {
                 observer.record_start = row.start as usize;
-                let span = field::locate(block.index.marks.as_slice(), row, column);
+                let span = field::locate_or_empty(block.index.marks.as_slice(), row, column);
                 observer.value(&mut self.fields[position].1, span, 0);
             }
         }

@@ -67,7 +67,11 @@ struct Batch {
 
 impl Scanner {
     /// A scanner with no split yet.
-    pub fn new(reader: Reader, projection: Arc<Projection>) -> Self {
+    pub fn new(reader: Reader, mut projection: Arc<Projection>) -> Self {
+        if reader.options.only_declared {
+            let projection = Arc::make_mut(&mut projection);
+            (projection.is_whole, projection.watched) = (false, Vec::new());
+        }
         let Projection { columns, is_whole, known, watched, .. } = &*projection;
         let batch = Batch {
             schema: projection.schema(),
@@ -216,6 +220,10 @@ fn append_field(
     context: &mut Context,
 ) {
     match field {
+        Some(field) if context.cells.dialect.is_some_and(|dialect| dialect.null_padding) => {
+            let spans: Vec<Span> = rows.iter().map(|&row| field::locate_or_empty(ends, row, field)).collect();
+            builder.append(spans.iter().copied(), context)
+        }
         Some(field) => builder.append(rows.iter().map(|&row| field::locate(ends, row, field)), context),
         None => builder.append(vec![Span::default(); rows.len()].iter().copied(), context),
     }

@@ -1,7 +1,7 @@
 //! Guessing where a row ends, from the middle of a file.
 
-use super::Dialect;
-use super::separators::FindSeparators;
+use super::dialect::Dialect;
+use super::separators::find_ends;
 use crate::Kernel;
 use crate::masks::{Positions, is_break};
 
@@ -12,14 +12,18 @@ use crate::masks::{Positions, is_break};
 pub(crate) fn first_row_end(window: &[u8], dialect: Dialect, kernel: Kernel) -> Option<usize> {
     let read = |starts_in_quotes| {
         let mut ends = Positions::default();
-        let found = kernel.run(FindSeparators { text: window, dialect, starts_in_quotes, ends: &mut ends });
+        let found = find_ends(window, dialect, kernel, starts_in_quotes, &mut ends);
         let ends = ends.as_slice();
         // What precedes the window is unknown, so a backslash is taken to escape what follows it.
         let ends_row =
             |&end: &u32| end > 0 && is_break(window[end as usize]) && window[end as usize - 1] != b'\\';
         let first = ends.iter().position(ends_row)?;
         let rows = ends[first + 1..].split_inclusive(|&end| is_break(window[end as usize]));
-        let ragged = rows.rev().skip(1).filter(|row| row.len() != dialect.width).count();
+        let ragged = rows
+            .rev()
+            .skip(1)
+            .filter(|row| row.len() > dialect.width || row.len() < dialect.width && !dialect.null_padding)
+            .count();
         Some((ragged + found.bad_closers.len() + found.literal_quotes, ends[first] as usize))
     };
     let outside = read(false);

@@ -1,6 +1,6 @@
 //! Finding a file's decimal mark.
 
-use super::sniff::{Row, Table};
+use super::table::{Row, Table};
 use crate::values::{Kinds, Mark, Spelling};
 
 /// Rows that are read even if the first shows a mark, since another column may show the other.
@@ -9,20 +9,20 @@ const ROWS_READ: usize = 24;
 const FARTHEST_BYTES: usize = 128 << 10;
 
 /// The mark that the columns of numbers in `rows` show. `None` asks for more rows.
-pub(super) fn find(table: &Table, rows: &[Row], may_read_on: bool) -> Option<Mark> {
+pub(super) fn find(table: &Table, rows: &[&Row], may_read_on: bool) -> Option<Mark> {
     let delimiter = table.dialect.delimiter;
     // Between commas, a decimal comma needs quotes.
-    if delimiter == b',' && memchr::memchr(b'"', table.text).is_none() {
+    if delimiter == b',' && memchr::memchr(table.dialect.quote, table.text).is_none() {
         return Some(Mark::Only('.'));
     }
     let (spelling, mut scratch) = (Spelling::with_mark(Mark::Unknown), String::new());
-    let mut columns = vec![Kinds::NONE; rows.first().map_or(0, Row::width)];
+    let mut columns = vec![Kinds::NONE; table.usual_width];
     let shown = |columns: &[Kinds]| {
         let numbers = columns.iter().filter(|seen| seen.has(Kinds::NUMBER) && !seen.has(Kinds::TEXT));
         numbers.fold(Kinds::NONE, |all, &seen| all | seen)
     };
     for (index, rows) in rows.chunks(ROWS_READ).enumerate() {
-        for row in rows {
+        for row in rows.iter().filter(|row| table.fits(row, table.usual_width)) {
             for (seen, field) in columns.iter_mut().zip(table.written(row)) {
                 if seen.has(Kinds::TEXT) || index > 0 && memchr::memchr2(b'.', b',', field).is_none() {
                     continue;

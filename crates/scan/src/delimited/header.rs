@@ -1,122 +1,153 @@
-//! Telling titles, the header and data apart.
+//! Telling a header from a row of data, by the rows below it.
 
-use super::sniff::{Hints, Row, Table};
-use crate::names::same_name;
-use crate::values::Kinds;
+use super::table::{Row, Table, kinds_of};
+use crate::values::likeness::resemblance;
+use crate::values::{Kinds, Spelling, Value};
 
-const MOST_TITLES: usize = 50;
 const ROWS_TYPED: usize = 8;
+const YEARS: std::ops::RangeInclusive<f64> = 1500.0..=2200.0;
+/// Evenly spaced numbers are labels on no other evidence if there are this many.
+const LONG_SERIES: usize = 5;
 
-/// How a table begins.
-pub(super) struct Top {
-    /// The header or, without one, the first row of data.
-    pub first_row: usize,
-    pub names: Option<Vec<String>>,
-    pub width: usize,
-    pub columns: usize,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// The row differs from those below it as only a header does.
+    Header,
+    /// It is all text, and nothing shows that it is data.
+    Text,
+    Data,
 }
 
-pub(super) fn find(table: &Table, hints: &Hints) -> Top {
-    let (usual_width, _) = table.usual_width();
-    let first_row = if hints.options.skip.is_some() { 0 } else { after_titles(table, usual_width, hints) };
-    let Some(first) = table.rows.get(first_row) else {
-        return Top { first_row, names: None, width: 1, columns: 1 };
+pub(super) fn judge(table: &Table, index: usize) -> Verdict {
+    let Some(row) = table.rows.get(index) else { return Verdict::Data };
+    let values = table.values(row);
+    let kinds: Vec<Kinds> = values.iter().map(|value| kinds_of(value)).collect();
+    let rows: Vec<&Row> = table.below(index).take(ROWS_TYPED).collect();
+    let below = table.columns(rows.iter().copied(), values.len());
+    let is_name = |&column: &usize| {
+        let is_date_over_numbers = kinds[column].has(Kinds::MOMENT | Kinds::CLOCK)
+            && !below[column].has(Kinds::MOMENT | Kinds::CLOCK);
+        below[column].is_all_typed() && (kinds[column].has(Kinds::TEXT) || is_date_over_numbers)
     };
-    if !hints.options.header.unwrap_or_else(|| is_header(table, first_row, hints)) {
-        return Top { first_row, names: None, width: first.width(), columns: first.width() };
+    let names = (0..values.len()).filter(is_name).count();
+    let typed: Vec<usize> =
+        (0..values.len()).filter(|column| kinds[*column].is_typed() && !is_name(column)).collect();
+    if names > typed.len() {
+        return Verdict::Header;
     }
-    // Delimiters may trail the header, the rows or both. They make no columns.
-    let mut names = table.values(first);
-    let data = &table.rows[first_row + 1..];
-    let named = filled_width(table, first).max(1);
-    if (named < first.width() || named < usual_width)
-        && data.iter().all(|row| filled_width(table, row) <= named)
-    {
-        let is_uniform = data.iter().all(|row| row.width() == usual_width) && usual_width >= named;
-        names.truncate(named);
-        let width = if is_uniform { usual_width } else { first.width() };
-        return Top { first_row, names: Some(names), width, columns: named };
-    }
-    Top { first_row, names: Some(names), width: first.width(), columns: first.width() }
-}
-
-/// The number of fields up to the last that is not empty.
-fn filled_width(table: &Table, row: &Row) -> usize {
-    let filled =
-        table.written(row).enumerate().filter(|(_, field)| !matches!(field.trim_ascii(), b"" | b"\"\""));
-    filled.last().map_or(0, |(index, _)| index + 1)
-}
-
-/// Rows are titles only if a header follows them, so that a ragged first row is never dropped.
-fn after_titles(table: &Table, width: usize, hints: &Hints) -> usize {
-    let is_comment = |row: &Row| table.text[row.start] == b'#';
-    let comments = table.rows.iter().take_while(|row| is_comment(row) && row.width() != width).count();
-    let body = table.rows.iter().rev().take(ROWS_TYPED).filter(|row| row.width() == width);
-    let filled = body.map(|row| filled_width(table, row)).max().unwrap_or(width);
-    let mut all_plain_titles = true;
-    for (index, row) in table.rows.iter().enumerate().skip(comments).take(MOST_TITLES) {
-        let row_filled = filled_width(table, row);
-        let is_full = row_filled >= filled && (row.width() == width || row_filled == filled);
-        if shares_known_name(table, row, hints)
-            && (is_full || row_filled > 1 || index == comments && width == 1)
-        {
-            return index;
-        }
-        if !is_full {
-            all_plain_titles &= row_filled <= 1 || is_comment(row);
-            continue;
-        }
-        if index == comments {
-            // A title can hold as many delimiters as the table. A blank line gives it away.
-            let next_is_header = table.rows.get(index + 1).is_some_and(|next| {
-                next.after_blank && next.width() == width && names_typed_columns(table, index + 1)
-            });
-            return index + usize::from(next_is_header && is_all_text(table, &table.rows[index + 1]));
-        }
-        let fits = table.rows[index..].iter().filter(|row| row.width() == width).count();
-        let is_header = is_all_text(table, row)
-            && (names_typed_columns(table, index)
-                || all_plain_titles && 10 * fits >= 9 * (table.rows.len() - index));
-        return if is_header { index } else { comments };
-    }
-    comments.min(table.rows.len().saturating_sub(1))
-}
-
-fn is_header(table: &Table, index: usize, hints: &Hints) -> bool {
-    let row = &table.rows[index];
-    if shares_known_name(table, row, hints) {
-        return true;
-    }
-    let kinds = table.kinds(row);
-    if kinds.iter().any(|kinds| kinds.is_typed()) || !kinds.iter().any(|kinds| kinds.has(Kinds::TEXT)) {
-        return false;
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| table.values(row)).collect();
+    if !typed.is_empty() {
+        let differs = typed.iter().all(|&column| {
+            kinds[column].has(Kinds::INTEGER)
+                && below[column].has(Kinds::FLOAT | Kinds::TEXT)
+                && !below[column].has(Kinds::INTEGER)
+        });
+        let are_labels = are_labels(&values, &rows, &typed, names > 0, differs).unwrap_or(false);
+        return if are_labels { Verdict::Header } else { Verdict::Data };
     }
     // A gap could be a missing name or a missing number. Only an index column's is taken for granted.
-    let is_gap = |column: usize| column > 0 && !kinds[column].has(Kinds::TEXT);
-    !typed_columns(table, index).into_iter().any(is_gap) || names_typed_columns(table, index)
-}
-
-fn shares_known_name(table: &Table, row: &Row, hints: &Hints) -> bool {
-    let is_known =
-        |value: &String| !value.is_empty() && hints.known_names.iter().any(|name| same_name(name, value));
-    !hints.known_names.is_empty() && table.values(row).iter().take(256).any(is_known)
-}
-
-fn is_all_text(table: &Table, row: &Row) -> bool {
-    !table.kinds(row).iter().any(|kinds| kinds.is_typed())
-}
-
-/// Whether the row has text above a column of numbers, dates or booleans.
-fn names_typed_columns(table: &Table, index: usize) -> bool {
-    let kinds = table.kinds(&table.rows[index]);
-    typed_columns(table, index).into_iter().any(|column| kinds[column].has(Kinds::TEXT))
-}
-
-/// The columns of a row under which the next rows have typed values and no text.
-fn typed_columns(table: &Table, index: usize) -> Vec<usize> {
-    let mut below = vec![Kinds::NONE; table.rows[index].width()];
-    for row in table.rows[index + 1..].iter().take(ROWS_TYPED) {
-        below.iter_mut().zip(table.kinds(row)).for_each(|(seen, kinds)| *seen |= kinds);
+    let has_gap = (1..values.len()).any(|column| below[column].is_all_typed());
+    let is_like_the_rest = |(column, value): (usize, &String)| {
+        let own = pattern(value);
+        own.is_some()
+            && rows.len() > 1
+            && rows.iter().all(|row| row.get(column).is_some_and(|value| pattern(value) == own))
+    };
+    if has_gap
+        || !kinds.iter().any(|kinds| kinds.has(Kinds::TEXT))
+        || values.iter().enumerate().any(is_like_the_rest)
+    {
+        Verdict::Data
+    } else {
+        Verdict::Text
     }
-    (0..below.len()).filter(|&column| below[column].is_typed() && !below[column].has(Kinds::TEXT)).collect()
+}
+
+/// Whether the numbers in these `columns` of a row are years or positions that name them.
+fn are_labels(
+    row: &[String],
+    below: &[Vec<String>],
+    columns: &[usize],
+    has_name: bool,
+    differs: bool,
+) -> Option<bool> {
+    let numbers = |row: &[String]| -> Option<Vec<f64>> {
+        columns.iter().map(|&column| number(row.get(column)?)).collect()
+    };
+    let steps = |numbers: &[f64]| -> Vec<f64> { numbers.windows(2).map(|pair| pair[1] - pair[0]).collect() };
+    let are_even = |steps: &[f64]| steps.iter().all(|&step| step != 0.0 && step == steps[0]);
+    let (labels, next) = (numbers(row)?, below.first()?);
+    let (count, own_steps) = (labels.len(), steps(&labels));
+    let is_sorted = own_steps.iter().all(|&step| step > 0.0) || own_steps.iter().all(|&step| step < 0.0);
+
+    let is_year = |number: &f64| number.fract() == 0.0 && YEARS.contains(number);
+    let cells = below.iter().flat_map(|row| columns.iter().filter_map(|&column| number(row.get(column)?)));
+    // Data that happens to be in the range of years has neighbours of its size.
+    let is_near = |number: &f64| (1000.0..3000.0).contains(number) && number.fract() == 0.0;
+    if labels.iter().all(is_year) && 2 * cells.clone().filter(is_near).count() < cells.count().max(1) {
+        let is_usual_step = count == 2 && [1.0, 5.0, 10.0].contains(&own_steps[0].abs());
+        return Some(
+            is_sorted && (count > 2 || is_usual_step)
+                || has_name
+                || differs && below.len() > 1 && count == row.len() - 1 && columns[0] > 0,
+        );
+    }
+    let has_index = row[0].is_empty() && below.iter().all(|row| !row[0].is_empty());
+    let are_positions = labels[0] == 0.0 && own_steps.iter().all(|&step| step == 1.0);
+    if are_positions && has_index && (count > 1 || next[0] == "0") {
+        return Some(true);
+    }
+    let is_series = are_even(&own_steps) && !numbers(next).is_some_and(|next| are_even(&steps(&next)));
+    let is_set_apart = has_index || differs && (are_positions || columns[0] > 0) || count >= LONG_SERIES;
+    Some(count > 2 && (is_sorted && has_name || is_series && is_set_apart))
+}
+
+fn number(text: &str) -> Option<f64> {
+    match Spelling::default().read(text).1 {
+        Value::Integer(value) => Some(value as f64),
+        Value::Float(value) => Some(value),
+        _ => None,
+    }
+}
+
+/// The form of an address, code or amount, which no name of a column shares with its values.
+fn pattern(value: &str) -> Option<String> {
+    let is_hex =
+        value.len() >= 16 && value.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-:".contains(&byte));
+    let is_mail = value.split_once('@').is_some_and(|(name, host)| !name.is_empty() && host.contains('.'));
+    let mut form: Vec<char> =
+        value.chars().map(|sign| if sign.is_ascii_digit() { '0' } else { sign }).collect();
+    form.dedup_by(|next, previous| *next == '0' && *previous == '0');
+    match resemblance(value) {
+        Some(likeness) => Some(format!("{likeness:?}")),
+        None if is_hex => Some("hex".into()),
+        None if is_mail => Some("@".into()),
+        None if value.contains("://") => Some("://".into()),
+        None => form.contains(&'0').then(|| form.into_iter().collect()),
+    }
+}
+
+/// Whether the row at `index`, right under the header, goes on naming the columns, as a row of units does.
+pub(super) fn is_second_header(table: &Table, index: usize, nulls: &[String]) -> bool {
+    let Some(row) = table.rows.get(index).filter(|row| row.width() == table.usual_width) else {
+        return false;
+    };
+    let values = table.values(row);
+    let is_value = |value: &String| kinds_of(value).is_typed() || resemblance(value).is_some();
+    if values.iter().any(is_value) || table.below(index).nth(1).is_none() {
+        return false;
+    }
+    let below = table.columns(table.below(index).take(3 * ROWS_TYPED), values.len());
+    let is_word = |value: &&String| kinds_of(value).has(Kinds::TEXT) && !nulls.contains(value);
+    let over = |is_typed: bool| {
+        values
+            .iter()
+            .zip(&below)
+            .filter(move |(_, below)| below.is_all_typed() == is_typed)
+            .map(|(value, _)| value)
+    };
+    let units: Vec<&String> = over(true).filter(is_word).collect();
+    // One word again and again beside a label, such as `no data`, is a row.
+    units.iter().any(|unit| unit.starts_with(['(', '[']) || *unit != units[0])
+        || !units.is_empty() && values.len() > 1 && over(false).all(String::is_empty)
 }

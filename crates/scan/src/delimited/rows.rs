@@ -1,27 +1,42 @@
 //! Grouping fields into rows, and checking each row.
 
-use super::Dialect;
-use super::separators::{FindSeparators, Found};
+use super::comments::cut_trailing;
+use super::dialect::Dialect;
+use super::separators::{Found, find_ends};
 use crate::error::Flaw;
 use crate::index::{Index, Span};
 use crate::masks::{count_lines, is_break, line_end};
 use crate::{Fault, Kernel};
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// Indexes the complete rows of `text`, which ends with a line break if it `is_last`.
-pub(crate) fn index(text: &[u8], dialect: Dialect, kernel: Kernel, is_last: bool, index: &mut Index) {
-    let found = kernel.run(FindSeparators { text, dialect, starts_in_quotes: false, ends: &mut index.marks });
-    let end = regular_rows(text, dialect, &found, index).unwrap_or_else(|| {
-        index.records.clear();
-        irregular_rows(text, dialect, &found, index)
-    });
+/// Comments are no rows, and nor is the `header` where joining files has repeated it.
+pub(crate) fn index(
+    text: &[u8],
+    dialect: Dialect,
+    header: &[u8],
+    kernel: Kernel,
+    is_last: bool,
+    index: &mut Index,
+) {
+    let found = find_ends(text, dialect, kernel, false, &mut index.marks);
+    let (end, is_cut_short) = match regular_rows(text, dialect, header, &found, index) {
+        Some(end) => (end, false),
+        None => irregular_rows(text, dialect, header, &found, index),
+    };
     let mut consumed = skip_breaks(text, end);
-    let is_cut_short =
-        index.flaws.last().is_some_and(|flaw| flaw.end == end && flaw.fault == Fault::TextAfterQuote);
-    if is_last && consumed < text.len() && !is_cut_short {
+    if consumed < text.len() && !is_cut_short {
         // Only the first line is given up, because the quote may be a stray among sound rows.
-        let end = line_end(text, consumed).unwrap_or(text.len());
-        index.flaws.push(Flaw { start: consumed, end, fault: Fault::UnclosedQuote });
-        consumed = skip_breaks(text, end);
+        match line_end(text, consumed) {
+            Some(end) if dialect.comments.cover(&text[consumed..], true) => consumed = skip_breaks(text, end),
+            end if is_last => {
+                let end = end.unwrap_or(text.len());
+                index.flaws.push(Flaw { start: consumed, end, fault: Fault::UnclosedQuote });
+                consumed = skip_breaks(text, end);
+            }
+            _ => {}
+        }
     }
     // The other half of a CRLF may be in the next block.
     if !is_last && consumed == text.len() && text.ends_with(b"\r") {
@@ -45,66 +60,121 @@ pub(super) fn is_blank(row: &[u8], delimiter: u8) -> bool {
     row.iter().all(|&byte| byte == delimiter || byte == b' ' || byte == b'\t')
 }
 
+fn is_header(row: &[u8], header: &[u8]) -> bool {
+    !header.is_empty() && row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row) == header
+}
+
 /// If every `width`th field ends a row and no other does, the fields need no rearranging.
-fn regular_rows(text: &[u8], dialect: Dialect, found: &Found, index: &mut Index) -> Option<usize> {
-    if !found.bad_closers.is_empty() {
+fn regular_rows(
+    text: &[u8],
+    dialect: Dialect,
+    header: &[u8],
+    found: &Found,
+    index: &mut Index,
+) -> Option<usize> {
+    let may_have_comment =
+        dialect.comments.starter().is_some_and(|byte| memchr::memchr(byte, text).is_some());
+    if !found.bad_closers.is_empty() || may_have_comment {
         return None;
     }
     let ends = index.marks.as_slice().get(..found.rows * dialect.width)?;
     let rows = ends.chunks_exact(dialect.width);
-    let (mut next, mut is_regular) = (0, true);
+    let (mut next, mut is_regular, mut may_have_header) = (0, true, false);
+    let header_key = header.first().map_or(0, |&first| header.len() << 8 | usize::from(first));
     index.records.extend(rows.clone().enumerate().map(|(row, fields)| {
         let end = fields[dialect.width - 1] as usize;
         let mut start = std::mem::replace(&mut next, end + 1);
-        // Most rows start at once, with a value.
-        if text[start] <= b' ' || text[start] == dialect.delimiter {
+        let mut first = text[start];
+        // Most rows start at once, with a value. Counted from a byte order mark, the bytes up to a space wrap round.
+        let from_mark = |byte: u8| byte.wrapping_sub(BYTE_ORDER_MARK[0]);
+        if from_mark(first) <= from_mark(b' ') || first == dialect.delimiter {
             start = skip_breaks(text, start);
+            first = text.get(start).copied().unwrap_or(0);
             is_regular &= text.get(start..end).is_some_and(|row| !is_blank(row, dialect.delimiter));
+            may_have_header |= first == BYTE_ORDER_MARK[0];
         }
         is_regular &= is_break(text[end]);
+        may_have_header |= end.wrapping_sub(start) << 8 | usize::from(first) == header_key;
         Span::new(start, end, row * dialect.width)
     }));
     let has_spares = || rows.clone().any(|fields| has_spare_values(text, fields, dialect));
-    (is_regular && !(dialect.columns < dialect.width && has_spares())).then_some(next)
+    if !is_regular || dialect.columns < dialect.width && has_spares() {
+        return None;
+    }
+    if may_have_header {
+        index.records.retain(|row| !is_header(&text[row.range()], header));
+    }
+    Some(next)
 }
 
 fn has_spare_values(text: &[u8], fields: &[u32], dialect: Dialect) -> bool {
-    let spare = &text[fields[dialect.columns - 1] as usize..fields[dialect.width - 1] as usize];
-    !spare.iter().all(|&byte| byte == dialect.delimiter || byte == b' ' || byte == b'"')
+    let Some(&[first, .., last]) = fields.get(dialect.columns - 1..) else { return false };
+    let spare = &text[first as usize..last as usize];
+    !spare.iter().all(|&byte| byte == dialect.delimiter || byte == b' ' || byte == dialect.quote)
 }
 
 /// Moves the fields of sound rows together, and notes what is wrong with the others.
-fn irregular_rows(text: &[u8], dialect: Dialect, found: &Found, index: &mut Index) -> usize {
-    let ends = index.marks.as_mut_slice();
+/// Says where the rows end, and whether what follows must be scanned again.
+fn irregular_rows(
+    text: &[u8],
+    dialect: Dialect,
+    header: &[u8],
+    found: &Found,
+    index: &mut Index,
+) -> (usize, bool) {
+    index.records.clear();
     let (mut first, mut kept, mut previous_end) = (0, 0, 0);
     let mut bad_closers = &found.bad_closers[..];
-    for last in 0..ends.len() {
+    for last in 0..index.marks.as_slice().len() {
+        let ends = index.marks.as_mut_slice();
         let end = ends[last] as usize;
         if !is_break(text[end]) {
             continue;
         }
         let start = skip_breaks(text, previous_end);
-        let fields = std::mem::replace(&mut first, last + 1)..last + 1;
+        let first = std::mem::replace(&mut first, last + 1);
         previous_end = end;
-        let count = fields.len();
-        if bad_closers.first().is_some_and(|&at| at < end) {
+        let bad_closer = bad_closers.first().copied().filter(|&at| at < end);
+        if bad_closer.is_some() {
             bad_closers = &bad_closers[bad_closers.partition_point(|&at| at < end)..];
-            let first_line_end = line_end(text, start).unwrap_or(end);
-            index.flaws.push(Flaw { start, end: first_line_end, fault: Fault::TextAfterQuote });
-            if first_line_end < end {
-                // A stray quote swallowed the next lines. They are scanned again without it.
-                return first_line_end;
-            }
-        } else if is_blank(&text[start..end], dialect.delimiter) {
-            continue;
-        } else if count != dialect.width || has_spare_values(text, &ends[fields.clone()], dialect) {
+        }
+        // A quoted line break might be the end of a block, so it must not make a row a misfit.
+        let fits =
+            last + 1 - first == dialect.width || text[start] == b'#' && line_end(text, start) < Some(end);
+        let is_comment = dialect.comments.cover(&text[start..], fits);
+        let count = if is_comment { 0 } else { cut_trailing(text, start, &mut ends[first..=last], dialect) };
+        let fields = first..first + count;
+        let values_end = ends[fields.clone()].last().map_or(start, |&end| end as usize);
+        let is_misquoted = bad_closer.is_some_and(|at| at < values_end);
+        let row = &text[start..values_end];
+        if is_misquoted {
+            let end = line_end(text, start).unwrap_or(end);
+            index.flaws.push(Flaw { start, end, fault: Fault::TextAfterQuote });
+        } else if is_blank(row, dialect.delimiter) || is_header(&text[start..end], header) {
+        } else if count > dialect.width
+            || count < dialect.width && !dialect.null_padding
+            || has_spare_values(text, &ends[fields.clone()], dialect)
+        {
             let expected = if count == dialect.width { dialect.columns } else { dialect.width };
             index.flaws.push(Flaw { start, end, fault: Fault::FieldCount { expected, found: count } });
-        } else {
+        } else if count == dialect.width {
             ends.copy_within(fields, kept);
-            index.records.push(Span::new(start, end, kept));
+            index.records.push(Span::new(start, values_end, kept));
             kept += count;
+        } else {
+            // There is no room for a short row's missing fields but after all the others.
+            index.records.push(Span::new(start, values_end, ends.len()));
+            for field in first..first + dialect.width {
+                index.marks.push(index.marks.as_slice()[field.min(fields.end - 1)]);
+            }
+        }
+        // A stray quote, or one in a comment, may have swallowed the next lines. They are scanned again without it.
+        let rest = if is_misquoted { start } else { values_end };
+        if rest < end
+            && let Some(line_end) = line_end(text, rest).filter(|&line_end| line_end < end)
+        {
+            return (line_end, true);
         }
     }
-    previous_end
+    (previous_end, false)
 }

@@ -1,17 +1,48 @@
 //! Finding the delimiters and line breaks that are outside quotes.
 
-use super::Dialect;
-use crate::kernel::{Lanes, Pass};
+use super::dialect::Dialect;
+use crate::kernel::{Kernel, Lanes, Pass};
 use crate::masks::{
     Escapes, Follows, Positions, STRIP, Strips, between_pairs, between_pairs_of_each, is_break, spread_last,
 };
 
 /// Appends the end of each field to `ends`. A run of line breaks ends one field, at its first byte.
-pub(super) struct FindSeparators<'a> {
-    pub text: &'a [u8],
-    pub dialect: Dialect,
-    pub starts_in_quotes: bool,
-    pub ends: &'a mut Positions,
+pub(super) fn find_ends(
+    text: &[u8],
+    dialect: Dialect,
+    kernel: Kernel,
+    starts_in_quotes: bool,
+    ends: &mut Positions,
+) -> Found {
+    let found = kernel.run(FindSeparators { text, dialect, starts_in_quotes, ends });
+    if dialect.aligned {
+        join_spaces(text, ends);
+    }
+    found
+}
+
+/// Keeps only the first space of each run, and none at the start or end of a line. The others become padding.
+fn join_spaces(text: &[u8], ends: &mut Positions) {
+    let (all, mut kept) = (ends.as_mut_slice(), 0_usize);
+    for index in 0..all.len() {
+        let end = all[index] as usize;
+        let before = end.checked_sub(1).map_or(b'\n', |at| text[at]);
+        if text[end] == b' ' && (before == b' ' || is_break(before)) {
+            continue;
+        }
+        let follows_space = all[..kept].last().is_some_and(|&previous| text[previous as usize] == b' ');
+        kept -= usize::from(before == b' ' && follows_space);
+        all[kept] = end as u32;
+        kept += 1;
+    }
+    ends.truncate(kept);
+}
+
+struct FindSeparators<'a> {
+    text: &'a [u8],
+    dialect: Dialect,
+    starts_in_quotes: bool,
+    ends: &'a mut Positions,
 }
 
 #[derive(Default)]
@@ -43,7 +74,7 @@ impl Pass for FindSeparators<'_> {
                 feeds[index] = lanes.matches(&chunks[index], b"\n");
                 returns[index] = lanes.matches(&chunks[index], b"\r");
                 delimiters[index] = lanes.matches(&chunks[index], &[dialect.delimiter]);
-                quotes[index] = lanes.matches(&chunks[index], b"\"");
+                quotes[index] = lanes.matches(&chunks[index], &[dialect.quote]);
             }
             let mut lines = 0;
             for index in 0..count {
@@ -54,9 +85,11 @@ impl Pass for FindSeparators<'_> {
             if dialect.backslash_escapes {
                 for index in 0..count {
                     let plain = !escapes.next(lanes.matches(&chunks[index], b"\\"));
-                    breaks[index] &= plain;
-                    delimiters[index] &= plain;
                     quotes[index] &= plain;
+                    if dialect.escapes_unquoted {
+                        breaks[index] &= plain;
+                        delimiters[index] &= plain;
+                    }
                 }
             }
 

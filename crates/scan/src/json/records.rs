@@ -19,13 +19,36 @@ pub(crate) enum Framing {
 
 impl Framing {
     /// Sniffs the head of a file, which starts with something other than space.
-    pub fn of(head: &[u8]) -> Self {
-        let mut lines = head.split(|&byte| byte == b'\n');
-        let (first, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
-        let is_closed = matches!(first.trim_ascii_end(), [.., b'}'] | [.., b'}', b',']);
-        let is_indented = !second.is_empty() && !second.starts_with(b"{");
-        if head.starts_with(b"[") || is_indented && !is_closed { Self::Document } else { Self::Lines }
+    ///
+    /// A first line that leaves its record open is either broken or the start of a document. It is the start of one
+    /// if the next line can go on with it, unless that also starts a record of a file that `is_named_lines`.
+    pub fn of(head: &[u8], is_named_lines: bool) -> Self {
+        if head.starts_with(b"[") {
+            return Self::Document;
+        }
+        let Some(end) = memchr::memchr(b'\n', head) else {
+            return if is_named_lines { Self::Lines } else { Self::Document };
+        };
+        let (first, rest) = (head[..end].trim_ascii_end(), head[end..].trim_ascii_start());
+        let Some(innermost) = left_open(first) else { return Self::Lines };
+        let takes_object = !is_named_lines && (innermost == b'[' || first.ends_with(b":"));
+        if takes_object || !rest.starts_with(b"{") { Self::Document } else { Self::Lines }
     }
+}
+
+/// The innermost bracket that is open at the end of `line`, unless a string is open too.
+fn left_open(line: &[u8]) -> Option<u8> {
+    let (mut open, mut in_string, mut bytes) = (Vec::new(), false, line.iter());
+    while let Some(&byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'{' | b'[' if !in_string => open.push(byte),
+            b'}' | b']' if !in_string => _ = open.pop(),
+            _ => {}
+        }
+    }
+    open.pop().filter(|_| !in_string)
 }
 
 /// Indexes the complete records of `text`, which ends with a line break if it `is_last`.

@@ -122,7 +122,8 @@ pub(crate) fn options_for<'a>(input: &Input, options: &'a ReadOptions) -> Cow<'a
         let own = options.to_mut();
         own.format = own.format.filter(|&format| format == Format::Lines).or(Some(Format::Delimited));
         (own.delimiter, own.quoting, own.backslash_escapes) = (Some(b','), Some(true), false);
-        own.encoding = None;
+        (own.encoding, own.quote, own.decimal_separator) = (None, None, Some('.'));
+        own.thousands = own.thousands.filter(|&sign| sign != '.');
     }
     options
 }

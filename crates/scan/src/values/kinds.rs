@@ -125,6 +125,11 @@ impl Kinds {
         self.has(Self::TYPED)
     }
 
+    /// Whether there are such values, and no text.
+    pub fn is_all_typed(self) -> bool {
+        self.is_typed() && !self.has(Self::TEXT)
+    }
+
     /// Whether the like of `1,234` is left to the column's other values to settle.
     pub fn needs_own_mark(self) -> bool {
         self.has(Self::UNMARKED) || self.has_all(Self::EITHER_MARK | Self::OTHER_MARK)

@@ -14,16 +14,17 @@ fn a_file_cut_inside_its_first_row_s_quotes_is_not_taken_for_a_header_alone() {
 }
 
 #[test]
-fn utf16_that_ends_in_half_a_character_reads_the_same_at_every_block_size() {
+fn utf16_that_ends_in_half_a_character_is_refused_at_every_block_size() {
     for block_bytes in 1..8 {
         let mut options = options(Kernel::Portable, block_bytes);
         options.header = Some(false);
         let mut reader = Reader::new(Arc::new(options.clone()));
         reader.start(layout("t.csv", b"\xff\xfe,", &options), WHOLE_FILE).unwrap();
-        let mut records = Vec::new();
-        while let Some(block) = reader.next_block().unwrap() {
-            records.extend((0..block.len()).map(|row| block.record(row).to_owned()));
-        }
-        assert_eq!(records, ["\u{fffd}"], "blocks of {block_bytes}");
+        let error = reader.next_block().map(drop).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "t.csv, line 1: the text is not valid UTF-16LE",
+            "blocks of {block_bytes}"
+        );
     }
 }

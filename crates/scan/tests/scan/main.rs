@@ -8,10 +8,14 @@ mod compressed;
 mod doubts;
 mod fuzzed;
 #[cfg(feature = "arrow")]
+mod generated;
+#[cfg(feature = "arrow")]
 mod lattice;
 #[cfg(feature = "arrow")]
 mod projections;
 mod records;
+#[cfg(feature = "arrow")]
+mod rows;
 #[cfg(feature = "arrow")]
 mod source;
 #[cfg(feature = "arrow")]
@@ -25,8 +29,12 @@ use std::sync::Arc;
 use chunkmill_scan::{Input, Kernel, Layout, Precedent, ReadOptions};
 
 fn layout(name: &str, bytes: &[u8], options: &ReadOptions) -> Arc<Layout> {
+    try_layout(name, bytes, options).unwrap()
+}
+
+fn try_layout(name: &str, bytes: &[u8], options: &ReadOptions) -> chunkmill_scan::Result<Arc<Layout>> {
     let input = Input::ranged(name, Arc::new(bytes.to_vec()));
-    Arc::new(Layout::sniff(&input, options, Precedent::default()).unwrap())
+    Layout::sniff(&input, options, Precedent::default()).map(Arc::new)
 }
 
 fn options(kernel: Kernel, block_bytes: usize) -> ReadOptions {

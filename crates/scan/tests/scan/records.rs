@@ -9,8 +9,11 @@ use crate::{layout, options, text};
 type Rows = Vec<Vec<String>>;
 
 fn read(name: &str, bytes: &[u8], options: &ReadOptions, ranges: &[Range<u64>]) -> Result<Rows, Error> {
-    let layout = layout(name, bytes, options);
-    let mut reader = Reader::new(Arc::new(options.clone())).inflate_within(1 << 20);
+    // No cut falls where a footer may be, which is all of a small file.
+    let mut options = options.clone();
+    options.footer = Some(0);
+    let layout = layout(name, bytes, &options);
+    let mut reader = Reader::new(Arc::new(options)).inflate_within(1 << 20);
     let mut rows = Vec::new();
     for range in ranges {
         reader.start(layout.clone(), range.clone())?;

@@ -1,0 +1,173 @@
+//! Notes and totals below a table, which must not pass for rows.
+
+use super::dialect::Dialect;
+use super::field;
+use super::rows::is_blank;
+use super::table::{Row, Table, kinds_of};
+use crate::Fault;
+use crate::error::Flaw;
+use crate::index::{Index, Span};
+use crate::masks::{count_lines, is_break};
+use crate::values::likeness::resemblance;
+use crate::values::{Kinds, Mark, Spelling, Value};
+
+/// A footer starts within this much of a file's end, so no split starts there.
+pub(crate) const FOOTER_BYTES: usize = 4 << 10;
+const TOTALS: [&str; 13] = [
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "summe",
+    "gesamt",
+    "insgesamt",
+    "totale",
+    "totaal",
+    "итого",
+    "合计",
+    "合計",
+    "总计",
+];
+const NOTE_OPENINGS: [&str; 11] = [
+    "source",
+    "note",
+    "page ",
+    "generated ",
+    "exported ",
+    "copyright",
+    "©",
+    "*",
+    "quelle",
+    "fuente",
+    "end of ",
+];
+
+/// What would set a footer apart from the rows that a file begins with.
+#[derive(Debug, Clone)]
+pub(crate) struct Footer {
+    is_first_column_typed: bool,
+    /// Whether rows with only their first field, or with a total, are usual there.
+    has_lone_fields: bool,
+    has_totals: bool,
+    /// In a file that was seen whole, a last row that adds up the others.
+    sums: Option<Vec<String>>,
+}
+
+impl Footer {
+    pub(super) fn of(table: &Table, data: &[&Row], mark: Mark, is_whole: bool) -> Self {
+        // The last rows may be the footer itself.
+        let is_body = |row: &&Row| table.filled_width(row) > 1 && !has_total_label(&table.values(row));
+        let body = &data[..data.iter().rposition(is_body).map_or(0, |last| last + 1)];
+        let starts_with_total = |row: &&Row| {
+            let first = table.written(row).map(<[u8]>::trim_ascii).find(|field| !field.is_empty());
+            first.is_some_and(|field| field.len() < 16 && has_total_label(&[table.dialect.trimmed(field)]))
+        };
+        let first_kinds = body.iter().take(24).filter_map(|row| table.written(row).next());
+        let first_kinds =
+            first_kinds.fold(Kinds::NONE, |all, field| all | kinds_of(&table.dialect.trimmed(field)));
+        let last_full = data.iter().rposition(|row| table.filled_width(row) > 1).filter(|_| is_whole);
+        Self {
+            is_first_column_typed: first_kinds.is_all_typed(),
+            has_lone_fields: body.is_empty() || body.iter().take(100).any(|row| table.filled_width(row) == 1),
+            has_totals: body.len() < 2 || body.iter().take(100).any(starts_with_total),
+            sums: last_full.and_then(|last| sums(table, &data[..last], data[last], mark)),
+        }
+    }
+
+    /// Finds a footer among the last records of `text`. If that `is_end` of the file, they become flaws.
+    /// Otherwise those that may turn out to be one are left for the next block.
+    pub fn check(&self, text: &[u8], dialect: Dialect, is_end: bool, index: &mut Index) {
+        let values = |row: Span| -> Vec<String> {
+            let locate = |column| field::locate_or_empty(index.marks.as_slice(), row, column);
+            (0..dialect.columns).map(|column| dialect.trimmed(&text[locate(column).range()])).collect()
+        };
+        let near_end =
+            index.records.iter().rev().take_while(|row| row.start as usize + FOOTER_BYTES >= text.len());
+        let suspects: Vec<Vec<String>> = near_end
+            .map(|&row| values(row))
+            .take_while(|row| self.is_totals(row) || self.is_lone(row))
+            .collect();
+        let first = index.records.len() - suspects.len();
+        if !is_end {
+            let Some(start) = index.records.get(first).map(|row| row.start as usize) else { return };
+            index.lines -= count_lines(&text[start..index.consumed]);
+            index.consumed = start;
+            index.records.truncate(first);
+            return index.flaws.retain(|flaw| flaw.start < start);
+        }
+        let suspects = suspects.iter().rev();
+        let rows = suspects.clone().take_while(|row| !self.is_totals(row) && !self.is_note(&row[0])).count();
+        for (record, row) in index.records.drain(first + rows..).zip(suspects.skip(rows)) {
+            let fault = if self.is_totals(row) {
+                Fault::Totals
+            } else {
+                Fault::Footer(row[0].chars().take(60).collect())
+            };
+            index.flaws.push(Flaw { start: record.start as usize, end: record.end as usize, fault });
+        }
+        index.flaws.sort_by_key(|flaw| flaw.start);
+    }
+
+    fn is_totals(&self, row: &[String]) -> bool {
+        let figures = || row.iter().filter(|value| !value.is_empty()).skip(1);
+        let is_figure = |value: &String| kinds_of(value).has(Kinds::NUMBER) || resemblance(value).is_some();
+        self.sums.as_ref().is_some_and(|sums| sums.starts_with(row))
+            || !self.has_totals && has_total_label(row) && figures().any(is_figure)
+    }
+
+    fn is_lone(&self, row: &[String]) -> bool {
+        !self.has_lone_fields && row[1..].iter().all(String::is_empty)
+    }
+
+    fn is_note(&self, text: &str) -> bool {
+        let (lower, words) = (text.to_lowercase(), text.split_whitespace().count());
+        words > 1 && NOTE_OPENINGS.iter().any(|opening| lower.starts_with(opening))
+            || words > 4 && text.ends_with('.')
+            || self.is_first_column_typed
+                && (words > 1 || text.contains([':', '.']))
+                && kinds_of(text).has(Kinds::TEXT)
+    }
+}
+
+fn has_total_label(row: &[String]) -> bool {
+    let label = row.iter().find(|value| !value.is_empty());
+    label.is_some_and(|label| TOTALS.contains(&label.trim_end_matches(':').to_lowercase().as_str()))
+}
+
+/// The values of `last`, if it has no label of its own and adds up `rows`.
+fn sums(table: &Table, rows: &[&Row], last: &Row, mark: Mark) -> Option<Vec<String>> {
+    let values = table.values(last);
+    let label = values[0].to_lowercase();
+    let mut words = label.split(|sign: char| !sign.is_alphabetic());
+    if !label.is_empty() && !words.any(|word| TOTALS.contains(&word) || ["all", "overall"].contains(&word)) {
+        return None;
+    }
+    let spelling = Spelling::with_mark(mark);
+    let number = |value: &String| match spelling.read(value).1 {
+        Value::Integer(value) => Some(value as f64),
+        Value::Float(value) => Some(value),
+        _ => None,
+    };
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| table.values(row)).collect();
+    let adds_up = |(column, total): &(usize, f64)| {
+        let parts = rows.iter().filter_map(|row| number(row.get(*column)?)).filter(|&part| part != 0.0);
+        parts.clone().count() > 2 && (parts.sum::<f64>() - total).abs() < 1e-9 * total.abs()
+    };
+    let totals = values.iter().enumerate().filter_map(|(column, value)| Some((column, number(value)?)));
+    let is_labelled_alike = rows.iter().any(|row| row[0] == values[0]);
+    (!is_labelled_alike && 2 * totals.clone().filter(adds_up).count() >= totals.count().max(1))
+        .then_some(values)
+}
+
+/// Where the last `count` lines that are not blank begin.
+pub(crate) fn before_last_lines(text: &[u8], count: usize, delimiter: u8) -> usize {
+    let (mut start, mut left) = (text.len(), count);
+    for line in text.split_inclusive(|&byte| is_break(byte)).rev() {
+        if left == 0 {
+            break;
+        }
+        start -= line.len();
+        left -= usize::from(!is_blank(line.trim_ascii(), delimiter));
+    }
+    start
+}
