@@ -18,6 +18,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if bit(more, 1) {
         case.options.max_record_bytes = 100;
     }
+    case.options.null_padding = bit(more, 2);
+    case.options.comment = bit(more, 3).then_some(b'#');
+    case.options.footer = bit(more, 4).then_some(1);
+    case.options.header_rows = bit(more, 5).then_some(2);
     case.assert_kernels_agree(|case| {
         let layout = case.layout()?;
         Ok((
@@ -32,7 +36,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let clear = layout.is_clear_cut(file.len() as u64 / 2, &case.options).unwrap();
         assert!(!clear || layout.is_splittable());
         if let Ok((rows, _)) = case.records(&layout, &[WHOLE_FILE]) {
-            assert!(rows.iter().all(|row| row.len() == 1 + layout.names().len()));
+            let fields = layout.dialect().map_or(0, |_| layout.names().len());
+            assert!(rows.iter().all(|row| row.len() == 1 + fields));
             assert!(layout.has_rows() || rows.is_empty(), "rows in a file that was said to have none");
         }
     }

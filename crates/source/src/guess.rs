@@ -64,6 +64,9 @@ impl Guess {
             threads,
             watch: at.watch.clone(),
         };
+        if guess.options.only_declared {
+            guess.add_declared();
+        }
         let (inputs, mut sampled) = (files.by_likelihood().collect::<Vec<_>>(), Vec::new());
         let mut finished = 0;
         for (position, &input) in inputs.iter().enumerate() {
@@ -103,6 +106,10 @@ impl Guess {
         if guess.shape.names().next().is_none() {
             guess.shape = std::mem::take(&mut guess.unfilled);
         }
+        if guess.shape.names().next().is_none() && guess.fault.is_none() {
+            guess.options.types.iter().for_each(|(name, _)| guess.shape.add_column(name));
+        }
+        guess.add_declared();
         // Past the most keys that are noted, a key is found only by looking for it.
         guess.is_final &= !guess.shape.has_endless_keys();
         guess.watch.check()?;
@@ -111,6 +118,10 @@ impl Guess {
 
     fn looking<'a>(&'a self, named: Option<&'a [String]>) -> Looking<'a> {
         Looking { options: &self.options, header: &self.header, named, watch: &self.watch }
+    }
+
+    fn add_declared(&mut self) {
+        self.options.declared.iter().for_each(|name| self.shape.add_column(name));
     }
 
     fn absorb(&mut self, look: Look) {
@@ -180,13 +191,14 @@ impl Guess {
         Ok(true)
     }
 
-    /// Adds the columns of header-only files, if that brings in `column`.
+    /// Adds `column` although no row has it, if a header-only file names it or it is given a type.
     pub fn adopt_unfilled(&mut self, column: &str) -> bool {
         let is_there = self.unfilled.names().any(|name| same_name(name, column));
         if is_there {
             self.shape.merge(std::mem::take(&mut self.unfilled));
         }
-        is_there
+        let typed = self.options.types.iter().find(|(name, _)| same_name(name, column) && !self.has(name));
+        typed.inspect(|(name, _)| self.shape.add_column(name)).is_some() || is_there
     }
 
     /// Surveys several times more than it has, or than a scan has read. Says whether there was more to see.

@@ -53,6 +53,8 @@ pub enum Cause {
     DoubtfulOrder(Origin),
     /// The parameter of this name has no value.
     MissingParameter(String),
+    /// A table function has no option of this name.
+    UnknownOption(String),
     /// A script cannot hold the statement that begins with this word, which is in capitals.
     Statement(String),
     /// What [`Sources`](crate::Sources) or DataFusion failed with.
@@ -133,7 +135,9 @@ impl Error {
         self
     }
 
-    pub(crate) fn because(mut self, cause: Cause) -> Self {
+    /// Says what the error is about.
+    #[must_use]
+    pub fn because(mut self, cause: Cause) -> Self {
         self.0.cause = cause;
         self
     }

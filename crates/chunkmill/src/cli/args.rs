@@ -29,10 +29,31 @@ pub struct ReadArgs {
     /// Pass over this many lines at the top of each file
     #[arg(long, value_name = "N")]
     skip: Option<usize>,
+    /// The header has this many rows, of which the first names the columns
+    #[arg(long, value_name = "N", conflicts_with = "no_header")]
+    header_rows: Option<usize>,
+    /// Pass over this many lines at the end of each file, not counting blank ones
+    #[arg(long, value_name = "N")]
+    footer: Option<usize>,
+    /// Pass over all from this character to the end of its line
+    #[arg(long, value_name = "CHAR", value_parser = comment)]
+    comment: Option<u8>,
+    /// Read the missing fields of a short row as null
+    #[arg(long)]
+    null_padding: bool,
+    /// Reduce column names to lower-case letters, digits and _
+    #[arg(long)]
+    normalize_names: bool,
+    /// The decimal mark: . or ,
+    #[arg(long, value_name = "CHAR")]
+    decimal_separator: Option<char>,
+    /// The sign between groups of digits
+    #[arg(long, value_name = "CHAR")]
+    thousands: Option<char>,
     /// Read this text as null (may be repeated)
     #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
     nulls: Vec<String>,
-    /// Read a column as boolean, integer, hugeint, float, date, timestamp, timestamptz, text or json (may be repeated)
+    /// Read a column as boolean, integer, hugeint, float, decimal(P,S), date, time, timestamp, timestamptz, text or json (may be repeated)
     #[arg(long = "type", value_name = "COL=TYPE", value_parser = column_type)]
     types: Vec<(String, ValueType)>,
     /// Read all other columns as text, exactly as they are spelled
@@ -99,6 +120,10 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
+fn comment(text: &str) -> Result<u8, &'static str> {
+    if let &[byte] = text.as_bytes() { Ok(byte) } else { Err("a comment starts with one ASCII character") }
+}
+
 fn column_type(text: &str) -> Result<(String, ValueType), String> {
     let (column, kind) = text.rsplit_once('=').ok_or("write COLUMN=TYPE, such as zip=text")?;
     Ok((column.to_owned(), kind.parse().map_err(|error: scan::Error| error.to_string())?))
@@ -117,7 +142,10 @@ impl ReadArgs {
         });
         options.delimiter = self.delimiter.or((self.input_format == Some(InputFormat::Tsv)).then_some(b'\t'));
         options.header = (self.has_header || self.no_header).then_some(self.has_header);
-        options.skip = self.skip;
+        (options.skip, options.header_rows, options.footer) = (self.skip, self.header_rows, self.footer);
+        (options.comment, options.null_padding) = (self.comment, self.null_padding);
+        options.normalize_names = self.normalize_names;
+        (options.decimal_separator, options.thousands) = (self.decimal_separator, self.thousands);
         options.nulls.clone_from(&self.nulls);
         options.types.clone_from(&self.types);
         options.all_text = self.all_text;

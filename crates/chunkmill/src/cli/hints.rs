@@ -31,6 +31,9 @@ fn hint(error: &Error) -> Option<String> {
                     let name = column.path.join(".");
                     Some(format!("if text is meant, pass --type {name}=text or write {name}::VARCHAR"))
                 }
+                SqlCause::UnknownOption(name) if matches!(name.as_str(), "ignore_errors" | "store_rejects") => {
+                    Some("pass --rejects FILE to go on past bad rows".to_owned())
+                }
                 SqlCause::Statement(word) => for_statement(word).map(str::to_owned),
                 _ => None,
             };
@@ -59,7 +62,9 @@ pub fn for_remedy(remedy: &Remedy) -> String {
         Remedy::Skip => "--skip N says otherwise",
         Remedy::Header => "if its first row names the columns, pass --has-header",
         Remedy::DateFormat => "pass --date-format, such as %d/%m/%Y",
-        Remedy::DecimalSeparator => "convert it with replace() and CAST",
+        Remedy::DecimalSeparator => "pass --decimal-separator . or --decimal-separator ,",
+        Remedy::HeaderRows => "pass --header-rows 2 to leave it out, or --header-rows 1 to keep it",
+        Remedy::Footer => "pass --footer N to leave out the last N lines, or --footer 0 to keep them",
         Remedy::Encoding => "name its encoding with --encoding, such as --encoding latin1",
         Remedy::BackslashEscapes => "if quotes are escaped, pass --escape backslash",
         Remedy::MaxRecordBytes => "if it is sound, raise --max-record-size",

@@ -155,3 +155,62 @@ fn flags_and_options_override_the_sniffer() {
         .ends(1, &["did you mean header?"]);
     folder.run(&["sql", "SELECT 1", "--encoding", "klingon"]).ends(2, &["klingon"]);
 }
+
+#[test]
+fn each_reading_flag_has_an_option_that_does_the_same() {
+    let folder =
+        Folder::with([("t.csv", "Tree Name;Mass (kg);At\n;kg;h\nash;1.250;9:05 % young\nelm;2\n2 trees\n")]);
+    let rows = "tree_name,mass_kg,at\nash,1250.0,09:05:00\nelm,2.0,\n";
+    let flags =
+        "--header-rows 2 --footer 1 --comment % --null-padding --normalize-names --type mass_kg=decimal(5,1)";
+    let options = "header_rows => 2, footer => 1, comment => '%', null_padding => true, normalize_names => true, \
+                   types => {mass_kg: 'DECIMAL(5,1)', \"at\": 'TIME'}";
+    for (flag, option) in
+        [("--decimal-separator=,", "decimal_separator => ','"), ("--thousands=.", "thousands => '.'")]
+    {
+        let arguments: Vec<&str> =
+            ["sql", "SELECT * FROM 't.csv'", flag].into_iter().chain(flags.split(' ')).collect();
+        assert_eq!(folder.run(&arguments).ok(), rows);
+        assert_eq!(folder.sql(&format!("SELECT * FROM read_csv('t.csv', {options}, {option})")), rows);
+    }
+}
+
+#[test]
+fn a_line_that_may_be_no_row_is_refused_with_its_flag() {
+    let folder = Folder::with([
+        ("units.csv", "t,depth\ns,m\n0,9.5\n10,10.25\n"),
+        ("totals.csv", "k,n\na,5\nb,7\nTotal,12\n"),
+        ("marks.tsv", "k\tn\na\t2,500\nb\t830\n"),
+    ]);
+    let sum = |name: &str, flags: &[&str]| {
+        folder.run(&[&["sql", &format!("SELECT sum(n) AS s FROM '{name}'")], flags].concat())
+    };
+    folder.run(&["sql", "SELECT * FROM 'units.csv'"]).ends(1, &["units.csv, line 2", "--header-rows"]);
+    sum("totals.csv", &[]).ends(1, &["totals.csv, line 4", "--footer"]);
+    assert_eq!(sum("totals.csv", &["--rejects", "bad.csv"]).ok(), "s\n12\n");
+    sum("marks.tsv", &[]).ends(1, &["decimal mark", "2,500", "--decimal-separator"]);
+}
+
+#[test]
+fn a_declared_column_that_no_file_has_is_null() {
+    let folder =
+        Folder::with([("t.jsonl", "{\"secret\":1,\"id\":2}\n"), ("t.csv", "id\n2\n"), ("none.csv", "")]);
+    for reader in ["read_json('t.jsonl'", "read_csv('t.csv'"] {
+        let query = format!("SELECT * FROM {reader}, columns => {{error: 'TEXT', id: 'INT'}})");
+        assert_eq!(folder.sql(&query), "error,id\n,2\n");
+    }
+    assert_eq!(folder.sql("SELECT * FROM read_csv('t.csv', types => {error: 'TEXT'})"), "id,error\n2,\n");
+    for (name, rows) in [("t.jsonl", 1), ("t.csv", 1), ("none.csv", 0), ("-", 0)] {
+        let query = format!("SELECT count(*) AS n, count(error) AS e FROM '{name}'");
+        let ran = folder.run_with_stdin(&["sql", &query, "--type", "error=text"], "");
+        assert_eq!(ran.ok(), format!("n,e\n{rows},0\n"), "{name}");
+    }
+}
+
+#[test]
+fn a_plain_log_keeps_its_first_line() {
+    let log = "Dec 10 06:55:46 gate sshd: up\nDec 10 06:55:48 gate sshd: closed, by peer\n";
+    let folder = Folder::with([("auth.log", log)]);
+    assert_eq!(folder.run(&["sql", "SELECT * FROM 'auth.log'", "--format", "lines"]).ok(), log);
+    assert_eq!(folder.sql("SELECT count(*) AS n FROM 'auth.log' WHERE raw LIKE '%sshd%'"), "n\n2\n");
+}

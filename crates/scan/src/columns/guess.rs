@@ -2,7 +2,7 @@
 
 use super::column::{Column, Type};
 use crate::values::Kinds;
-use crate::{Layout, ReadOptions, Shape, ValueType, names, same_name};
+use crate::{Layout, ReadOptions, Shape, ValueType, names};
 
 impl Shape {
     /// The columns that hold all that was seen, with the types that `options` force.
@@ -20,10 +20,12 @@ impl Shape {
                 None => column.forced(ValueType::Text),
             }
         };
-        let is_wanted = |((name, _), _): &(&(String, Self), _)| {
-            !options.only_declared || options.declared.iter().any(|declared| same_name(declared, name))
-        };
-        self.fields.iter().zip(forced).filter(is_wanted).map(column).collect()
+        if !options.only_declared {
+            return self.fields.iter().zip(forced).map(column).collect();
+        }
+        let declared: Vec<&str> = options.declared.iter().map(String::as_str).collect();
+        let positions = names::unite(&declared, &names).into_iter().flatten();
+        positions.map(|position| column((&self.fields[position], forced[position]))).collect()
     }
 
     fn column(&self, name: &str) -> Column {

@@ -123,7 +123,7 @@ impl Sources for Catalog<'_> {
     }
 
     fn doubt(&self, column: &Origin) -> Option<Doubt> {
-        let doubt = self.opened.sources.get(column.source)?.text()?.doubt(&column.path)?;
+        let doubt = self.opened.sources.get(column.source)?.doubt(&column.path)?;
         Some(if matches!(doubt.cause, Cause::DayOrMonth | Cause::DateSpelling) { Doubt::Dates } else { Doubt::Order })
     }
 

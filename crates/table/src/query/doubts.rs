@@ -33,7 +33,7 @@ pub(super) fn all(run: &Run) -> Vec<String> {
 
 /// Why these columns are text, one line for each cause.
 pub(super) fn of_columns<'a>(run: &Run, columns: impl IntoIterator<Item = &'a Origin>) -> Vec<String> {
-    let doubt = |column: &Origin| run.opened.sources.get(column.source)?.text()?.doubt(&column.path);
+    let doubt = |column: &Origin| run.opened.sources.get(column.source)?.doubt(&column.path);
     let (mut lines, mut values) = (Vec::new(), HashSet::new());
     for doubt in columns.into_iter().collect::<BTreeSet<_>>().into_iter().filter_map(doubt) {
         lines.push(match doubt.remedy() {

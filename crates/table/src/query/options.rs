@@ -3,7 +3,7 @@
 use chunkmill_output::nearest;
 use chunkmill_scan::{Format, ReadOptions, ValueType};
 use chunkmill_source::Request;
-use chunkmill_sql::{ErrorKind, Setting};
+use chunkmill_sql::{Cause, ErrorKind, Setting};
 
 use crate::error::suggest;
 use crate::{Error, Result};
@@ -14,26 +14,33 @@ const OPTIONS: &[&str] = &[
     "column_names",
     "column_types",
     "columns",
+    "comment",
     "compression",
     "dateformat",
+    "decimal_separator",
     "delim",
     "delimiter",
     "dtypes",
     "encoding",
     "escape",
     "filename",
+    "footer",
     "format",
     "header",
+    "header_rows",
     "hive_partitioning",
     "max_line_size",
     "maximum_object_size",
     "names",
+    "normalize_names",
+    "null_padding",
     "nullstr",
     "quote",
     "sample_size",
     "sep",
     "sheet",
     "skip",
+    "thousands",
     "timestampformat",
     "types",
     "union_by_name",
@@ -62,11 +69,8 @@ pub(super) fn of(asked: &chunkmill_sql::Request, defaults: &ReadOptions) -> Resu
     request.options.format = Some(format_of(function).ok_or_else(unknown)?);
     for (name, value) in &asked.options {
         if !OPTIONS.contains(&name.as_str()) {
-            let advice = match name.as_str() {
-                "ignore_errors" | "store_rejects" => "; bad rows can be set aside for the whole query".into(),
-                _ => suggest(nearest(name, OPTIONS.iter().copied())),
-            };
-            return Err(refusal(ErrorKind::Name, format!("{function} has no option {name}{advice}")));
+            let message = format!("{function} has no option {name}{}", suggest(nearest(name, OPTIONS.iter().copied())));
+            return Err(chunkmill_sql::Error::new(ErrorKind::Name, message).because(Cause::UnknownOption(name.clone())).into());
         }
         let unfit = || refusal(ErrorKind::Value, format!("{function} cannot take {name} => {value}"));
         set(&mut request, name, value)?.ok_or_else(unfit)?;
@@ -79,6 +83,8 @@ fn set(request: &mut Request, name: &str, value: &Setting) -> Result<Option<()>>
     let options = &mut request.options;
     let is_one_of =
         |choices: &[&str]| text(value).filter(|it| choices.contains(&it.to_lowercase().as_str())).map(drop);
+    // One character, or none.
+    let sign = || text(value).filter(|it| it.chars().count() < 2).map(|it| it.chars().next());
     Ok(match name {
         "delim" | "sep" | "delimiter" => match text(value).as_deref().map(str::as_bytes) {
             Some(b"\\t") => Some(b'\t'),
@@ -88,8 +94,19 @@ fn set(request: &mut Request, name: &str, value: &Setting) -> Result<Option<()>>
         .map(|byte| options.delimiter = Some(byte)),
         "header" => flag(value).map(|header| options.header = Some(header)),
         "skip" => count(value).map(|lines| options.skip = Some(lines)),
-        "quote" => is_one_of(&["\"", ""]).map(|()| options.quoting = text(value).map(|it| !it.is_empty())),
-        "escape" => is_one_of(&["\"", "", "\\", "backslash"])
+        "header_rows" => count(value).map(|rows| options.header_rows = Some(rows)),
+        "footer" => count(value).map(|lines| options.footer = Some(lines)),
+        "comment" => {
+            sign().and_then(|sign| sign.map(u8::try_from).transpose().ok()).map(|byte| options.comment = byte)
+        }
+        "null_padding" => flag(value).map(|pads| options.null_padding = pads),
+        "normalize_names" => flag(value).map(|normalizes| options.normalize_names = normalizes),
+        "decimal_separator" => sign().map(|mark| options.decimal_separator = mark),
+        "thousands" => sign().map(|sign| options.thousands = sign),
+        "quote" => is_one_of(&["\"", "'", ""]).and(sign()).map(|quote| {
+            (options.quoting, options.quote) = (Some(quote.is_some()), quote.map(|quote| quote as u8));
+        }),
+        "escape" => is_one_of(&["\"", "'", "", "\\", "backslash"])
             .map(|()| options.backslash_escapes = is_one_of(&["\\", "backslash"]).is_some()),
         "encoding" => text(value).map(|label| options.encoding = Some(label)),
         "nullstr" => texts(value).map(|nulls| options.nulls = nulls),
@@ -108,8 +125,12 @@ fn set(request: &mut Request, name: &str, value: &Setting) -> Result<Option<()>>
         "sheet" => text(value).or(count(value).map(|it| it.to_string())).map(|it| options.sheet = Some(it)),
         "types" | "dtypes" | "column_types" | "columns" => {
             let Some(types) = types(value)? else { return Ok(None) };
+            let named = types.iter().map(|(column, _)| column.clone());
             if name == "columns" {
-                options.names = types.iter().map(|(column, _)| column.clone()).collect();
+                options.names = named.collect();
+                (options.declared, options.only_declared) = (options.names.clone(), true);
+            } else if !options.only_declared {
+                options.declared.extend(named);
             }
             options.types.retain(|(known, _)| !types.iter().any(|(column, _)| column == known));
             options.types.extend(types);
