@@ -3,12 +3,11 @@
 use super::dialect::Dialect;
 use super::field;
 use super::rows::is_blank;
-use super::table::{Row, Table, kinds_of};
+use super::table::{Row, Table, apparent_kinds};
 use crate::Fault;
 use crate::error::Flaw;
 use crate::index::{Index, Span};
 use crate::masks::{count_lines, is_break};
-use crate::values::likeness::resemblance;
 use crate::values::{Kinds, Mark, Spelling, Value};
 
 /// A footer starts within this much of a file's end, so no split starts there.
@@ -64,7 +63,7 @@ impl Footer {
         };
         let first_kinds = body.iter().take(24).filter_map(|row| table.written(row).next());
         let first_kinds =
-            first_kinds.fold(Kinds::NONE, |all, field| all | kinds_of(&table.dialect.trimmed(field)));
+            first_kinds.fold(Kinds::NONE, |all, field| all | apparent_kinds(&table.dialect.trimmed(field)));
         let last_full = data.iter().rposition(|row| table.filled_width(row) > 1).filter(|_| is_whole);
         Self {
             is_first_column_typed: first_kinds.is_all_typed(),
@@ -110,7 +109,7 @@ impl Footer {
 
     fn is_totals(&self, row: &[String]) -> bool {
         let figures = || row.iter().filter(|value| !value.is_empty()).skip(1);
-        let is_figure = |value: &String| kinds_of(value).has(Kinds::NUMBER) || resemblance(value).is_some();
+        let is_figure = |value: &String| apparent_kinds(value).has(Kinds::NUMBER);
         self.sums.as_ref().is_some_and(|sums| sums.starts_with(row))
             || !self.has_totals && has_total_label(row) && figures().any(is_figure)
     }
@@ -125,7 +124,7 @@ impl Footer {
             || words > 4 && text.ends_with('.')
             || self.is_first_column_typed
                 && (words > 1 || text.contains([':', '.']))
-                && kinds_of(text).has(Kinds::TEXT)
+                && apparent_kinds(text).has(Kinds::TEXT)
     }
 }
 

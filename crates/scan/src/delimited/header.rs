@@ -1,7 +1,6 @@
 //! Telling a header from a row of data, by the rows below it.
 
-use super::table::{Row, Table, kinds_of};
-use crate::values::likeness::resemblance;
+use super::table::{Row, Table, apparent_kinds, kinds_of};
 use crate::values::{Kinds, Spelling, Value};
 
 const ROWS_TYPED: usize = 8;
@@ -27,7 +26,10 @@ pub(super) fn judge(table: &Table, index: usize) -> Verdict {
     let is_name = |&column: &usize| {
         let is_date_over_numbers = kinds[column].has(Kinds::MOMENT | Kinds::CLOCK)
             && !below[column].has(Kinds::MOMENT | Kinds::CLOCK);
-        below[column].is_all_typed() && (kinds[column].has(Kinds::TEXT) || is_date_over_numbers)
+        // `25%` names a column of plain numbers, and is a value among its like.
+        let is_word =
+            kinds[column].has(Kinds::TEXT) && !below[column].has_all(apparent_kinds(&values[column]));
+        below[column].is_all_typed() && (is_word || is_date_over_numbers)
     };
     let names = (0..values.len()).filter(is_name).count();
     let typed: Vec<usize> =
@@ -42,11 +44,17 @@ pub(super) fn judge(table: &Table, index: usize) -> Verdict {
                 && below[column].has(Kinds::FLOAT | Kinds::TEXT)
                 && !below[column].has(Kinds::INTEGER)
         });
+        let is_over_text = |&column: &usize| below[column].has(Kinds::TEXT) && !below[column].is_typed();
+        let is_position = |(column, value): (usize, &String)| *value == column.to_string();
+        if typed.iter().any(is_over_text) && values.iter().enumerate().all(is_position) {
+            return Verdict::Header;
+        }
         let are_labels = are_labels(&values, &rows, &typed, names > 0, differs).unwrap_or(false);
         return if are_labels { Verdict::Header } else { Verdict::Data };
     }
-    // A gap could be a missing name or a missing number. Only an index column's is taken for granted.
-    let has_gap = (1..values.len()).any(|column| below[column].is_all_typed());
+    // Above typed values there are now only their like, and gaps. Only an index column's is taken for a missing name.
+    let has_gap = (0..values.len())
+        .any(|column| below[column].is_all_typed() && (column > 0 || kinds[0].has(Kinds::TEXT)));
     let is_like_the_rest = |(column, value): (usize, &String)| {
         let own = pattern(value);
         own.is_some()
@@ -110,7 +118,7 @@ fn number(text: &str) -> Option<f64> {
     }
 }
 
-/// The form of an address, code or amount, which no name of a column shares with its values.
+/// The form of an address or code, which no name of a column shares with its values.
 fn pattern(value: &str) -> Option<String> {
     let is_hex =
         value.len() >= 16 && value.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-:".contains(&byte));
@@ -118,12 +126,11 @@ fn pattern(value: &str) -> Option<String> {
     let mut form: Vec<char> =
         value.chars().map(|sign| if sign.is_ascii_digit() { '0' } else { sign }).collect();
     form.dedup_by(|next, previous| *next == '0' && *previous == '0');
-    match resemblance(value) {
-        Some(likeness) => Some(format!("{likeness:?}")),
-        None if is_hex => Some("hex".into()),
-        None if is_mail => Some("@".into()),
-        None if value.contains("://") => Some("://".into()),
-        None => form.contains(&'0').then(|| form.into_iter().collect()),
+    match () {
+        () if is_hex => Some("hex".into()),
+        () if is_mail => Some("@".into()),
+        () if value.contains("://") => Some("://".into()),
+        () => form.contains(&'0').then(|| form.into_iter().collect()),
     }
 }
 
@@ -133,7 +140,7 @@ pub(super) fn is_second_header(table: &Table, index: usize, nulls: &[String]) ->
         return false;
     };
     let values = table.values(row);
-    let is_value = |value: &String| kinds_of(value).is_typed() || resemblance(value).is_some();
+    let is_value = |value: &String| apparent_kinds(value).is_typed();
     if values.iter().any(is_value) || table.below(index).nth(1).is_none() {
         return false;
     }

@@ -5,11 +5,10 @@ use std::cmp::Reverse;
 use super::dialect::{Comments, Dialect};
 use super::footer::{Footer, before_last_lines};
 use super::header::{Verdict, is_second_header};
-use super::table::{Hints, Row, Table, kinds_of};
+use super::table::{Hints, Row, Table, apparent_kinds, kinds_of};
 use super::top::Top;
 use super::{decimal, logs};
 use crate::masks::next_line;
-use crate::values::likeness::resemblance;
 use crate::values::{Kinds, Mark};
 
 /// In order of preference, since values hold commas far more often than tabs.
@@ -243,10 +242,7 @@ fn choose<'a>(mut tables: Vec<(Table<'a>, Top)>, hints: &Hints) -> Option<(Table
 /// Whether words that line up are a table, and not one column of names, dates or amounts that have spaces.
 fn has_aligned_numbers(table: &Table, top: &Top, hints: &Hints) -> bool {
     let data = || table.rows.iter().skip(top.first_row + usize::from(top.names.is_some())).take(ROWS_WANTED);
-    let is_one_value = |row: &Row| {
-        let line = String::from_utf8_lossy(table.line(row));
-        kinds_of(&line).is_typed() || resemblance(line.trim()).is_some()
-    };
+    let is_one_value = |row: &Row| apparent_kinds(String::from_utf8_lossy(table.line(row)).trim()).is_typed();
     let columns = table.columns(data().filter(|row| !table.may_be_comment(row)), top.width);
     let numbers = columns.iter().filter(|kinds| kinds.is_all_typed() && kinds.has(Kinds::NUMBER)).count();
     // A name that says otherwise, or no header, asks for more evidence.

@@ -7,6 +7,7 @@ use super::dialect::{Comments, Dialect};
 use super::rows::{is_blank, skip_breaks};
 use super::separators::find_ends;
 use crate::masks::{Positions, is_break, next_line};
+use crate::values::likeness::{Likeness, resemblance};
 use crate::values::{Kinds, Mark, Spelling};
 use crate::{Kernel, ReadOptions};
 
@@ -107,7 +108,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn kinds(&self, row: &Row) -> Vec<Kinds> {
-        self.values(row).iter().map(|value| kinds_of(value)).collect()
+        self.values(row).iter().map(|value| apparent_kinds(value)).collect()
     }
 
     /// The number of fields up to the last that is not empty.
@@ -156,4 +157,15 @@ impl<'a> Table<'a> {
 /// What a value may be, with either decimal mark.
 pub(super) fn kinds_of(value: &str) -> Kinds {
     Spelling::with_mark(Mark::Unknown).read(value).0
+}
+
+/// The same as a person sees it. What only resembles a number, date or time is that, and a [`Kinds::STRING`].
+pub(super) fn apparent_kinds(value: &str) -> Kinds {
+    let kinds = kinds_of(value);
+    match kinds.has(Kinds::TEXT).then(|| resemblance(value)).flatten() {
+        None => kinds,
+        Some((Likeness::Numbers, _)) => Kinds::FLOAT | Kinds::STRING,
+        Some((Likeness::Dates, _)) => Kinds::DATE | Kinds::STRING,
+        Some((Likeness::Times, _)) => Kinds::CLOCK | Kinds::STRING,
+    }
 }

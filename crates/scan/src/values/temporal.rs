@@ -70,6 +70,7 @@ pub(crate) fn read(text: &[u8], month_first: bool) -> Option<(Kinds, Value)> {
     }
     cursor.eat(b",");
     cursor.eat(b"T :")?;
+    cursor.eat(b" ");
     let (seconds, nanos) = cursor.time()?;
     if cursor.0.is_empty() {
         return Some(moment(Kinds::LOCAL_TIME | order, midnight + seconds, nanos));

@@ -57,6 +57,10 @@ fn years_dates_and_positions_can_name_columns() {
             (",0\n0,7\n1,9\n", "c1|0 / 0|7 / 1|9"),
             ("0,1,2\n0.25,1.5,0.5\n", "0|1|2 / 0.25|1.5|0.5"),
             ("nm,400,450,520\n1,0.1,0.2,0.1\n", "nm|400|450|520 / 1|0.1|0.2|0.1"),
+            ("0,1\nash,5\n", "0|1 / ash|5"),
+            ("k,25%,50%\na,1,2\n", "k|25%|50% / a|1|2"),
+            ("k,Jan 2024\na,$5\n", "k|Jan 2024 / a|$5"),
+            (",Shares,\nk,a,b\nx,1%,2%\n", "k|a|b / x|1%|2%"),
             ("id,x,y,1\n1,2,3,4\n", "id|x|y|1 / 1|2|3|4"),
         ],
     );
@@ -79,6 +83,7 @@ fn a_first_row_like_the_others_is_data() {
             ),
             ("a@x.org,A\nb@y.org,B\nc@z.org,C\n", "c1|c2 / a@x.org|A / b@y.org|B / c@z.org|C"),
             ("1/22/20,a\n1/23/20,b\n10/1/20,c\n", "c1|c2 / 1/22/20|a / 1/23/20|b / 10/1/20|c"),
+            ("a,$5\nb,$17\n", "c1|c2 / a|$5 / b|$17"),
             ("q1,q2\nyes,no\nno,no\n", "q1|q2 / yes|no / no|no"),
         ],
     );
