@@ -26,7 +26,7 @@ pub enum Error {
     #[error("{place}: {fault}")]
     Broken { place: Place, fault: Fault },
     /// A cut between two splits fell inside a quoted field. Reading the file whole succeeds.
-    #[error("{file}: quoted line breaks keep this file from being read in parallel; pass --threads 1")]
+    #[error("{file}: quoted line breaks keep this file from being read in parallel")]
     Unsplittable { file: String },
     /// The file is of a known format that cannot be read, or not in this way.
     #[error("{file} is {found}; {advice}")]
@@ -96,9 +96,9 @@ pub enum Fault {
     FieldCount { expected: usize, found: usize },
     #[error("a quoted field is never closed; the file may be cut short")]
     UnclosedQuote,
-    #[error("text follows the closing quote of a field; check for a stray quote, or pass --escape backslash")]
+    #[error("text follows the closing quote of a field; check for a stray quote")]
     TextAfterQuote,
-    #[error("the text is not valid UTF-8; name its encoding with --encoding, such as --encoding latin1")]
+    #[error("the text is not valid UTF-8")]
     InvalidUtf8,
     #[error("the text is not valid {0}")]
     InvalidEncoding(String),
@@ -108,7 +108,7 @@ pub enum Fault {
     Totals,
     #[error("{0:?} seems to be a note below the table")]
     Footer(String),
-    #[error("a record is longer than {limit} bytes; check for an unclosed quote, or raise --max-record-size")]
+    #[error("a record is longer than {limit} bytes; check for an unclosed quote")]
     RecordTooLong { limit: usize },
     #[error("more than {MAX_COLUMNS} columns")]
     TooManyColumns,

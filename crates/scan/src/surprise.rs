@@ -28,10 +28,6 @@ impl Surprise {
 
 impl fmt::Display for Surprise {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}, and it is too late to start again; ", self.place, self.what)?;
-        match &self.column {
-            Some(column) => write!(f, "pass --type {column}=TYPE or --sample all"),
-            None => write!(f, "name the columns, or pass --sample all"),
-        }
+        write!(f, "{}: {}, and it is too late to start again", self.place, self.what)
     }
 }

@@ -16,6 +16,7 @@ pub fn explain(error: &Error) -> String {
 
 fn hint(error: &Error) -> Option<String> {
     let hint = match error {
+        Error::Read(error) => return error.remedy().as_ref().map(for_remedy),
         Error::OutOfMemory { .. } => "raise --memory-limit",
         Error::TmpDir { .. } => "set TMPDIR, or pass --tmp-dir if the command has it",
         Error::Setting { setting: Setting::Threads, .. } => "change --threads",

@@ -353,8 +353,7 @@ fn bytes_that_their_encoding_lacks_are_an_error_on_their_line() {
         ("ascii", b"k,v\n1,caf\xe9\n", "t.csv, line 2: the text is not valid UTF-8"),
     ];
     for (label, file, message) in cases {
-        let error = with(label, file).error();
-        assert!(error.to_string().starts_with(message), "{error}");
+        assert_eq!(with(label, file).error().to_string(), message);
     }
     let names: [(&str, &[u8]); 5] = [
         ("cp437", b"v\n\x82\n"),
