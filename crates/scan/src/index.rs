@@ -1,7 +1,7 @@
 //! Where the records of a block of text are.
 
+use crate::brackets::Brackets;
 use crate::error::Flaw;
-use crate::json::brackets::Brackets;
 use crate::masks::Positions;
 
 /// Filled by a scanner, and reused from block to block.

@@ -11,28 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
+use crate::part::PartKind;
 use crate::pipe::{NamedPipe, Pipe};
-use crate::unpack::PartKind;
 use crate::version::{changed_while_read, versions};
-use crate::{Error, FileVersion, Part, Result};
-
-/// Bytes that can be read from any offset.
-pub trait RangeRead: Send + Sync {
-    /// The number of bytes.
-    fn size(&self) -> u64;
-    /// Reads some of the bytes from `offset` on, and none only at the end.
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
-
-    /// The same bytes for one reader that will go through `range` in order, if it pays to fetch ahead for it.
-    fn cursor(&self, _range: Range<u64>) -> Option<Arc<dyn RangeRead>> {
-        None
-    }
-
-    /// A tag that changes whenever the bytes do, if there is one.
-    fn version(&self) -> Option<&str> {
-        None
-    }
-}
+use crate::{Error, FileVersion, Part, RangeRead, Result};
 
 /// A named source of bytes. A file is open only while it is being read.
 #[derive(Clone)]
@@ -210,16 +192,6 @@ impl Input {
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Input").field(&self.name).finish()
-    }
-}
-
-impl RangeRead for Vec<u8> {
-    fn size(&self) -> u64 {
-        self.len() as u64
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        self.get(offset as usize..).unwrap_or_default().read(buffer)
     }
 }
 

@@ -23,8 +23,11 @@
 //! ```
 
 mod block;
+mod brackets;
+mod bytes;
 #[cfg(feature = "arrow")]
 mod columns;
+mod compression;
 mod cursor;
 mod decode;
 mod delimited;
@@ -45,6 +48,7 @@ mod masks;
 mod moment;
 mod names;
 mod options;
+mod part;
 mod pipe;
 mod place;
 mod reader;
@@ -60,13 +64,15 @@ mod values;
 mod version;
 
 pub use block::Block;
+pub use bytes::{RangeRead, Stream};
 #[cfg(feature = "arrow")]
 pub use columns::{Column, Doubt, Projection, Scanner, Selection, Type, guessed_type};
+pub use compression::Compression;
 pub use decode::open;
 pub use delimited::Dialect;
 pub use error::{Error, Fault, Reject, Result, Shortage};
 pub use find::{Found, find, table_with_log};
-pub use input::{Input, RangeRead, Resume};
+pub use input::{Input, Resume};
 pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
 pub use list::{extension, is_hidden, list, list_paths};
@@ -74,6 +80,7 @@ pub use list::{extension, is_hidden, list, list_paths};
 pub use moment::read_moment;
 pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
+pub use part::Part;
 pub use place::Place;
 pub use reader::Reader;
 pub use remedy::Remedy;
@@ -82,6 +89,6 @@ pub use shape::Shape;
 pub use split::{WHOLE_FILE, split_ranges};
 #[cfg(feature = "arrow")]
 pub use surprise::Surprise;
-pub use unpack::{Compression, Part, Stream, is_container, unpack};
+pub use unpack::{is_container, unpack};
 pub use values::likeness::{Cause, Likeness};
 pub use version::{FileVersion, changed_while_read};

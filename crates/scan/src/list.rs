@@ -13,7 +13,8 @@ use crate::{Compression, Error, Input, Result};
 /// An existing path is taken as it is. Otherwise `*`, `?`, `[a-z]` and `**` make a pattern. Folders
 /// are read recursively, passing over names that start with `.` or `_`. Finding nothing is an error.
 pub fn list(source: &str) -> Result<Vec<Input>> {
-    crate::version::snapshot(source, || list_paths(source))
+    let files = crate::version::snapshot(source, || list_paths(source))?;
+    files.into_iter().map(|(path, version)| Input::listed(path, version)).collect()
 }
 
 /// The paths of the files that [`list`] gives. Named pipes are not opened.

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use crate::{Error, Input, Result};
+use crate::{Error, Result};
 
 /// How much of a file's start, and of its end, tells growth from a rewrite.
 const SAMPLE_BYTES: u64 = 4096;
@@ -114,11 +114,14 @@ pub(crate) fn versions(paths: &[PathBuf]) -> Result<Vec<Option<FileVersion>>> {
     Ok(versions)
 }
 
-/// The files that `list` finds for `source`, each pinned to its version.
+/// The files that `list` finds for `source`, each with its version.
 ///
 /// If a folder is swapped for another meanwhile, the names of one would get the versions of the other, and files
 /// would be missed. So `list` is called again unless every folder is known to have stayed in its place.
-pub(crate) fn snapshot(source: &str, list: impl Fn() -> Result<Vec<PathBuf>>) -> Result<Vec<Input>> {
+pub(crate) fn snapshot(
+    source: &str,
+    list: impl Fn() -> Result<Vec<PathBuf>>,
+) -> Result<Vec<(PathBuf, Option<FileVersion>)>> {
     let mut before = folders([Path::new(source)]);
     for _ in 0..MOST_LISTINGS {
         let (settled, paths) = (ago(CLOCK_TICK), list()?);
@@ -129,11 +132,7 @@ pub(crate) fn snapshot(source: &str, list: impl Fn() -> Result<Vec<PathBuf>>) ->
             None => now.changed_ns < settled,
         };
         if after.iter().all(has_stayed) {
-            return Ok(paths
-                .into_iter()
-                .zip(versions)
-                .map(|(path, version)| Input::listed(path, version))
-                .collect());
+            return Ok(paths.into_iter().zip(versions).collect());
         }
         before = after;
     }

@@ -17,10 +17,10 @@ use arrow_schema::DataType;
 use super::cell::Cell;
 use super::column::{Column, Type};
 use super::context::Context;
+use super::digits::{Number, ShortNumbers};
 use super::members::Members;
 use crate::index::Span;
 use crate::json::walk::Malformed;
-use crate::values::digits::{Number, ShortNumbers};
 use crate::values::temporal::{self, DAY_SECONDS};
 use crate::values::{Kinds, Value, number};
 

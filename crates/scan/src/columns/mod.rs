@@ -4,6 +4,7 @@ mod builder;
 mod cell;
 mod column;
 mod context;
+mod digits;
 mod doubt;
 mod guess;
 mod members;

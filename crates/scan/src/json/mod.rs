@@ -1,6 +1,5 @@
 //! JSON Lines, and arrays or sequences of JSON objects.
 
-pub(crate) mod brackets;
 #[cfg(feature = "arrow")]
 pub(crate) mod keys;
 pub(crate) mod records;

@@ -1,7 +1,7 @@
 //! Finding each record, and checking that its quotes and brackets balance.
 
-use super::brackets::Ending;
 use super::tokens::FindTokens;
+use crate::brackets::Ending;
 use crate::error::Flaw;
 use crate::index::{Index, Span};
 use crate::{Fault, Kernel};

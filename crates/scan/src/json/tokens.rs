@@ -1,6 +1,6 @@
 //! Finding the punctuation that is outside strings.
 
-use super::brackets::Brackets;
+use crate::brackets::Brackets;
 use crate::kernel::{Lanes, Pass};
 use crate::masks::{Escapes, Positions, STRIP, Strips, between_pairs_of_each, spread_last};
 

@@ -11,8 +11,9 @@ use liblzma::bufread::XzDecoder;
 use lz4_flex::frame::FrameDecoder;
 
 use super::lookahead::Lookahead;
-use super::{Compression, Stream, magic};
+use super::magic;
 use crate::error::Shortage;
+use crate::{Compression, Stream};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// Enough of a frame to hold its window size.

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, ErrorKind, Read};
 
-use super::Stream;
+use crate::Stream;
 
 /// The longest magic number that decides how a stream is read, and so the most that a pipe is waited for.
 const MAGIC_BYTES: usize = 8;

@@ -1,7 +1,6 @@
 //! Telling a file's format from its first bytes.
 
-use super::Compression;
-use crate::{Error, Input, Result};
+use crate::{Compression, Error, Input, Result};
 
 /// What a file holds once it is decompressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -9,74 +9,22 @@ mod zip;
 
 use std::borrow::Cow;
 use std::io::{self, Read};
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
 
 use self::frames::Frames;
 use self::lookahead::Lookahead;
 pub(crate) use self::magic::Content;
-pub(crate) use self::zip::Member;
 use crate::list::extension;
-use crate::{Error, Format, Input, ReadOptions, Result};
+use crate::part::PartKind;
+use crate::{Compression, Error, Format, Input, Part, ReadOptions, Result, Stream};
 
 /// An archive can be made to hold itself, so unpacking must stop somewhere.
 const MOST_LAYERS: usize = 3;
 /// Enough to hold any magic number, of which tar's is the farthest in.
 const HEAD_BYTES: usize = 512;
-
-/// Bytes in order.
-pub type Stream = Box<dyn Read + Send>;
-
-/// How a file is compressed. Its first bytes say so, whatever its name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Compression {
-    /// Stored as it is.
-    None,
-    /// One or more gzip members.
-    Gzip,
-    /// One or more Zstandard frames.
-    Zstd,
-    /// One or more bzip2 streams.
-    Bzip2,
-    /// One or more xz streams.
-    Xz,
-    /// One or more LZ4 frames.
-    Lz4,
-    /// A member of a zip archive.
-    Zip,
-}
-
-impl Compression {
-    /// Whether files with this extension, in any letter case, are usually compressed.
-    pub fn is_extension(extension: &str) -> bool {
-        let known = ["gz", "gzip", "bgz", "zst", "zstd", "bz2", "xz", "lz4"];
-        known.iter().any(|known| extension.eq_ignore_ascii_case(known))
-    }
-}
-
-/// Where an [`Input`] lies within another: a member of an archive, or a sheet of a workbook.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Part(pub(crate) PartKind);
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum PartKind {
-    Member(Member),
-    Sheet(Sheet),
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Sheet {
-    pub name: String,
-    /// From the first column that has a value to the last, counted from 0.
-    pub columns: Range<u32>,
-    /// The memory that the workbook takes while it is open.
-    pub held_bytes: u64,
-}
 
 /// What the first bytes of a file announce.
 #[derive(Debug, Clone, Copy)]
@@ -220,6 +168,7 @@ pub(crate) fn parts(input: Input, options: &ReadOptions) -> Result<Vec<Input>> {
 #[cfg(not(feature = "excel"))]
 mod workbook {
     use super::*;
+    use crate::part::Sheet;
 
     fn refuse<T>(input: &Input) -> Result<T> {
         Err(Error::Format {

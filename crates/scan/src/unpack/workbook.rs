@@ -13,9 +13,10 @@ use self_cell::{MutBorrow, self_cell};
 use zip::ZipArchive;
 
 use super::frames::damage;
-use super::{Content, Sheet, Stream};
+use super::magic::Content;
 use crate::error::Shortage;
-use crate::{Error, Input, ReadOptions, Result};
+use crate::part::Sheet;
+use crate::{Error, Input, ReadOptions, Result, Stream};
 
 /// If these first cells span the columns that a sheet declares, the rest is not read to measure it.
 const SAMPLED_CELLS: usize = 50_000;

@@ -3,20 +3,18 @@
 //! The directory is read once. A member is then a range of the archive, which any thread or worker can inflate.
 
 use std::io::{self, BufReader, Read};
-use std::ops::Range;
 
 use deflate64::Deflate64Decoder;
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
-use serde::{Deserialize, Serialize};
 use zip::result::{ZipError, ZipResult};
 use zip::{CompressionMethod, ZipArchive};
 
 use super::frames::{Frames, damage};
-use super::{Part, PartKind, Stream};
 use crate::input::Stored;
 use crate::list::is_hidden;
-use crate::{Error, Input, ReadOptions, Result};
+use crate::part::{Member, Method, PartKind};
+use crate::{Error, Input, Part, ReadOptions, Result, Stream};
 
 /// Parts that make a zip file a document of its own.
 const DOCUMENTS: [(&str, &str); 4] = [
@@ -25,24 +23,6 @@ const DOCUMENTS: [(&str, &str); 4] = [
     ("ppt/presentation.xml", "a PowerPoint presentation"),
     ("META-INF/manifest.xml", "an OpenDocument file"),
 ];
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Member {
-    /// Its compressed bytes within the archive.
-    pub range: Range<u64>,
-    size: u64,
-    crc: u32,
-    method: Method,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-enum Method {
-    Stored,
-    Deflate,
-    Deflate64,
-    /// The same bytes as a `.bz2`, `.xz` or `.zst` file.
-    Framed,
-}
 
 pub(super) enum Archive {
     Workbook,

@@ -1,7 +1,5 @@
 //! What a piece of text can be: a number, a date, a time, a boolean, a spelling of null, or just text.
 
-#[cfg(feature = "arrow")]
-pub(crate) mod digits;
 mod kinds;
 pub(crate) mod likeness;
 pub(crate) mod number;

@@ -1,4 +1,4 @@
-//! Pairing each opening bracket with its closing one, so that a nested value is passed over in one step.
+//! Pairing each opening bracket of JSON with its closing one, so that a nested value is passed over in one step.
 
 use crate::kernel::Lanes;
 use crate::limits::MAX_JSON_DEPTH;
@@ -19,7 +19,7 @@ pub(crate) struct Brackets {
 }
 
 /// How an object ends.
-pub(super) enum Ending {
+pub(crate) enum Ending {
     /// It opens at this token, and closes at this position.
     Closed { token: usize, position: usize },
     /// The byte at this position shows that it is broken.
@@ -36,7 +36,7 @@ impl Brackets {
     }
 
     #[inline(always)]
-    pub(super) fn extend(
+    pub(crate) fn extend(
         &mut self,
         lanes: impl Lanes,
         brackets: &[u64],
@@ -58,7 +58,7 @@ impl Brackets {
 
     /// Pairs the brackets of the object at `start`, which is after all that were paired before.
     #[inline(always)]
-    pub(super) fn pair(&mut self, text: &[u8], start: usize) -> Ending {
+    pub(crate) fn pair(&mut self, text: &[u8], start: usize) -> Ending {
         let (positions, chunks) = (self.positions.as_slice(), &self.chunks[..]);
         let number = |position: usize| {
             let (tokens, before) = chunks[position / 64];
