@@ -4,7 +4,8 @@ use crate::index::Span;
 use crate::json::string::unquote;
 use crate::json::walk::Tokens;
 use crate::masks::is_break;
-use crate::values::{Kinds, Mark, Notation, Spelling, Value};
+use crate::values::number::Notation;
+use crate::values::{Kinds, Mark, Spelling, Value};
 use crate::{Block, Dialect, Format, Kernel, ReadOptions};
 
 pub(super) enum Cell<'a> {

@@ -12,6 +12,7 @@ use crate::values::{Kinds, Mark, Spelling, Value};
 
 /// A footer starts within this much of a file's end, so no split starts there.
 pub(crate) const FOOTER_BYTES: usize = 4 << 10;
+const ROWS_TYPED: usize = 8;
 const TOTALS: [&str; 13] = [
     "total",
     "totals",
@@ -22,7 +23,7 @@ const TOTALS: [&str; 13] = [
     "insgesamt",
     "totale",
     "totaal",
-    "итого",
+    "Итого",
     "合计",
     "合計",
     "总计",
@@ -54,21 +55,19 @@ pub(crate) struct Footer {
 
 impl Footer {
     pub(super) fn of(table: &Table, data: &[&Row], mark: Mark, is_whole: bool) -> Self {
+        let is_lone = |row: &&Row| table.written(row).skip(1).all(|field| bare(field).is_empty());
+        let is_total = |row: &&Row| has_total_label(table.written(row));
         // The last rows may be the footer itself.
-        let is_body = |row: &&Row| table.filled_width(row) > 1 && !has_total_label(&table.values(row));
-        let body = &data[..data.iter().rposition(is_body).map_or(0, |last| last + 1)];
-        let starts_with_total = |row: &&Row| {
-            let first = table.written(row).map(<[u8]>::trim_ascii).find(|field| !field.is_empty());
-            first.is_some_and(|field| field.len() < 16 && has_total_label(&[table.dialect.trimmed(field)]))
-        };
-        let first_kinds = body.iter().take(24).filter_map(|row| table.written(row).next());
-        let first_kinds =
-            first_kinds.fold(Kinds::NONE, |all, field| all | apparent_kinds(&table.dialect.trimmed(field)));
-        let last_full = data.iter().rposition(|row| table.filled_width(row) > 1).filter(|_| is_whole);
+        let body =
+            &data[..data.iter().rposition(|row| !is_lone(row) && !is_total(row)).map_or(0, |last| last + 1)];
+        let firsts = body.iter().take(ROWS_TYPED).filter_map(|row| table.written(row).next());
+        let firsts =
+            firsts.fold(Kinds::NONE, |all, field| all | apparent_kinds(&table.dialect.trimmed(field)));
+        let last_full = data.iter().rposition(|row| !is_lone(row)).filter(|_| is_whole);
         Self {
-            is_first_column_typed: first_kinds.is_all_typed(),
-            has_lone_fields: body.is_empty() || body.iter().take(100).any(|row| table.filled_width(row) == 1),
-            has_totals: body.len() < 2 || body.iter().take(100).any(starts_with_total),
+            is_first_column_typed: firsts.is_all_typed(),
+            has_lone_fields: body.is_empty() || body.iter().any(is_lone),
+            has_totals: body.len() < 2 || body.iter().any(is_total),
             sums: last_full.and_then(|last| sums(table, &data[..last], data[last], mark)),
         }
     }
@@ -111,7 +110,9 @@ impl Footer {
         let figures = || row.iter().filter(|value| !value.is_empty()).skip(1);
         let is_figure = |value: &String| apparent_kinds(value).has(Kinds::NUMBER);
         self.sums.as_ref().is_some_and(|sums| sums.starts_with(row))
-            || !self.has_totals && has_total_label(row) && figures().any(is_figure)
+            || !self.has_totals
+                && has_total_label(row.iter().map(String::as_bytes))
+                && figures().any(is_figure)
     }
 
     fn is_lone(&self, row: &[String]) -> bool {
@@ -128,9 +129,17 @@ impl Footer {
     }
 }
 
-fn has_total_label(row: &[String]) -> bool {
-    let label = row.iter().find(|value| !value.is_empty());
-    label.is_some_and(|label| TOTALS.contains(&label.trim_end_matches(':').to_lowercase().as_str()))
+/// Without spaces, quotes or a colon. It is enough for labels, and much cheaper than a field's value.
+fn bare(mut field: &[u8]) -> &[u8] {
+    while let [b' ' | b'"', rest @ ..] | [rest @ .., b' ' | b'"' | b':'] = field {
+        field = rest;
+    }
+    field
+}
+
+fn has_total_label<'a>(fields: impl Iterator<Item = &'a [u8]>) -> bool {
+    let label = fields.map(bare).find(|field| !field.is_empty());
+    label.is_some_and(|label| TOTALS.iter().any(|total| total.as_bytes().eq_ignore_ascii_case(label)))
 }
 
 /// The values of `last`, if it has no label of its own and adds up `rows`.

@@ -8,7 +8,7 @@ mod workbook;
 mod zip;
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 

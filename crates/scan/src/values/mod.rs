@@ -7,5 +7,5 @@ mod spelling;
 pub(crate) mod temporal;
 
 pub(crate) use kinds::{Kinds, Value};
-pub(crate) use number::{Mark, Notation};
+pub(crate) use number::Mark;
 pub(crate) use spelling::Spelling;

@@ -1,7 +1,7 @@
 //! Reading one value under the conventions of its file and column.
 
 use super::kinds::{Kinds, Value};
-use super::number::{self, Mark, Notation};
+use super::number::{Mark, Notation};
 use super::temporal;
 
 const NULL_WORDS: [&str; 6] = ["", "NA", "N/A", "NULL", "\\N", "#N/A"];
@@ -43,7 +43,7 @@ impl Spelling<'_> {
         let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         let number = || {
             text.strip_prefix('-').unwrap_or(text).splitn(2, '.').all(is_digits).then_some(())?;
-            number::read_plain(text, None).map(|(kinds, value)| (kinds.as_digits(), value))
+            super::number::read_plain(text, None).map(|(kinds, value)| (kinds.as_digits(), value))
         };
         temporal::read_formatted(text, self.date_formats)
             .or_else(number)
@@ -57,7 +57,8 @@ impl Spelling<'_> {
             "true" | "false" => Some((Kinds::BOOLEAN, Value::Boolean(text == "true"))),
             // Not JSON, but Python writes them.
             "NaN" | "Infinity" | "-Infinity" => Some((Kinds::FLOAT, Value::Float(text.parse().ok()?))),
-            _ => number::read_plain(text, self.notation.scale).filter(|(kinds, _)| !kinds.has(Kinds::CODE)),
+            _ => super::number::read_plain(text, self.notation.scale)
+                .filter(|(kinds, _)| !kinds.has(Kinds::CODE)),
         }
     }
 
