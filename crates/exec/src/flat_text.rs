@@ -21,7 +21,9 @@ pub fn flatten_text(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Window(window) if keeps_rows(&window) && has_views(&window.input) => {
             flatten_window(window).map(Transformed::yes)
         }
-        LogicalPlan::Sort(sort) if sort.fetch.is_some_and(|rows| rows > FEW_ROWS) && has_views(&sort.input) => {
+        LogicalPlan::Sort(sort)
+            if sort.fetch.is_some_and(|rows| rows > FEW_ROWS) && has_views(&sort.input) =>
+        {
             flatten_sort(sort).map(Transformed::yes)
         }
         other => Ok(Transformed::no(other)),

@@ -36,7 +36,7 @@ pub use pool::Memory;
 pub use pushdown::physical_rules;
 pub use scratch::Scratch;
 pub use sequence::SequenceExec;
-pub use shared::{Launch, SharedTable};
 pub use setup::{Joins, config, runtime, task_context};
+pub use shared::{Launch, SharedTable};
 pub use spool::{Spool, SpoolWriter};
 pub use watch::{Listener, Progress, Watch};

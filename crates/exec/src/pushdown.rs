@@ -28,9 +28,13 @@ pub fn physical_rules() -> Vec<Rule> {
     let confined = |rule: Rule| -> Rule {
         let applies: fn(&Plan) -> bool = match rule.name() {
             // The query's own filters are in their places. A Parquet scan skips row groups once it is handed its own.
-            name if name == FilterPushdown::new().name() => |plan| plan.is::<FilterExec>() && is_scan(plan.children()[0]),
+            name if name == FilterPushdown::new().name() => {
+                |plan| plan.is::<FilterExec>() && is_scan(plan.children()[0])
+            }
             // Joins and sorts with a limit make filters as they run.
-            name if name == FilterPushdown::new_post_optimization().name() => |plan| copies(plan) <= MOST_COPIES,
+            name if name == FilterPushdown::new_post_optimization().name() => {
+                |plan| copies(plan) <= MOST_COPIES
+            }
             _ => return rule,
         };
         Arc::new(Confined { rule, applies })

@@ -13,13 +13,15 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ColumnStatistics, Result, Statistics, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{EquivalenceProperties, OrderingRequirements, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{
+    EquivalenceProperties, OrderingRequirements, PhysicalExpr, PhysicalSortExpr,
+};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::statistics::ChildStats;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements,
-    Partitioning, PlanProperties, StatisticsArgs,
+    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties,
+    InputDistributionRequirements, Partitioning, PlanProperties, StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -39,14 +41,17 @@ impl SequenceExec {
         let own = first.schema();
         let own = own.fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
         let fields: Vec<_> = own.chain(number.map(|name| Field::new(name, DataType::Int64, false))).collect();
-        let by_number = number.map(|name| [PhysicalSortExpr::new_default(Arc::new(Column::new(name, fields.len() - 1))).nulls_last()]);
+        let by_number = number.map(|name| {
+            [PhysicalSortExpr::new_default(Arc::new(Column::new(name, fields.len() - 1))).nulls_last()]
+        });
         let properties = PlanProperties::new(
             EquivalenceProperties::new_with_orderings(Arc::new(Schema::new(fields)), by_number),
             Partitioning::UnknownPartitioning(1),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        let sorted = |input: &Arc<dyn ExecutionPlan>| input.output_ordering().cloned().map(OrderingRequirements::from);
+        let sorted =
+            |input: &Arc<dyn ExecutionPlan>| input.output_ordering().cloned().map(OrderingRequirements::from);
         let orders = inputs.iter().map(sorted).collect();
         Ok(Self { inputs, orders, is_numbered: number.is_some(), properties: Arc::new(properties) })
     }
@@ -86,14 +91,24 @@ impl ExecutionPlan for SequenceExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { inputs, orders: self.orders.clone(), properties: self.properties.clone(), ..*self }))
+    fn with_new_children(
+        self: Arc<Self>,
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self {
+            inputs,
+            orders: self.orders.clone(),
+            properties: self.properties.clone(),
+            ..*self
+        }))
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (schema, is_numbered, mut rows) = (self.schema(), self.is_numbered, 0);
         // Each input starts only when the one before it has ended.
-        let batches = stream::iter(self.inputs.clone()).map(move |input| input.execute(0, context.clone())).try_flatten();
+        let batches = stream::iter(self.inputs.clone())
+            .map(move |input| input.execute(0, context.clone()))
+            .try_flatten();
         let batches = batches.map(move |batch: Result<RecordBatch>| {
             let (_, mut columns, count) = batch?.into_parts();
             if is_numbered {
@@ -110,8 +125,14 @@ impl ExecutionPlan for SequenceExec {
         self.inputs.iter().map(|_| ChildStats::At(None)).collect()
     }
 
-    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        let total = |size: fn(&Statistics) -> Precision<usize>| inputs.iter().map(|it| size(it)).reduce(|all, one| one.add(&all));
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let total = |size: fn(&Statistics) -> Precision<usize>| {
+            inputs.iter().map(|it| size(it)).reduce(|all, one| one.add(&all))
+        };
         Ok(Arc::new(Statistics {
             num_rows: total(|input| input.num_rows.to_inexact()).unwrap_or_default(),
             total_byte_size: total(|input| input.total_byte_size.to_inexact()).unwrap_or_default(),

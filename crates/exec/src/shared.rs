@@ -28,7 +28,8 @@ use crate::compact::compact;
 use crate::spool::{Spool, SpoolWriter};
 
 /// Makes an optimised plan ready to run, here or on a cluster.
-pub type Launch = Arc<dyn Fn(Arc<dyn ExecutionPlan>, &Arc<TaskContext>) -> Result<Arc<dyn ExecutionPlan>> + Send + Sync>;
+pub type Launch =
+    Arc<dyn Fn(Arc<dyn ExecutionPlan>, &Arc<TaskContext>) -> Result<Arc<dyn ExecutionPlan>> + Send + Sync>;
 
 pub struct SharedTable {
     plan: LogicalPlan,
@@ -111,7 +112,10 @@ impl Once {
         while let Some(batch) = batches.try_next().await? {
             let batch = compact(&batch)?;
             let bytes = get_record_batch_memory_size(&batch);
-            if spill.is_none() && reservation.size() + bytes <= self.most_bytes && reservation.try_grow(bytes).is_ok() {
+            if spill.is_none()
+                && reservation.size() + bytes <= self.most_bytes
+                && reservation.try_grow(bytes).is_ok()
+            {
                 held.push(batch);
                 continue;
             }
@@ -124,7 +128,10 @@ impl Once {
         Ok(Rows { held, spilled: spill.map(SpoolWriter::finish).transpose()?, _reservation: reservation })
     }
 
-    async fn read(self: Arc<Self>, context: Arc<TaskContext>) -> Result<stream::BoxStream<'static, Result<RecordBatch>>> {
+    async fn read(
+        self: Arc<Self>,
+        context: Arc<TaskContext>,
+    ) -> Result<stream::BoxStream<'static, Result<RecordBatch>>> {
         let rows = self.rows.get_or_init(|| async { self.run(&context).await.map_err(Arc::new) }).await;
         let rows = rows.as_ref().map_err(|error| DataFusionError::Shared(error.clone()))?;
         let spilled = rows.spilled.as_ref().map(Spool::read);
@@ -152,7 +159,11 @@ impl DisplayAs for SharedExec {
             return f.write_str("SharedExec: the same rows again");
         }
         f.write_str("SharedExec: runs once")?;
-        displayable(&*self.once.plan).indent(false).to_string().lines().try_for_each(|line| write!(f, "\n| {line}"))
+        displayable(&*self.once.plan)
+            .indent(false)
+            .to_string()
+            .lines()
+            .try_for_each(|line| write!(f, "\n| {line}"))
     }
 }
 
@@ -190,6 +201,8 @@ impl ExecutionPlan for SharedExec {
     fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
         let Statistics { num_rows, total_byte_size, .. } = &*self.once.statistics;
         let unknown = Statistics::new_unknown(&self.schema());
-        Ok(Arc::new(unknown.with_num_rows(num_rows.to_inexact()).with_total_byte_size(total_byte_size.to_inexact())))
+        Ok(Arc::new(
+            unknown.with_num_rows(num_rows.to_inexact()).with_total_byte_size(total_byte_size.to_inexact()),
+        ))
     }
 }

@@ -14,7 +14,7 @@ use crate::{Compression, Error, Input, Result};
 /// are read recursively, passing over names that start with `.` or `_`. Finding nothing is an error.
 pub fn list(source: &str) -> Result<Vec<Input>> {
     let files = crate::version::snapshot(source, || list_paths(source))?;
-    files.into_iter().map(|(path, version)| Input::listed(path, version)).collect()
+    Ok(files.into_iter().map(|(path, version)| Input::listed(path, version)).collect())
 }
 
 /// The paths of the files that [`list`] gives. Named pipes are not opened.

@@ -98,13 +98,19 @@ impl Source {
         };
         let hidden = offered.iter().filter(|name| !shown.iter().any(|field| same_name(field.name(), name)));
         let hidden = hidden.map(|name| Arc::new(Field::new(*name, DataType::Utf8View, true))).collect();
-        let parsed: HashSet<_> = self.text().iter().flat_map(|text| text.columns()).map(|it| it.name().to_owned()).collect();
+        let parsed: HashSet<_> =
+            self.text().iter().flat_map(|text| text.columns()).map(|it| it.name().to_owned()).collect();
         let parsed = shown.iter().take_while(|field| parsed.contains(field.name())).count();
         Ok(Columns { shown, hidden, parsed })
     }
 
     /// The source as a table for one scan. `position` is its place among the query's sources.
-    pub fn provider(&self, position: usize, needs: &Needs, at: &ScanContext) -> Result<Arc<dyn TableProvider>> {
+    pub fn provider(
+        &self,
+        position: usize,
+        needs: &Needs,
+        at: &ScanContext,
+    ) -> Result<Arc<dyn TableProvider>> {
         let with_filename = self.shows_filename || needs.selection.get(FILENAME).is_some();
         let table: Arc<dyn TableProvider> = match &self.content {
             Content::Store(store) => Arc::new(StoreTable(store.clone())),

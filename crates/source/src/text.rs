@@ -238,7 +238,8 @@ impl TableProvider for TextTable {
                 projection,
             )?)));
         }
-        let threads = if self.cutting == Cutting::OnePartition { 1 } else { session.config().target_partitions() };
+        let threads =
+            if self.cutting == Cutting::OnePartition { 1 } else { session.config().target_partitions() };
         let partitions = self.allowance.threads(threads, self.decoder_bytes);
         let scan = self.read(session, &self.deal(&files, partitions), projection, filters)?;
         Ok(DataSourceExec::from_data_source(scan.with_limit(limit).build()))

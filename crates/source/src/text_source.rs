@@ -63,7 +63,8 @@ impl TextSource {
         checked.known = available.known.clone();
         checked.is_whole = needs.is_whole;
         let known: HashSet<_> = available.known.iter().map(|name| name.to_lowercase()).collect();
-        checked.watched = needs.watched.iter().filter(|name| !known.contains(&name.to_lowercase())).cloned().collect();
+        checked.watched =
+            needs.watched.iter().filter(|name| !known.contains(&name.to_lowercase())).cloned().collect();
         let twins = needs.twins.iter().filter_map(|Twin { name, column, selection }| {
             Some(available.columns.iter().find(|it| it.name() == column)?.twin(name, selection))
         });
@@ -91,11 +92,7 @@ impl TextSource {
             projection: Arc::new(checked),
             header: self.guess.header.clone(),
             checks_quotes: self.checks_quotes,
-            inflate_bytes: if needs.stops_early {
-                0
-            } else {
-                budget.inflate_bytes()
-            },
+            inflate_bytes: if needs.stops_early { 0 } else { budget.inflate_bytes() },
             threads: budget.threads,
             is_swept: self.files.is_swept,
             folders: self.files.checked_keys(&self.options).map(str::to_owned).collect(),
@@ -167,8 +164,11 @@ impl TextSource {
                 kind => Some(kind),
             }
         }
-        let lacks_evidence = |doubt: Doubt| matches!(doubt.cause, scan::Cause::DayOrMonth | scan::Cause::DecimalMark);
-        let is_open = |kind: &Type| !matches!(kind, Type::Text | Type::Json) || self.doubt(path).is_some_and(lacks_evidence);
+        let lacks_evidence =
+            |doubt: Doubt| matches!(doubt.cause, scan::Cause::DayOrMonth | scan::Cause::DecimalMark);
+        let is_open = |kind: &Type| {
+            !matches!(kind, Type::Text | Type::Json) || self.doubt(path).is_some_and(lacks_evidence)
+        };
         !self.guess.is_final && kind_at(&self.columns(), path).is_some_and(is_open)
     }
 

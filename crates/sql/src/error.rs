@@ -100,7 +100,8 @@ impl Error {
     pub fn unknown_column(name: String, known: Vec<String>, mut sources: Vec<SourceId>) -> Self {
         sources.sort_unstable();
         sources.dedup();
-        let is_nested_as = |path: &&String| path.rsplit_once('.').is_some_and(|(_, last)| last.eq_ignore_ascii_case(&name));
+        let is_nested_as =
+            |path: &&String| path.rsplit_once('.').is_some_and(|(_, last)| last.eq_ignore_ascii_case(&name));
         let nearest = nearest(&name, known.iter().map(String::as_str)).map(str::to_owned);
         let nearest = nearest.or_else(|| known.iter().find(is_nested_as).cloned());
         let advice = nearest.as_ref().map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();

@@ -202,7 +202,13 @@ impl Context {
     }
 
     /// Adds the column `id`, which numbers the rows that have the same keys from 1.
-    pub fn number_within(&mut self, plan: Plan, id: ColumnId, keys: Vec<Expr>, order: Vec<SortKey>) -> Result<Plan> {
+    pub fn number_within(
+        &mut self,
+        plan: Plan,
+        id: ColumnId,
+        keys: Vec<Expr>,
+        order: Vec<SortKey>,
+    ) -> Result<Plan> {
         let raw = self.copy(id);
         let (call, number) = chunkmill_functions::row_number(keys, order, raw)?;
         self.retype(raw, &call.data_type);
@@ -224,7 +230,8 @@ impl Context {
     /// For aggregates whose row an outer join may leave missing: gives those such as `count` new columns, and returns
     /// their old ones, which are never null.
     pub fn fill_missing(&mut self, calls: &mut [(ColumnId, AggregateCall)]) -> Vec<(ColumnId, Expr)> {
-        let never_null = calls.iter_mut().filter(|(_, call)| call.on_no_rows().is_null().as_bool() != Some(true));
+        let never_null =
+            calls.iter_mut().filter(|(_, call)| call.on_no_rows().is_null().as_bool() != Some(true));
         let filled = never_null.map(|(id, call)| {
             let old = std::mem::replace(id, self.copy(*id));
             (old, Expr::case([(self.column(*id).is_null(), call.on_no_rows())], self.column(*id)))
@@ -303,7 +310,9 @@ impl Operator {
     pub fn own_columns(&self) -> Vec<ColumnId> {
         match self {
             Self::Scan(scan) => scan.columns.iter().map(|column| column.id).collect(),
-            Self::Values(columns, _) | Self::WorkTable(_, columns) | Self::Union { columns, .. } => columns.clone(),
+            Self::Values(columns, _) | Self::WorkTable(_, columns) | Self::Union { columns, .. } => {
+                columns.clone()
+            }
             Self::Series(id, _) | Self::Number(id) | Self::Join(JoinKind::Mark(id), _) => vec![*id],
             Self::Shared(_, pairs) => pairs.iter().map(|pair| pair.0).collect(),
             Self::Map(columns) | Self::Project(columns) | Self::Unnest { lists: columns, .. } => {
@@ -468,9 +477,13 @@ impl Plan {
     pub fn keeps_order(&self) -> bool {
         match &self.operator {
             // A list beside each row is an `Unnest` once it is unnested.
-            Operator::Join(JoinKind::Inner | JoinKind::Left, on) => on.is_empty() && self.inputs[1].is_of_one_row(),
+            Operator::Join(JoinKind::Inner | JoinKind::Left, on) => {
+                on.is_empty() && self.inputs[1].is_of_one_row()
+            }
             Operator::Join(..) | Operator::Aggregate { .. } | Operator::Sort { .. } => false,
-            Operator::Window(calls) => calls.iter().all(|(_, call)| call.partition.is_empty() && call.order.is_empty()),
+            Operator::Window(calls) => {
+                calls.iter().all(|(_, call)| call.partition.is_empty() && call.order.is_empty())
+            }
             _ => true,
         }
     }
@@ -479,7 +492,9 @@ impl Plan {
     pub fn is_of_one_row(&self) -> bool {
         match &self.operator {
             Operator::OneRow => true,
-            Operator::Map(_) | Operator::Project(_) | Operator::Unnest { .. } => self.inputs[0].is_of_one_row(),
+            Operator::Map(_) | Operator::Project(_) | Operator::Unnest { .. } => {
+                self.inputs[0].is_of_one_row()
+            }
             _ => false,
         }
     }

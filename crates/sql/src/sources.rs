@@ -62,7 +62,11 @@ impl fmt::Display for Setting {
             Self::Value(text) => write!(f, "'{text}'"),
             Self::List(items) => write!(f, "[{}]", listed(items.iter().map(Self::to_string).collect())),
             Self::Fields(fields) => {
-                write!(f, "{{{}}}", listed(fields.iter().map(|(name, value)| format!("{name}: {value}")).collect()))
+                write!(
+                    f,
+                    "{{{}}}",
+                    listed(fields.iter().map(|(name, value)| format!("{name}: {value}")).collect())
+                )
             }
         }
     }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chunkmill_exec::{Budget, Joins, Memory, Scratch, SequenceExec, OwnOperators, physical_rules, config, flatten_text};
+use chunkmill_exec::{
+    Budget, Joins, Memory, OwnOperators, Scratch, SequenceExec, config, flatten_text, physical_rules,
+};
 use chunkmill_source::Buckets;
 use chunkmill_sql::Sequence;
 use datafusion::catalog::Session;
@@ -17,12 +19,19 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
 /// It knows no function by name, since a bound plan holds the functions themselves.
-pub(crate) fn state(budget: Budget, memory: &Memory, scratch: &Scratch, joins: Joins) -> Result<SessionState> {
+pub(crate) fn state(
+    budget: Budget,
+    memory: &Memory,
+    scratch: &Scratch,
+    joins: Joins,
+) -> Result<SessionState> {
     let builder = SessionStateBuilder::new()
         .with_config(config(budget, joins)?)
         .with_runtime_env(runtime(budget, memory, scratch)?)
         .with_physical_optimizer_rules(physical_rules())
-        .with_physical_optimizer_rule(Arc::new(OwnOperators { sorted_aggregate: chunkmill_functions::PROFILE }))
+        .with_physical_optimizer_rule(Arc::new(OwnOperators {
+            sorted_aggregate: chunkmill_functions::PROFILE,
+        }))
         .with_query_planner(Arc::new(Planner));
     Ok(builder.build())
 }
@@ -45,7 +54,11 @@ struct Planner;
 
 #[async_trait]
 impl QueryPlanner for Planner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
         planner.create_physical_plan(&flatten_text(plan.clone())?, session).await
     }

@@ -138,7 +138,9 @@ impl Error {
                 chunkmill_sql::ErrorKind::Name => ErrorKind::Name,
                 chunkmill_sql::ErrorKind::Type => ErrorKind::Type,
                 chunkmill_sql::ErrorKind::Value => ErrorKind::Value,
-                chunkmill_sql::ErrorKind::Unsupported | chunkmill_sql::ErrorKind::Limit => ErrorKind::Unsupported,
+                chunkmill_sql::ErrorKind::Unsupported | chunkmill_sql::ErrorKind::Limit => {
+                    ErrorKind::Unsupported
+                }
             },
             Self::Query { kind, .. } => *kind,
             Self::OutOfMemory { .. } => ErrorKind::Memory,

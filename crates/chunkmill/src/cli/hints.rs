@@ -27,12 +27,16 @@ fn hint(error: &Error) -> Option<String> {
         Error::Store(error) => return write_hints::for_store(error),
         Error::Sql(error) => {
             return match error.cause() {
-                SqlCause::MissingParameter(name) => Some(format!("write ${name} and pass --set {name}=VALUE")),
+                SqlCause::MissingParameter(name) => {
+                    Some(format!("write ${name} and pass --set {name}=VALUE"))
+                }
                 SqlCause::DoubtfulOrder(column) => {
                     let name = column.path.join(".");
                     Some(format!("if text is meant, pass --type {name}=text or write {name}::VARCHAR"))
                 }
-                SqlCause::UnknownOption(name) if matches!(name.as_str(), "ignore_errors" | "store_rejects") => {
+                SqlCause::UnknownOption(name)
+                    if matches!(name.as_str(), "ignore_errors" | "store_rejects") =>
+                {
                     Some("pass --rejects FILE to go on past bad rows".to_owned())
                 }
                 SqlCause::Statement(word) => for_statement(word).map(str::to_owned),

@@ -64,7 +64,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let sql = args.file.as_deref().map(read_script).transpose()?.or(args.sql).unwrap_or_default();
     let is_parquet = !args.shards.are_given() && args.output.options()?.format() == Format::Parquet;
     let bind = |builder: table::SessionBuilder, (name, value)| builder.parameter(name, value);
-    let builder = args.parameters.into_iter().fold(args.resources.builder(), bind).skip_optional_rules(args.no_optional_rules);
+    let builder = args
+        .parameters
+        .into_iter()
+        .fold(args.resources.builder(), bind)
+        .skip_optional_rules(args.no_optional_rules);
     args.cluster.with_session(builder, &args.resources, &args.read, |session| {
         let queries = match &args.file {
             Some(path) if path != Path::new("-") => session.named_script(&sql, &path.to_string_lossy())?,

@@ -40,9 +40,12 @@ pub(super) static FUNCTIONS: &[Function] = &[scalar(
 fn format_of(pattern: &str) -> Result<String> {
     let (mut format, mut rest) = (String::new(), pattern);
     while let Some(first) = rest.chars().next() {
-        let number = PATTERNS.iter().find(|(it, _)| rest.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it)));
+        let number = PATTERNS
+            .iter()
+            .find(|(it, _)| rest.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it)));
         let name = NAMES.iter().find(|(it, _)| rest.starts_with(it) && !rest.starts_with("Month"));
-        let taken = match (number.or(name), rest.strip_prefix('"').and_then(|quoted| quoted.split_once('"'))) {
+        let taken = match (number.or(name), rest.strip_prefix('"').and_then(|quoted| quoted.split_once('"')))
+        {
             (Some((known, code)), _) if !rest.starts_with("SSSS") => {
                 format.push_str(code);
                 known.len()
@@ -52,7 +55,11 @@ fn format_of(pattern: &str) -> Result<String> {
                 quoted.len() + 2
             }
             _ if first.is_alphabetic() || first == '%' => {
-                return Err(error!(Value, "to_char does not know the pattern at {}; strftime has more", excerpt(rest)));
+                return Err(error!(
+                    Value,
+                    "to_char does not know the pattern at {}; strftime has more",
+                    excerpt(rest)
+                ));
             }
             _ => {
                 format.push(first);

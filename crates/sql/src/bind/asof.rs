@@ -19,9 +19,16 @@ const FORM: &str = "an ASOF JOIN takes equalities between the two tables and exa
 
 impl Binder<'_> {
     /// Gives the entries of both scopes their columns in the result.
-    pub(super) fn asof(&mut self, left: &mut Input, right: &mut Input, kind: JoinKind, on: Vec<Expr>) -> Result<Plan> {
+    pub(super) fn asof(
+        &mut self,
+        left: &mut Input,
+        right: &mut Input,
+        kind: JoinKind,
+        on: Vec<Expr>,
+    ) -> Result<Plan> {
         let (pairs, operator) = split(on, &left.plan, &right.plan)?;
-        let [of_left, of_right] = [&*left, &*right].map(|side| side.scope.entries().iter().map(|it| it.id).collect::<ColumnSet>());
+        let [of_left, of_right] =
+            [&*left, &*right].map(|side| side.scope.entries().iter().map(|it| it.id).collect::<ColumnSet>());
         // A row of the stack: whether it is of the right table, the keys, the time, and both tables' columns.
         let mut rows = [vec![Expr::literal(false)], vec![Expr::literal(true)]];
         let is_complete = pairs.iter().map(|[_, key]| key.clone().is_null().negated()).collect();
@@ -32,7 +39,8 @@ impl Binder<'_> {
             rows[1 - side].push(Expr::null(&value.data_type));
             rows[side].push(value);
         }
-        let mut ids: Vec<ColumnId> = rows[0][..=time].iter().map(|key| self.context.fresh("asof", &key.data_type)).collect();
+        let mut ids: Vec<ColumnId> =
+            rows[0][..=time].iter().map(|key| self.context.fresh("asof", &key.data_type)).collect();
         ids.extend(of_left.iter().chain(&of_right).map(|&id| self.context.copy(id)));
         let plans = [std::mem::take(&mut left.plan), std::mem::take(&mut right.plan).filter(is_complete)];
         let branches = plans.into_iter().zip(rows).map(|(plan, row)| {
@@ -58,7 +66,12 @@ impl Binder<'_> {
         let keys: Vec<_> = ids[1..time].iter().map(|&id| self.context.column(id)).collect();
         let (own, carried) = ids[time + 1..].split_at(of_left.len());
         let carried = carried.iter().chain([&ids[0]]).map(|&id| {
-            let call = functions::carry_forward(self.context.column(id), is_right.clone(), keys.clone(), order.clone());
+            let call = functions::carry_forward(
+                self.context.column(id),
+                is_right.clone(),
+                keys.clone(),
+                order.clone(),
+            );
             (self.context.copy(id), call)
         });
         let carried: Vec<_> = carried.collect();
@@ -82,7 +95,8 @@ fn split(on: Vec<Expr>, left: &Plan, right: &Plan) -> Result<(Vec<[Expr; 2]>, Co
     };
     let (mut pairs, mut inequality) = (Vec::new(), None);
     for term in on {
-        let (Kind::Compare(operator), Ok([first, second])) = (term.kind, <[Expr; 2]>::try_from(term.args)) else {
+        let (Kind::Compare(operator), Ok([first, second])) = (term.kind, <[Expr; 2]>::try_from(term.args))
+        else {
             fail!(Syntax, "{FORM}");
         };
         let (pair, operator) = match () {

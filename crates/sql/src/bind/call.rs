@@ -3,12 +3,12 @@
 use chunkmill_functions::{self as functions, Arguments, Class, Expr, Kind, Modifiers, SortKey};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DuplicateTreatment, Expr as Sql, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, Ident, NullTreatment, OrderByExpr,
+    BinaryOperator, DuplicateTreatment, Expr as Sql, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Ident, NullTreatment, OrderByExpr,
 };
 
-use super::level::{Collector, Pending};
 use super::Binder;
+use super::level::{Collector, Pending};
 use crate::Result;
 use crate::error::{fail, refuse};
 use crate::parse::NESTING;
@@ -74,13 +74,17 @@ fn lambda(expr: &Sql) -> Option<(Vec<&Ident>, &Sql, Option<&Sql>)> {
     let mut first = expr;
     loop {
         first = match first {
-            Sql::BinaryOp { left, op: BinaryOperator::Arrow, .. } if !matches!(**left, Sql::BinaryOp { .. }) => {
+            Sql::BinaryOp { left, op: BinaryOperator::Arrow, .. }
+                if !matches!(**left, Sql::BinaryOp { .. }) =>
+            {
                 let names = match &**left {
                     Sql::Tuple(names) => names.iter().collect(),
                     Sql::Nested(name) => vec![&**name],
                     name => vec![name],
                 };
-                let names = names.into_iter().map(|name| if let Sql::Identifier(name) = name { Some(name) } else { None });
+                let names = names
+                    .into_iter()
+                    .map(|name| if let Sql::Identifier(name) = name { Some(name) } else { None });
                 return Some((names.collect::<Option<_>>()?, expr, Some(first)));
             }
             Sql::BinaryOp { left: inner, .. }
@@ -108,7 +112,8 @@ impl<'a> Binder<'a> {
         if let [path @ .., _] = &written.name.0[..]
             && !path.is_empty()
         {
-            let parts: Vec<_> = path.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
+            let parts: Vec<_> =
+                path.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
             receiver = Some(self.name(&parts)?);
         }
         let function = functions::lookup(&call.name);
@@ -116,7 +121,9 @@ impl<'a> Binder<'a> {
         let is_aggregate = class == Class::Aggregate && written.over.is_none();
         // Within an aggregate, a column comes before an alias again.
         let grouped = if is_aggregate { self.level().grouped.take() } else { None };
-        let bound = self.arguments(&call, receiver).and_then(|arguments| Ok((arguments, self.modifiers(&call, written)?)));
+        let bound = self
+            .arguments(&call, receiver)
+            .and_then(|arguments| Ok((arguments, self.modifiers(&call, written)?)));
         if is_aggregate {
             self.level().grouped = grouped;
         }
@@ -125,7 +132,8 @@ impl<'a> Binder<'a> {
             arguments.values.get(position).iter().try_for_each(|value| self.check_order(value))?;
         }
         let name = call.name.as_str();
-        let is_modified = call.is_distinct || call.ignores_nulls || !call.order.is_empty() || written.filter.is_some();
+        let is_modified =
+            call.is_distinct || call.ignores_nulls || !call.order.is_empty() || written.filter.is_some();
         match (class, &written.over) {
             (Class::Scalar, over) if function.is_some() && (over.is_some() || is_modified) => {
                 fail!(Syntax, "{name} is not an aggregate, so it takes no OVER, FILTER, DISTINCT or ORDER BY")
@@ -143,11 +151,19 @@ impl<'a> Binder<'a> {
             (Class::Window, None) => fail!(Syntax, "{name} is a window function, and needs OVER (...)"),
             (_, None) => {
                 // An aggregate of an enclosing query's columns is that query's.
-                let owner = self.resolved[start..].iter().map(|(level, _)| *level).filter(|it| *it < self.levels.len());
+                let owner = self.resolved[start..]
+                    .iter()
+                    .map(|(level, _)| *level)
+                    .filter(|it| *it < self.levels.len());
                 let owner = owner.max().unwrap_or(self.levels.len() - 1);
                 let level = &mut self.levels[owner];
                 level.refuse_calls(operands(&arguments, &modifiers), "an aggregate")?;
-                let calls = &mut Collector { context: &mut self.context, calls: &mut level.calls, name, is_window: false };
+                let calls = &mut Collector {
+                    context: &mut self.context,
+                    calls: &mut level.calls,
+                    name,
+                    is_window: false,
+                };
                 Ok(functions::aggregate(name, arguments, modifiers, calls)?)
             }
             (_, Some(window)) => {
@@ -155,8 +171,14 @@ impl<'a> Binder<'a> {
                 let keys = over.partition.iter().chain(over.order.iter().map(|key| &key.expr));
                 let last = self.levels.len() - 1;
                 let level = &mut self.levels[last];
-                level.refuse_windows(&level.reach(operands(&arguments, &modifiers).chain(keys)), "a window")?;
-                let calls = &mut Collector { context: &mut self.context, calls: &mut level.calls, name, is_window: true };
+                level
+                    .refuse_windows(&level.reach(operands(&arguments, &modifiers).chain(keys)), "a window")?;
+                let calls = &mut Collector {
+                    context: &mut self.context,
+                    calls: &mut level.calls,
+                    name,
+                    is_window: true,
+                };
                 Ok(functions::window(name, arguments, modifiers, over, calls)?)
             }
         }
@@ -177,7 +199,11 @@ impl<'a> Binder<'a> {
             };
             arguments.values.push(value);
             // `struct_pack(a, b)` names its fields after the columns.
-            let implied = if let (Sql::Identifier(own), "struct_pack") = (written, &*call.name) { Some(own) } else { None };
+            let implied = if let (Sql::Identifier(own), "struct_pack") = (written, &*call.name) {
+                Some(own)
+            } else {
+                None
+            };
             arguments.names.push(name.or(implied).map(|name| name.value.clone()));
         }
         Ok(arguments)
@@ -192,8 +218,10 @@ impl<'a> Binder<'a> {
         if names.len() > types.len() {
             fail!(Type, "the lambda of {function} takes at most {} parameters", types.len());
         }
-        let ids: Vec<_> = names.iter().zip(types).map(|(name, it)| self.context.fresh(&name.value, it)).collect();
-        let parameters: Vec<_> = names.iter().zip(&ids).map(|(name, &id)| (&*name.value, self.context.column(id))).collect();
+        let ids: Vec<_> =
+            names.iter().zip(types).map(|(name, it)| self.context.fresh(&name.value, it)).collect();
+        let parameters: Vec<_> =
+            names.iter().zip(&ids).map(|(name, &id)| (&*name.value, self.context.column(id))).collect();
         let before = self.level().parameters.len();
         self.level().parameters.extend(parameters);
         self.arrows.extend(arrow);
@@ -223,7 +251,13 @@ impl<'a> Binder<'a> {
         let mut depth = 1;
         for (name, value) in names.iter().zip(&values).skip(1) {
             depth = match (name.as_deref(), value.as_bool(), super::literal::as_integer(value)) {
-                (Some("recursive"), Some(is_recursive), _) => if is_recursive { NESTING as i64 } else { 1 },
+                (Some("recursive"), Some(is_recursive), _) => {
+                    if is_recursive {
+                        NESTING as i64
+                    } else {
+                        1
+                    }
+                }
                 (Some("max_depth"), _, Some(depth @ 1..)) => depth,
                 _ => fail!(Type, "unnest takes one list, and then recursive := true or max_depth := N"),
             };

@@ -48,7 +48,9 @@ impl<'a> Binder<'a> {
                 true => literal::number(text.trim()).map(|number| *other = number).is_ok(),
                 false => false,
             },
-            other_type => other_type.is_nested() || functions::comparable(column.clone(), other.clone()).is_ok(),
+            other_type => {
+                other_type.is_nested() || functions::comparable(column.clone(), other.clone()).is_ok()
+            }
         };
         if !fits && is_equality {
             *column = spelled(column.clone());
@@ -64,8 +66,11 @@ impl<'a> Binder<'a> {
     fn check(&self, expr: &Expr, least: Doubt, how: &str) -> Result<()> {
         match self.context.origin(expr) {
             _ if expr.data_type != TEXT && expr.data_type != functions::types::JSON => Ok(()),
-            Some(origin) if self.sources.doubt(&origin).is_some_and(|it| it == least || it == Doubt::Dates) => {
-                let refusal = error!(Type, "{} cannot be {how}, since it is read as text", origin.path.join("."));
+            Some(origin)
+                if self.sources.doubt(&origin).is_some_and(|it| it == least || it == Doubt::Dates) =>
+            {
+                let refusal =
+                    error!(Type, "{} cannot be {how}, since it is read as text", origin.path.join("."));
                 Err(refusal.because(Cause::DoubtfulOrder(origin)))
             }
             Some(_) => Ok(()),
@@ -94,7 +99,10 @@ impl<'a> Binder<'a> {
     pub(super) fn between(&mut self, value: &'a Sql, low: &'a Sql, high: &'a Sql) -> Result<Expr> {
         let (value, low, high) = (self.expr(value)?, self.expr(low)?, self.expr(high)?);
         let value = self.once("between", value);
-        Ok(Expr::and([self.compare(value.clone(), Operator::GtEq, low)?, self.compare(value, Operator::LtEq, high)?]))
+        Ok(Expr::and([
+            self.compare(value.clone(), Operator::GtEq, low)?,
+            self.compare(value, Operator::LtEq, high)?,
+        ]))
     }
 
     pub(super) fn in_list(&mut self, value: &'a Sql, list: &'a [Sql]) -> Result<Expr> {
@@ -106,8 +114,12 @@ impl<'a> Binder<'a> {
             self.fit(&mut column, &mut item, true)?;
             if column == value { typed.push(item) } else { as_spelled.push(item) }
         }
-        let tests = [(value.clone(), typed), (spelled(value), as_spelled)].into_iter().filter(|(_, it)| !it.is_empty());
-        Ok(Expr::or(tests.map(|(value, list)| functions::in_list(value, list)).collect::<Result<Vec<_>, _>>()?))
+        let tests = [(value.clone(), typed), (spelled(value), as_spelled)]
+            .into_iter()
+            .filter(|(_, it)| !it.is_empty());
+        Ok(Expr::or(
+            tests.map(|(value, list)| functions::in_list(value, list)).collect::<Result<Vec<_>, _>>()?,
+        ))
     }
 
     pub(super) fn like(
@@ -122,8 +134,11 @@ impl<'a> Binder<'a> {
         self.note_textual(&text);
         // A date is matched as it is printed, so that its spelling does not matter, unless the pattern rules that out.
         let is_timestamp = matches!(text.data_type, DataType::Timestamp(..));
-        if let Some(written) = pattern.as_text().filter(|_| is_timestamp || text.data_type == DataType::Date32) {
-            let is_printed = |it: char| it.is_ascii_digit() || "-%_".contains(it) || is_timestamp && ":+. T".contains(it);
+        if let Some(written) =
+            pattern.as_text().filter(|_| is_timestamp || text.data_type == DataType::Date32)
+        {
+            let is_printed =
+                |it: char| it.is_ascii_digit() || "-%_".contains(it) || is_timestamp && ":+. T".contains(it);
             match written.chars().all(is_printed) {
                 true => pattern = Expr::quoted(written.replace('T', " ")),
                 false if self.context.is_guessed(&text) => text = spelled(text),
@@ -144,9 +159,12 @@ pub(super) fn spelled(value: Expr) -> Expr {
 /// `12`, `-0.50` or `1e3`, but not a code such as `007` or `+44`.
 fn is_plain_number(text: &str) -> bool {
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-    !matches!(digits, [b'0', b'0'..=b'9', ..]) && matches!(digits, [b'0'..=b'9' | b'.', ..]) && text.parse::<f64>().is_ok()
+    !matches!(digits, [b'0', b'0'..=b'9', ..])
+        && matches!(digits, [b'0'..=b'9' | b'.', ..])
+        && text.parse::<f64>().is_ok()
 }
 
 fn starts_with_year(text: &str) -> bool {
-    text.split_once('-').is_some_and(|(year, _)| year.len() == 4 && year.bytes().all(|byte| byte.is_ascii_digit()))
+    text.split_once('-')
+        .is_some_and(|(year, _)| year.len() == 4 && year.bytes().all(|byte| byte.is_ascii_digit()))
 }

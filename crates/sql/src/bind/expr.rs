@@ -2,11 +2,11 @@
 
 use chunkmill_functions::{self as functions, Arguments, ErrorKind, Expr};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
 use datafusion::logical_expr::Operator;
+use datafusion::logical_expr::Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, Spanned, Subscript,
-    TrimWhereField, UnaryOperator, Value,
+    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, Spanned,
+    Subscript, TrimWhereField, UnaryOperator, Value,
 };
 
 use super::{Binder, literal, types};
@@ -64,18 +64,24 @@ impl<'a> Binder<'a> {
                 Some('"') => suggest_single_quotes(error),
                 _ => error,
             })?,
-            Sql::CompoundIdentifier(parts) => self.name(&parts.iter().map(|it| it.value.as_str()).collect::<Vec<_>>())?,
+            Sql::CompoundIdentifier(parts) => {
+                self.name(&parts.iter().map(|it| it.value.as_str()).collect::<Vec<_>>())?
+            }
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             Sql::Nested(inner) => self.expr(inner)?,
             Sql::Value(value) => literal::value(&value.value)?,
-            Sql::TypedString(text) => functions::cast(literal::value(&text.value.value)?, &types::of(&text.data_type)?)?,
+            Sql::TypedString(text) => {
+                functions::cast(literal::value(&text.value.value)?, &types::of(&text.data_type)?)?
+            }
             Sql::Interval(interval) => self.interval(interval)?,
             Sql::Cast { kind, expr, data_type, array: false, format: None } => {
                 let (value, data_type) = (self.expr(expr)?, types::of(data_type)?);
                 self.note_textual(&value);
                 match kind {
                     // The cast says that text is meant, so its result must not pass for the source's column.
-                    _ if value.data_type == data_type && self.is_doubtful(&value) => super::compare::spelled(value),
+                    _ if value.data_type == data_type && self.is_doubtful(&value) => {
+                        super::compare::spelled(value)
+                    }
                     CastKind::Cast | CastKind::DoubleColon => functions::cast(value, &data_type)?,
                     CastKind::TryCast | CastKind::SafeCast => functions::try_cast(value, &data_type)?,
                 }
@@ -87,7 +93,9 @@ impl<'a> Binder<'a> {
                 let terms = terms.collect::<Result<Vec<_>>>()?;
                 if *op == BinaryOperator::And { Expr::and(terms) } else { Expr::or(terms) }
             }
-            Sql::BinaryOp { right, .. } if self.arrows.iter().any(|arrow| std::ptr::eq(*arrow, expr)) => self.expr(right)?,
+            Sql::BinaryOp { right, .. } if self.arrows.iter().any(|arrow| std::ptr::eq(*arrow, expr)) => {
+                self.expr(right)?
+            }
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right)?,
             Sql::IsNull(value) | Sql::IsUnknown(value) => self.expr(value)?.is_null(),
             Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => self.expr(value)?.is_null().negated(),
@@ -116,8 +124,12 @@ impl<'a> Binder<'a> {
             }
             Sql::Subquery(query) => self.scalar_subquery(query)?,
             Sql::Exists { subquery, negated } => not_if(*negated, self.exists(subquery)?),
-            Sql::InSubquery { expr, subquery, negated } => not_if(*negated, self.any_row(expr, Eq, subquery)?),
-            Sql::AnyOp { left, compare_op, right, .. } => self.any(left, comparator_or_fail(compare_op)?, right)?,
+            Sql::InSubquery { expr, subquery, negated } => {
+                not_if(*negated, self.any_row(expr, Eq, subquery)?)
+            }
+            Sql::AnyOp { left, compare_op, right, .. } => {
+                self.any(left, comparator_or_fail(compare_op)?, right)?
+            }
             Sql::AllOp { left, compare_op, right } => {
                 let operator = comparator_or_fail(compare_op)?;
                 self.any(left, operator.negate().unwrap_or(operator), right)?.negated()
@@ -134,7 +146,9 @@ impl<'a> Binder<'a> {
                 let values = self.apply_to("list_value", map.entries.iter().map(|entry| &*entry.value))?;
                 self.apply("map", vec![keys, values])?
             }
-            Sql::Collate { .. } => fail!(Unsupported, "COLLATE is not supported: to ignore case, use lower(...)"),
+            Sql::Collate { .. } => {
+                fail!(Unsupported, "COLLATE is not supported: to ignore case, use lower(...)")
+            }
             Sql::Lambda(_) => fail!(Syntax, "a lambda can only be an argument of a function on lists"),
             other => self.special_call(other)?,
         })
@@ -144,7 +158,9 @@ impl<'a> Binder<'a> {
     fn special_call(&mut self, expr: &'a Sql) -> Result<Expr> {
         const WHOLE: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
         match expr {
-            Sql::AtTimeZone { timestamp, time_zone } => self.apply_to("timezone", [&**time_zone, &**timestamp]),
+            Sql::AtTimeZone { timestamp, time_zone } => {
+                self.apply_to("timezone", [&**time_zone, &**timestamp])
+            }
             Sql::Extract { field, expr, .. } => {
                 let part = match field {
                     DateTimeField::Custom(name) => name.value.clone(),
@@ -170,9 +186,10 @@ impl<'a> Binder<'a> {
                 let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
                 self.apply_to(name, [&**expr].into_iter().chain(characters))
             }
-            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
-                self.apply_to("overlay", [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()))
-            }
+            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.apply_to(
+                "overlay",
+                [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
+            ),
             other => fail!(Unsupported, "{other} is not supported here"),
         }
     }
@@ -189,9 +206,10 @@ impl<'a> Binder<'a> {
         match (operator, operand) {
             (UnaryOperator::Not, _) => Ok(self.condition(operand)?.negated()),
             // The least integer has no positive twin.
-            (UnaryOperator::Minus, Sql::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. })) => {
-                literal::number(&format!("-{digits}"))
-            }
+            (
+                UnaryOperator::Minus,
+                Sql::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }),
+            ) => literal::number(&format!("-{digits}")),
             (UnaryOperator::Minus, _) => self.apply_to("-", [operand]),
             (UnaryOperator::Plus, _) => self.apply_to("+", [operand]),
             (UnaryOperator::BitwiseNot, _) => self.apply_to("~", [operand]),
@@ -235,8 +253,14 @@ impl<'a> Binder<'a> {
         self.apply_to(name, [left, right])
     }
 
-    fn case(&mut self, operand: Option<&'a Sql>, branches: &'a [CaseWhen], otherwise: Option<&'a Sql>) -> Result<Expr> {
-        let operand = operand.map(|operand| self.expr(operand)).transpose()?.map(|value| self.once("case", value));
+    fn case(
+        &mut self,
+        operand: Option<&'a Sql>,
+        branches: &'a [CaseWhen],
+        otherwise: Option<&'a Sql>,
+    ) -> Result<Expr> {
+        let operand =
+            operand.map(|operand| self.expr(operand)).transpose()?.map(|value| self.once("case", value));
         let mut conditions = Vec::new();
         for branch in branches {
             conditions.push(match &operand {
@@ -262,7 +286,8 @@ impl<'a> Binder<'a> {
         };
         let (mut value, taken) = match root {
             Sql::Identifier(first) => {
-                let parts: Vec<_> = [first.value.as_str()].into_iter().chain(chain.iter().map_while(name)).collect();
+                let parts: Vec<_> =
+                    [first.value.as_str()].into_iter().chain(chain.iter().map_while(name)).collect();
                 (self.name(&parts)?, parts.len() - 1)
             }
             other => (self.expr(other)?, 0),
@@ -285,7 +310,8 @@ impl<'a> Binder<'a> {
                 }
                 AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
                     let stride = self.exprs(stride)?;
-                    let is_backward = stride.first().and_then(literal::as_integer).is_some_and(|step| step < 0);
+                    let is_backward =
+                        stride.first().and_then(literal::as_integer).is_some_and(|step| step < 0);
                     let (first, last) = if is_backward { (-1, 1) } else { (1, -1) };
                     let (from, to) = (lower_bound.as_ref(), upper_bound.as_ref());
                     let bounds = [value, self.or_default(from, first)?, self.or_default(to, last)?];
@@ -300,7 +326,9 @@ impl<'a> Binder<'a> {
 /// A fault of types may be one of a guess, so it names the columns that went into it.
 pub(super) fn blame<I: Iterator<Item = crate::Origin>>(error: Error, origins: impl FnOnce() -> I) -> Error {
     match (error.kind(), error.cause()) {
-        (ErrorKind::Type | ErrorKind::Value, Cause::Query) => error.because(Cause::Columns(origins().collect())),
+        (ErrorKind::Type | ErrorKind::Value, Cause::Query) => {
+            error.because(Cause::Columns(origins().collect()))
+        }
         _ => error,
     }
 }
@@ -342,6 +370,8 @@ fn comparator(operator: &BinaryOperator) -> Option<Operator> {
 }
 
 fn comparator_or_fail(operator: &BinaryOperator) -> Result<Operator> {
-    let Some(operator) = comparator(operator) else { fail!(Syntax, "ANY and ALL take a comparison, not {operator}") };
+    let Some(operator) = comparator(operator) else {
+        fail!(Syntax, "ANY and ALL take a comparison, not {operator}")
+    };
     Ok(operator)
 }

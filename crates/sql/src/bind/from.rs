@@ -1,6 +1,8 @@
 //! The tables of a `FROM` clause.
 
-use datafusion::sql::sqlparser::ast::{TableAlias, TableFactor, TableSampleKind, TableSampleModifier, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{
+    TableAlias, TableFactor, TableSampleKind, TableSampleModifier, TableWithJoins,
+};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::scope::{Input, Scope};
@@ -16,9 +18,14 @@ impl<'a> Binder<'a> {
         let Some((first, rest)) = tables.split_first() else { return Ok(Input::default()) };
         // DuckDB would sample the rows of the join, and the parser gives the clause to one table.
         let is_join = !rest.is_empty() || !first.joins.is_empty();
-        let mut all = tables.iter().flat_map(|from| from.joins.iter().map(|join| &join.relation).chain([&from.relation]));
+        let mut all = tables
+            .iter()
+            .flat_map(|from| from.joins.iter().map(|join| &join.relation).chain([&from.relation]));
         if is_join && all.any(has_using_sample) {
-            fail!(Unsupported, "USING SAMPLE is not supported on a join; write TABLESAMPLE after one table or subquery");
+            fail!(
+                Unsupported,
+                "USING SAMPLE is not supported on a join; write TABLESAMPLE after one table or subquery"
+            );
         }
         let mut left = self.joined(first)?;
         for table in rest {
@@ -30,7 +37,11 @@ impl<'a> Binder<'a> {
     }
 
     /// Binds a table that may use the columns of those before it, with or without the word `LATERAL`.
-    pub(super) fn beside(&mut self, left: &mut Scope, bind: impl FnOnce(&mut Self) -> Result<Input>) -> Result<Input> {
+    pub(super) fn beside(
+        &mut self,
+        left: &mut Scope,
+        bind: impl FnOnce(&mut Self) -> Result<Input>,
+    ) -> Result<Input> {
         let (right, level) = self.within(std::mem::take(left), bind)?;
         if !level.calls.aggregates.is_empty() {
             fail!(Syntax, "a table cannot hold an aggregate of the tables before it");
@@ -79,10 +90,13 @@ impl<'a> Binder<'a> {
                     (json_path.is_some(), "a path after a table"),
                     (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
                 ])?;
-                let query = plain_name(name).filter(|_| args.is_none()).map(|name| self.named_query(&name.value));
+                let query =
+                    plain_name(name).filter(|_| args.is_none()).map(|name| self.named_query(&name.value));
                 let named = match (query.transpose()?.flatten(), args) {
                     (Some(rows), _) => (rows, plain_name(name).map(|name| name.value.clone())),
-                    (None, Some(args)) => self.table_function(name, &args.args, *with_ordinality, alias.as_ref())?,
+                    (None, Some(args)) => {
+                        self.table_function(name, &args.args, *with_ordinality, alias.as_ref())?
+                    }
                     (None, None) => self.path(name)?,
                 };
                 (named, alias, sample.as_ref())
@@ -90,17 +104,28 @@ impl<'a> Binder<'a> {
             TableFactor::Function { name, args, with_ordinality, alias, .. } => {
                 (self.table_function(name, args, *with_ordinality, alias.as_ref())?, alias, None)
             }
-            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
-                (self.unnest_table(array_exprs.iter().collect(), *with_ordinality, alias.as_ref())?, alias, None)
-            }
+            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => (
+                self.unnest_table(array_exprs.iter().collect(), *with_ordinality, alias.as_ref())?,
+                alias,
+                None,
+            ),
             TableFactor::Derived { subquery, alias, sample, .. } => {
                 ((Relation { hidden: Vec::new(), ..self.query(subquery)? }, None), alias, sample.as_ref())
             }
-            TableFactor::NestedJoin { table_with_joins, alias: None } => return self.joined(table_with_joins),
+            TableFactor::NestedJoin { table_with_joins, alias: None } => {
+                return self.joined(table_with_joins);
+            }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let Input { plan, scope } = self.joined(table_with_joins)?;
                 let columns = scope.starred(None).map(|entry| entry.column()).collect();
-                ((Relation { open: scope.open_sources(None).collect(), ..Relation::new(plan, columns) }, None), alias, None)
+                (
+                    (
+                        Relation { open: scope.open_sources(None).collect(), ..Relation::new(plan, columns) },
+                        None,
+                    ),
+                    alias,
+                    None,
+                )
             }
             TableFactor::Pivot { .. } => fail!(Unsupported, "PIVOT is not supported: {FOR_PIVOT}"),
             TableFactor::Unpivot { .. } => fail!(Unsupported, "UNPIVOT is not supported: {FOR_UNPIVOT}"),
@@ -116,7 +141,9 @@ impl<'a> Binder<'a> {
         alias: Option<&TableAlias>,
         sample: Option<&TableSampleKind>,
     ) -> Result<Input> {
-        if let Some(TableSampleKind::BeforeTableAlias(sample) | TableSampleKind::AfterTableAlias(sample)) = sample {
+        if let Some(TableSampleKind::BeforeTableAlias(sample) | TableSampleKind::AfterTableAlias(sample)) =
+            sample
+        {
             rows = self.sample(rows, sample)?;
         }
         alias.iter().try_for_each(|alias| apply_alias(&mut rows, alias))?;
@@ -125,7 +152,9 @@ impl<'a> Binder<'a> {
 }
 
 fn has_using_sample(table: &TableFactor) -> bool {
-    let (TableFactor::Table { sample: Some(sample), .. } | TableFactor::Derived { sample: Some(sample), .. }) = table else {
+    let (TableFactor::Table { sample: Some(sample), .. } | TableFactor::Derived { sample: Some(sample), .. }) =
+        table
+    else {
         return false;
     };
     let (TableSampleKind::BeforeTableAlias(sample) | TableSampleKind::AfterTableAlias(sample)) = sample;

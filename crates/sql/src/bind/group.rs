@@ -39,7 +39,8 @@ impl Groups {
         let mut ungrouped = None;
         expr.replace(&mut |part| {
             let found = self.find(part);
-            ungrouped = ungrouped.or(part.as_column().filter(|id| found.is_none() && self.hidden.contains(id)));
+            ungrouped =
+                ungrouped.or(part.as_column().filter(|id| found.is_none() && self.hidden.contains(id)));
             found
         });
         let Some(id) = ungrouped else { return Ok(()) };
@@ -54,9 +55,11 @@ impl Groups {
         // `a.b.c` is one operation, of which `a.b` is not an operand.
         let Kind::Field(path) = &part.kind else { return None };
         self.keys.iter().find_map(|(key, column)| match &key.kind {
-            Kind::Field(start) if key.args == part.args && path.starts_with(start) => {
-                Some(Expr::new(Kind::Field(path[start.len()..].to_vec()), vec![column.clone()], part.data_type.clone()))
-            }
+            Kind::Field(start) if key.args == part.args && path.starts_with(start) => Some(Expr::new(
+                Kind::Field(path[start.len()..].to_vec()),
+                vec![column.clone()],
+                part.data_type.clone(),
+            )),
             _ => None,
         })
     }
@@ -74,7 +77,8 @@ impl Grouping {
 impl<'a> Binder<'a> {
     /// `None` if the query has no `GROUP BY`.
     pub(super) fn group_by(&mut self, clause: &'a GroupByExpr, items: &[Item]) -> Result<Option<Grouping>> {
-        let (mut grouping, mut known) = (Grouping { keys: Vec::new(), sets: vec![Vec::new()] }, HashMap::new());
+        let (mut grouping, mut known) =
+            (Grouping { keys: Vec::new(), sets: vec![Vec::new()] }, HashMap::new());
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = clause;
         refuse([(!modifiers.is_empty(), "WITH ROLLUP, WITH CUBE or WITH TOTALS")])?;
         let GroupByExpr::Expressions(terms, _) = clause else {
@@ -95,7 +99,8 @@ impl<'a> Binder<'a> {
             if grouping.sets.len() * sets.len() > 1 << CUBE_COLUMNS {
                 fail!(Limit, "a query has at most {} grouping sets", 1 << CUBE_COLUMNS);
             }
-            let product = grouping.sets.iter().flat_map(|first| sets.iter().map(|next| [&first[..], next].concat()));
+            let product =
+                grouping.sets.iter().flat_map(|first| sets.iter().map(|next| [&first[..], next].concat()));
             grouping.sets = product.collect();
         }
         self.level().refuse_calls(&grouping.keys, "GROUP BY").map_err(|error| error.at(|| clause.span()))?;
@@ -154,7 +159,8 @@ impl<'a> Binder<'a> {
 
     /// Groups the rows of `plan`, and computes the level's aggregates.
     pub(super) fn aggregate(&mut self, plan: Plan, grouping: Option<Grouping>) -> Result<(Plan, Groups)> {
-        let Grouping { keys: values, sets } = grouping.unwrap_or(Grouping { keys: Vec::new(), sets: vec![Vec::new()] });
+        let Grouping { keys: values, sets } =
+            grouping.unwrap_or(Grouping { keys: Vec::new(), sets: vec![Vec::new()] });
         let mut hidden: ColumnSet = plan.outputs().into_iter().collect();
         let last = self.levels.len() - 1;
         let level = &mut self.levels[last];
@@ -167,7 +173,11 @@ impl<'a> Binder<'a> {
         // With several sets, each row is grouped once for each, with nulls for the keys that the set lacks.
         let (mut keys, mut set) = (Vec::new(), Expr::literal(0_i64));
         let numbers = |is_meant: &dyn Fn(&Vec<usize>) -> bool| -> Vec<Expr> {
-            (0_i64..).zip(&sets).filter(|(_, set)| is_meant(set)).map(|(number, _)| Expr::literal(number)).collect()
+            (0_i64..)
+                .zip(&sets)
+                .filter(|(_, set)| is_meant(set))
+                .map(|(number, _)| Expr::literal(number))
+                .collect()
         };
         if sets.len() > 1 {
             let (id, list) = self.item_of(self.apply("list_value", numbers(&|_| true))?)?;
@@ -198,8 +208,12 @@ impl<'a> Binder<'a> {
             false => plan.aggregate(keys, calls),
             // A set with no keys has its row even if there is no input.
             true => {
-                let (total, filled) = (self.context.fresh("set", &DataType::Int64), self.context.fill_missing(&mut calls));
-                let rows = Plan::leaf(Operator::Values(vec![total], totals.into_iter().map(|it| vec![it]).collect()));
+                let (total, filled) =
+                    (self.context.fresh("set", &DataType::Int64), self.context.fill_missing(&mut calls));
+                let rows = Plan::leaf(Operator::Values(
+                    vec![total],
+                    totals.into_iter().map(|it| vec![it]).collect(),
+                ));
                 let on = vec![functions::compare(self.context.column(total), Eq, set.clone())?];
                 set = self.apply("coalesce", vec![set, self.context.column(total)])?;
                 rows.join(plan.aggregate(keys, calls), JoinKind::Full, on).map(filled)
@@ -212,7 +226,10 @@ impl<'a> Binder<'a> {
                 let Some(position) = values.iter().position(|value| value == argument) else {
                     fail!(Syntax, "each argument of grouping must be in GROUP BY");
                 };
-                let bit = functions::cast(is_in(&set, numbers(&|set| !set.contains(&position)))?, &DataType::Int64)?;
+                let bit = functions::cast(
+                    is_in(&set, numbers(&|set| !set.contains(&position)))?,
+                    &DataType::Int64,
+                )?;
                 mask = self.apply("+", vec![self.apply("*", vec![mask, Expr::literal(2_i64)])?, bit])?;
             }
             masks.push((id, mask));

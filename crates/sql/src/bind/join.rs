@@ -8,10 +8,10 @@ use datafusion::sql::sqlparser::ast::{Expr as Sql, Join, JoinConstraint, JoinOpe
 
 use super::scope::{Entry, Input, Scope, Sight};
 use super::{Binder, expr};
+use crate::Result;
 use crate::error::{fail, refuse};
 use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
 use crate::rules::terms_of;
-use crate::Result;
 
 /// A join as it is written.
 #[derive(Clone, Copy)]
@@ -25,7 +25,9 @@ struct Form {
 impl<'a> Binder<'a> {
     pub(super) fn join(&mut self, mut left: Input, join: &'a Join) -> Result<Input> {
         let (kind, is_swapped, constraint) = match &join.join_operator {
-            JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (JoinKind::Inner, false, on),
+            JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
+                (JoinKind::Inner, false, on)
+            }
             JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinKind::Left, false, on),
             JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (JoinKind::Left, true, on),
             JoinOperator::FullOuter(on) => (JoinKind::Full, false, on),
@@ -42,7 +44,10 @@ impl<'a> Binder<'a> {
             JoinConstraint::None if matches!(join.join_operator, JoinOperator::CrossJoin(_)) => {
                 self.combine(left, right, form, Vec::new())
             }
-            JoinConstraint::None => Err(crate::error::error!(Syntax, "a JOIN needs ON or USING; for every pair of rows, write CROSS JOIN")),
+            JoinConstraint::None => Err(crate::error::error!(
+                Syntax,
+                "a JOIN needs ON or USING; for every pair of rows, write CROSS JOIN"
+            )),
             JoinConstraint::On(condition) => self.join_on(left, right, form, condition),
             JoinConstraint::Using(names) => {
                 let names = names.iter().filter_map(|name| Some(name.0.last()?.as_ident()?.value.clone()));
@@ -57,14 +62,19 @@ impl<'a> Binder<'a> {
         if form.is_swapped || form.kind == JoinKind::Full || form.is_asof {
             let uses = right.plan.free_columns();
             if left.plan.outputs().iter().any(|id| uses.contains(id)) {
-                fail!(Syntax, "the table after a RIGHT, FULL or ASOF JOIN cannot use the columns of those before it");
+                fail!(
+                    Syntax,
+                    "the table after a RIGHT, FULL or ASOF JOIN cannot use the columns of those before it"
+                );
             }
         }
         let plan = match form {
             Form { is_asof: true, kind: JoinKind::Inner | JoinKind::Left, is_swapped: false } => {
                 self.asof(&mut left, &mut right, form.kind, on)?
             }
-            Form { is_asof: true, .. } => fail!(Unsupported, "an ASOF JOIN other than inner or LEFT is not supported"),
+            Form { is_asof: true, .. } => {
+                fail!(Unsupported, "an ASOF JOIN other than inner or LEFT is not supported")
+            }
             Form { is_swapped: true, .. } => right.plan.join(left.plan, form.kind, on),
             _ => left.plan.join(right.plan, form.kind, on),
         };
@@ -76,7 +86,13 @@ impl<'a> Binder<'a> {
         Ok(Input { plan, scope: left.scope })
     }
 
-    fn join_on(&mut self, mut left: Input, mut right: Input, form: Form, condition: &'a Sql) -> Result<Input> {
+    fn join_on(
+        &mut self,
+        mut left: Input,
+        mut right: Input,
+        form: Form,
+        condition: &'a Sql,
+    ) -> Result<Input> {
         let mut both = Scope::default();
         for side in [&left.scope, &right.scope] {
             both.entries_mut().extend_from_slice(side.entries());
@@ -98,7 +114,8 @@ impl<'a> Binder<'a> {
         // A subquery goes on the side that it uses. If it uses both, the side that may be missing comes to depend on
         // the other.
         let (kept, other) = if form.is_swapped { (&mut right, &mut left) } else { (&mut left, &mut right) };
-        let [of_kept, of_other] = [&kept.plan, &other.plan].map(|plan| plan.outputs().into_iter().collect::<ColumnSet>());
+        let [of_kept, of_other] =
+            [&kept.plan, &other.plan].map(|plan| plan.outputs().into_iter().collect::<ColumnSet>());
         for id in columns_of([&on]).into_iter().filter(|&id| level.is_pending(id)).collect::<Vec<_>>() {
             let uses = level.reach([&self.context.column(id)]);
             let is_of_both = !uses.is_disjoint(&of_kept) && !uses.is_disjoint(&of_other);
@@ -120,7 +137,8 @@ impl<'a> Binder<'a> {
                 self.uses.watched.entry(source).or_default().extend(names);
             }
         }
-        let mut theirs: HashSet<_> = right.scope.starred(None).map(|entry| entry.name.to_lowercase()).collect();
+        let mut theirs: HashSet<_> =
+            right.scope.starred(None).map(|entry| entry.name.to_lowercase()).collect();
         let shared = left.scope.starred(None).filter(|entry| theirs.remove(&entry.name.to_lowercase()));
         let names: Vec<_> = shared.map(|entry| entry.name.clone()).collect();
         if names.is_empty() {
@@ -129,14 +147,21 @@ impl<'a> Binder<'a> {
         self.join_using(left, right, form, names)
     }
 
-    fn join_using(&mut self, mut left: Input, mut right: Input, form: Form, names: Vec<String>) -> Result<Input> {
+    fn join_using(
+        &mut self,
+        mut left: Input,
+        mut right: Input,
+        form: Form,
+        names: Vec<String>,
+    ) -> Result<Input> {
         let (mut on, mut pairs) = (Vec::new(), Vec::new());
         for (at, name) in names.iter().enumerate() {
             let pair = [using_column(&left.scope, name)?, using_column(&right.scope, name)?];
             let first = self.context.column(left.scope.entries()[pair[0]].id);
             let second = self.context.column(right.scope.entries()[pair[1]].id);
             let origins = [&first, &second].map(|value| self.context.origin(value));
-            let operator = if form.is_asof && at + 1 == names.len() { Comparison::GtEq } else { Comparison::Eq };
+            let operator =
+                if form.is_asof && at + 1 == names.len() { Comparison::GtEq } else { Comparison::Eq };
             let test = self.compare(first, operator, second);
             on.push(test.map_err(|error| expr::blame(error, || origins.into_iter().flatten()))?);
             if !pairs.contains(&pair) {

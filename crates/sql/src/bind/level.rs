@@ -72,17 +72,30 @@ impl Calls for Collector<'_> {
     fn aggregate(&mut self, call: AggregateCall) -> Expr {
         let data_type = call.data_type.clone();
         let is_volatile = call.exprs().any(Expr::is_volatile);
-        column_for(&mut self.calls.aggregates, call, is_volatile, || self.context.fresh(self.name, &data_type), &data_type)
+        column_for(
+            &mut self.calls.aggregates,
+            call,
+            is_volatile,
+            || self.context.fresh(self.name, &data_type),
+            &data_type,
+        )
     }
 
     fn window(&mut self, call: WindowCall) -> Expr {
         let data_type = call.data_type.clone();
         let is_volatile = call.exprs().any(Expr::is_volatile);
-        column_for(&mut self.calls.windows, call, is_volatile, || self.context.fresh(self.name, &data_type), &data_type)
+        column_for(
+            &mut self.calls.windows,
+            call,
+            is_volatile,
+            || self.context.fresh(self.name, &data_type),
+            &data_type,
+        )
     }
 
     fn ordinal(&mut self) -> Option<Expr> {
-        let ordinal = if self.is_window { &mut self.calls.window_ordinal } else { &mut self.calls.aggregate_ordinal };
+        let ordinal =
+            if self.is_window { &mut self.calls.window_ordinal } else { &mut self.calls.aggregate_ordinal };
         ordinal.column(self.context)
     }
 }
@@ -127,7 +140,8 @@ impl Pending {
 
     fn regroup(&mut self, groups: &Groups, context: &Context) -> Result<()> {
         let mut outcome = Ok(());
-        let mut regroup = |expr: &mut Expr| outcome = outcome.clone().and_then(|()| groups.rewrite(expr, context));
+        let mut regroup =
+            |expr: &mut Expr| outcome = outcome.clone().and_then(|()| groups.rewrite(expr, context));
         match self {
             Self::Value(_, expr) | Self::Unnest(_, expr) => regroup(expr),
             Self::Subquery(plan, _, on) => {
@@ -174,7 +188,12 @@ impl Level<'_> {
     }
 
     pub fn has_window(&self, columns: &ColumnSet) -> bool {
-        self.calls.windows.iter().map(|call| call.0).chain(self.calls.window_ordinal.id).any(|id| columns.contains(&id))
+        self.calls
+            .windows
+            .iter()
+            .map(|call| call.0)
+            .chain(self.calls.window_ordinal.id)
+            .any(|id| columns.contains(&id))
     }
 
     pub fn has_unnest(&self, columns: &ColumnSet) -> bool {
@@ -194,15 +213,23 @@ impl Level<'_> {
 
     pub fn refuse_windows(&self, columns: &ColumnSet, clause: &str) -> Result<()> {
         if self.has_window(columns) {
-            let advice = if matches!(clause, "WHERE" | "HAVING") { "use QUALIFY" } else { "compute it in a subquery" };
+            let advice =
+                if matches!(clause, "WHERE" | "HAVING") { "use QUALIFY" } else { "compute it in a subquery" };
             fail!(Syntax, "{clause} cannot hold a window function; {advice}");
         }
         Ok(())
     }
 
     /// Adds the pending columns among `columns` to the plan. With `groups`, that is the plan of the groups.
-    pub fn place(&mut self, mut plan: Plan, columns: &ColumnSet, groups: Option<&Groups>, context: &Context) -> Result<Plan> {
-        let mut positions: Vec<_> = columns.iter().filter_map(|id| self.pending_of.get(id).copied()).collect();
+    pub fn place(
+        &mut self,
+        mut plan: Plan,
+        columns: &ColumnSet,
+        groups: Option<&Groups>,
+        context: &Context,
+    ) -> Result<Plan> {
+        let mut positions: Vec<_> =
+            columns.iter().filter_map(|id| self.pending_of.get(id).copied()).collect();
         // The lists of one clause are unnested side by side, before whatever is computed from their items.
         positions.sort_by_key(|&at| !matches!(self.pending[at], Pending::Unnest(..)));
         let mut lists = Vec::new();
@@ -238,7 +265,8 @@ impl Level<'_> {
     /// Whether `mark` is the test of a subquery that is not yet in the plan.
     pub fn is_unplaced_mark(&self, mark: ColumnId) -> bool {
         self.pending_of.get(&mark).is_some_and(|at| {
-            !self.placed.contains(at) && matches!(self.pending[*at], Pending::Subquery(_, JoinKind::Mark(_), _))
+            !self.placed.contains(at)
+                && matches!(self.pending[*at], Pending::Subquery(_, JoinKind::Mark(_), _))
         })
     }
 

@@ -33,7 +33,8 @@ pub(super) fn number(written: &str) -> Result<Expr> {
     if let Ok(unscaled) = format!("{whole}{fraction}").parse::<i128>()
         && precision <= usize::from(DECIMAL128_MAX_PRECISION)
     {
-        let exact = Expr::literal(ScalarValue::Decimal128(Some(unscaled), precision as u8, fraction.len() as i8));
+        let exact =
+            Expr::literal(ScalarValue::Decimal128(Some(unscaled), precision as u8, fraction.len() as i8));
         return Ok(if digits.contains('.') { exact } else { functions::cast(exact, &HUGEINT)? });
     }
     match digits.parse::<f64>() {
@@ -55,14 +56,17 @@ impl<'a> Binder<'a> {
             (None, _) if value.data_type.is_numeric() => "second".to_owned(),
             (None, _) => return Ok(functions::cast(value, &INTERVAL)?),
             (Some(unit), None) => unit.to_string().to_lowercase(),
-            (Some(first), Some(last)) => fail!(Unsupported, "INTERVAL ... {first} TO {last} is not supported"),
+            (Some(first), Some(last)) => {
+                fail!(Unsupported, "INTERVAL ... {first} TO {last} is not supported")
+            }
         };
         let function = match unit.trim_end_matches('s') {
             "century" => "to_centuries".to_owned(),
             "millennium" | "millenium" => "to_millennia".to_owned(),
             unit => format!("to_{unit}s"),
         };
-        let count = if value.data_type.is_integer() { value } else { functions::cast(value, &DataType::Float64)? };
+        let count =
+            if value.data_type.is_integer() { value } else { functions::cast(value, &DataType::Float64)? };
         self.apply(&function, vec![count])
     }
 }

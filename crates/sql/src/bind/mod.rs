@@ -131,7 +131,11 @@ impl<'a> Binder<'a> {
     }
 }
 
-pub(crate) fn bind<'a>(statement: &'a Statement, sources: &'a mut dyn Sources, options: &Options) -> Result<Bound> {
+pub(crate) fn bind<'a>(
+    statement: &'a Statement,
+    sources: &'a mut dyn Sources,
+    options: &Options,
+) -> Result<Bound> {
     let mut binder = Binder::new(sources, options.now);
     let rows = binder.statement(statement, None)?;
     let Relation { plan, mut columns, .. } = binder.output(rows, &options.output)?;

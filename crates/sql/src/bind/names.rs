@@ -68,19 +68,27 @@ impl Binder<'_> {
     fn whole_row(&mut self, depth: usize, table: &str) -> Result<Expr> {
         let scope = &self.levels[depth].scope;
         scope.open_sources(Some(table)).for_each(|source| _ = self.uses.starred.entry(source).or_default());
-        let fields = scope.starred(Some(table)).map(|entry| (self.context.column(entry.id), Some(entry.name.clone())));
+        let fields =
+            scope.starred(Some(table)).map(|entry| (self.context.column(entry.id), Some(entry.name.clone())));
         let (values, names) = fields.unzip();
         Ok(functions::call("struct_pack", Arguments { values, names, now: self.now })?)
     }
 
-    pub(super) fn field(&mut self, value: Expr, name: &str, written: impl FnOnce() -> String) -> Result<Expr> {
+    pub(super) fn field(
+        &mut self,
+        value: Expr,
+        name: &str,
+        written: impl FnOnce() -> String,
+    ) -> Result<Expr> {
         let (data_type, origin) = (value.data_type.clone(), self.context.origin(&value));
         functions::field(value, name).map_err(|fault| match data_type {
             DataType::Struct(fields) if fault.kind == ErrorKind::Name => {
                 let sources = match origin {
                     Some(origin) => vec![origin.source],
                     // The struct may have come through a function or out of a list.
-                    None => self.resolved.iter().filter_map(|(_, origin)| Some(origin.as_ref()?.source)).collect(),
+                    None => {
+                        self.resolved.iter().filter_map(|(_, origin)| Some(origin.as_ref()?.source)).collect()
+                    }
                 };
                 let base = written();
                 let known = fields.iter().map(|field| format!("{base}.{}", field.name())).collect();
@@ -110,7 +118,9 @@ impl Binder<'_> {
 
 fn add_paths(name: String, data_type: &DataType, paths: &mut Vec<String>) {
     if let DataType::Struct(fields) = data_type {
-        fields.iter().for_each(|field| add_paths(format!("{name}.{}", field.name()), field.data_type(), paths));
+        fields
+            .iter()
+            .for_each(|field| add_paths(format!("{name}.{}", field.name()), field.data_type(), paths));
     }
     paths.push(name);
 }

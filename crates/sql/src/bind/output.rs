@@ -51,9 +51,11 @@ impl Binder<'_> {
             Output::Profile { by, select } => (by, select),
         };
         let Input { plan, scope } = Input::new(rows, None);
-        let ((keys, selected), _) = self.within(scope, |binder| Ok((binder.items_named(by)?, binder.items_named(select)?)))?;
+        let ((keys, selected), _) =
+            self.within(scope, |binder| Ok((binder.items_named(by)?, binder.items_named(select)?)))?;
         if let Output::Columns(_) = output {
-            let named = selected.into_iter().zip(select).map(|(item, name)| Item { name: name.clone(), ..item });
+            let named =
+                selected.into_iter().zip(select).map(|(item, name)| Item { name: name.clone(), ..item });
             return Ok(self.computed(plan, named.collect()));
         }
         let mut subjects = Vec::new();
@@ -96,7 +98,8 @@ impl Binder<'_> {
     /// One `profile` for each subject, and then one row for each.
     fn profile(&mut self, plan: Plan, by: Vec<Item>, subjects: Vec<Item>) -> Result<Relation> {
         let (mut keys, mut calls, mut profiles) = (Vec::new(), Vec::new(), Vec::new());
-        let ids: Vec<_> = by.iter().map(|key| self.add_key(&key.name, key.expr.clone(), &mut keys, &mut calls)).collect();
+        let ids: Vec<_> =
+            by.iter().map(|key| self.add_key(&key.name, key.expr.clone(), &mut keys, &mut calls)).collect();
         for subject in &subjects {
             let call = functions::profile(subject.expr.clone());
             let id = self.context.fresh("profile", &call.data_type);
@@ -114,7 +117,8 @@ impl Binder<'_> {
         let [position, name, data_type, profile] = [0, 1, 2, 3].map(|at| self.context.column(lists[at].0));
         let values = || ids.iter().map(|&id| self.context.column(id));
         let order = values().map(functions::key).chain([position]).map(SortKey::ascending).collect();
-        let plan = plan.aggregate(keys, calls).then(Operator::Unnest { lists, keeps_empty: false }).sort(order);
+        let plan =
+            plan.aggregate(keys, calls).then(Operator::Unnest { lists, keeps_empty: false }).sort(order);
 
         let item = |name: &str, expr| Item { name: name.to_owned(), expr, is_aliased: false };
         let mut described = vec![item(NAME, name), item(TYPE, data_type)];
@@ -124,9 +128,11 @@ impl Binder<'_> {
             }
         }
         // A key gives way where its name is taken, as `count` and `min` are.
-        let keys = by.iter().zip(values()).map(|(key, value)| match described.iter().any(|it| it.name == key.name) {
-            true => item(&format!("by_{}", key.name), value),
-            false => item(&key.name, value),
+        let keys = by.iter().zip(values()).map(|(key, value)| {
+            match described.iter().any(|it| it.name == key.name) {
+                true => item(&format!("by_{}", key.name), value),
+                false => item(&key.name, value),
+            }
         });
         let items = keys.collect::<Vec<_>>().into_iter().chain(described).collect();
         Ok(self.computed(plan, items))
@@ -137,7 +143,10 @@ fn add_leaves(item: Item, leaves: &mut Vec<Item>) -> Result<()> {
     match item.expr.data_type.clone() {
         DataType::Struct(fields) if !fields.is_empty() => fields.iter().try_for_each(|field| {
             let expr = functions::field(item.expr.clone(), field.name())?;
-            add_leaves(Item { name: format!("{}.{}", item.name, field.name()), expr, is_aliased: false }, leaves)
+            add_leaves(
+                Item { name: format!("{}.{}", item.name, field.name()), expr, is_aliased: false },
+                leaves,
+            )
         }),
         _ => {
             leaves.push(item);

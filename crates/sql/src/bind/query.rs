@@ -102,11 +102,17 @@ impl<'a> Binder<'a> {
             return Ok(rows);
         }
         let ordinal = self.context.fresh("ordinal", &DataType::Int64);
-        let plan = level.place(rows.plan.then(Operator::Number(ordinal)), &columns_of(&counts), None, &self.context)?;
+        let plan = level.place(
+            rows.plan.then(Operator::Number(ordinal)),
+            &columns_of(&counts),
+            None,
+            &self.context,
+        )?;
         let ([fetch, skip], ordinal) = (counts, self.context.column(ordinal));
         let skip = self.apply("coalesce", vec![skip, Expr::literal(0_i64)])?;
         let last = self.apply("+", vec![skip.clone(), fetch.clone()])?;
-        let is_early = Expr::or([fetch.is_null(), functions::compare(ordinal.clone(), Comparison::LtEq, last)?]);
+        let is_early =
+            Expr::or([fetch.is_null(), functions::compare(ordinal.clone(), Comparison::LtEq, last)?]);
         let kept = plan.filter(vec![functions::compare(ordinal.clone(), Comparison::Gt, skip)?, is_early]);
         rows.plan = kept.sort(vec![functions::SortKey::ascending(ordinal)]);
         Ok(rows)
@@ -127,14 +133,16 @@ impl<'a> Binder<'a> {
         let mut rows = Vec::new();
         for row in &values.rows {
             if row.content.len() != width || width == 0 {
-                let fault = crate::error::error!(Syntax, "each row of VALUES must have {} values", width.max(1));
+                let fault =
+                    crate::error::error!(Syntax, "each row of VALUES must have {} values", width.max(1));
                 return Err(fault.at(|| row.opening_token.0.span));
             }
             rows.push(self.over(Input::default(), "VALUES", |binder| binder.exprs(&row.content))?);
         }
         let mut columns = Vec::new();
         for position in 0..width {
-            let data_type = super::set::common_type(&rows.iter().map(|(_, row)| &row[position]).collect::<Vec<_>>())?;
+            let data_type =
+                super::set::common_type(&rows.iter().map(|(_, row)| &row[position]).collect::<Vec<_>>())?;
             for (_, row) in &mut rows {
                 row[position] = functions::cast(row[position].clone(), &data_type)?;
             }

@@ -16,21 +16,28 @@ enum Size {
 }
 
 fn read(sample: &TableSample) -> Result<(Size, Option<u64>)> {
-    refuse([(sample.bucket.is_some(), "TABLESAMPLE (BUCKET ...)"), (sample.offset.is_some(), "OFFSET after a sample")])?;
+    refuse([
+        (sample.bucket.is_some(), "TABLESAMPLE (BUCKET ...)"),
+        (sample.offset.is_some(), "OFFSET after a sample"),
+    ])?;
     let Some(quantity) = &sample.quantity else { fail!(Syntax, "TABLESAMPLE needs a size") };
     let amount = quantity.value.to_string().replace('_', "");
     // A bare number is a percentage after a method, as in standard SQL, and else rows, as in DuckDB.
-    let size = if quantity.unit.as_ref().map_or(sample.name.is_some(), |unit| *unit == TableSampleUnit::Percent) {
-        let percent = amount.parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
-        percent.map(|percent: f64| Size::Share(percent / 100.0))
-    } else {
-        amount.parse().ok().map(Size::Rows)
-    };
+    let size =
+        if quantity.unit.as_ref().map_or(sample.name.is_some(), |unit| *unit == TableSampleUnit::Percent) {
+            let percent = amount.parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+            percent.map(|percent: f64| Size::Share(percent / 100.0))
+        } else {
+            amount.parse().ok().map(Size::Rows)
+        };
     let Some(size) = size else {
         fail!(Value, "a sample is a percentage from 0 to 100 or a whole number of rows, not {amount}");
     };
     let seed = sample.seed.as_ref().map(|seed| {
-        seed.value.to_string().parse().map_err(|_| error!(Value, "a seed is a whole number, not {}", seed.value))
+        seed.value
+            .to_string()
+            .parse()
+            .map_err(|_| error!(Value, "a seed is a whole number, not {}", seed.value))
     });
     Ok((size, seed.transpose()?))
 }
@@ -46,9 +53,9 @@ impl Binder<'_> {
         let (drawn, draw) = (rows.plan.map(vec![(id, draw)]), self.context.column(id));
         rows.plan = match size {
             Size::Share(share) => drawn.filter(vec![functions::compare(draw, Lt, Expr::literal(share))?]),
-            Size::Rows(count) => {
-                drawn.sort(vec![SortKey::ascending(draw)]).then(Operator::Limit { skip: 0, fetch: Some(count) })
-            }
+            Size::Rows(count) => drawn
+                .sort(vec![SortKey::ascending(draw)])
+                .then(Operator::Limit { skip: 0, fetch: Some(count) }),
         };
         Ok(rows)
     }
@@ -67,11 +74,14 @@ impl Binder<'_> {
             calls.push((copies, functions::count_rows()));
         }
         let copies = self.context.column(copies);
-        let block = self.count_up(&mut rows.plan, vec![Expr::literal(0_i64), copies.clone(), Expr::literal(BLOCK)])?;
-        let end = self.apply("least", vec![self.apply("+", vec![block.clone(), Expr::literal(BLOCK)])?, copies])?;
+        let block =
+            self.count_up(&mut rows.plan, vec![Expr::literal(0_i64), copies.clone(), Expr::literal(BLOCK)])?;
+        let end =
+            self.apply("least", vec![self.apply("+", vec![block.clone(), Expr::literal(BLOCK)])?, copies])?;
         let copy = self.count_up(&mut rows.plan, vec![block, end])?;
         let values = rows.columns.iter().map(|column| self.context.column(column.id));
-        let hash = self.apply("hash", [Expr::literal(seed)].into_iter().chain(values).chain([copy]).collect())?;
+        let hash =
+            self.apply("hash", [Expr::literal(seed)].into_iter().chain(values).chain([copy]).collect())?;
         let draw = functions::cast(self.apply("%", vec![hash, Expr::literal(DRAWS)])?, &DataType::Float64)?;
         self.apply("/", vec![draw, Expr::literal(DRAWS as f64)])
     }

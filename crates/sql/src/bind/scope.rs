@@ -133,7 +133,12 @@ impl Scope {
                 fail!(Name, "{name} could be {} or {}; spell it as the file does", first.name, second.name)
             }
             [(_, first), (_, second), ..] if first.table != second.table && first.table.is_some() => {
-                fail!(Name, "{name} is ambiguous: it could be {} or {}", first.full_name(), second.full_name())
+                fail!(
+                    Name,
+                    "{name} is ambiguous: it could be {} or {}",
+                    first.full_name(),
+                    second.full_name()
+                )
             }
             _ => fail!(Name, "{name} is ambiguous: more than one table has it; give each table an alias"),
         }

@@ -39,7 +39,12 @@ impl<'a> Binder<'a> {
         Ok(self.within(scope, |binder| binder.select_from(plan, select, order)).map_err(at_select)?.0)
     }
 
-    fn select_from(&mut self, plan: Plan, select: &'a Select, order: Option<&'a OrderBy>) -> Result<Relation> {
+    fn select_from(
+        &mut self,
+        plan: Plan,
+        select: &'a Select,
+        order: Option<&'a OrderBy>,
+    ) -> Result<Relation> {
         let is_ordered = plan.is_ordered(&self.context);
         let has_keys = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         let level = self.level();
@@ -48,21 +53,31 @@ impl<'a> Binder<'a> {
         level.calls.window_ordinal.is_offered = is_ordered && !has_keys;
         let (items, open) = self.select_list(&select.projection)?;
         let clauses = self.clauses_of(select, order, &items)?;
-        let is_bare = matches!(select.projection[..], [SelectItem::Wildcard(_)]) && !has_keys && select.distinct.is_none();
-        let hidden = self.level().scope.entries().iter().filter(|entry| is_bare && entry.sight == Sight::Hidden);
+        let is_bare = matches!(select.projection[..], [SelectItem::Wildcard(_)])
+            && !has_keys
+            && select.distinct.is_none();
+        let hidden =
+            self.level().scope.entries().iter().filter(|entry| is_bare && entry.sight == Sight::Hidden);
         let hidden = hidden.map(|entry| entry.column()).collect();
         let rows = self.stack(plan, items, clauses, select.distinct == Some(Distinct::Distinct))?;
         Ok(Relation { open, hidden, ..rows })
     }
 
-    fn clauses_of(&mut self, select: &'a Select, order: Option<&'a OrderBy>, items: &[Item]) -> Result<Clauses> {
+    fn clauses_of(
+        &mut self,
+        select: &'a Select,
+        order: Option<&'a OrderBy>,
+        items: &[Item],
+    ) -> Result<Clauses> {
         let condition = |binder: &mut Self, written: &'a Option<Sql>, clause: &str| {
             let Some(written) = written else { return Ok(None) };
             let test = binder.condition(written)?;
             let level = binder.level();
             let columns = level.reach([&test]);
             let checked = match clause {
-                _ if level.has_unnest(&columns) => Err(error!(Syntax, "{clause} cannot hold unnest; unnest in FROM")),
+                _ if level.has_unnest(&columns) => {
+                    Err(error!(Syntax, "{clause} cannot hold unnest; unnest in FROM"))
+                }
                 "WHERE" => level.refuse_calls([&test], clause),
                 "HAVING" => level.refuse_windows(&columns, clause),
                 _ if level.has_window(&columns) || !level.calls.windows.is_empty() => Ok(()),
@@ -89,7 +104,9 @@ impl<'a> Binder<'a> {
     pub(super) fn order_by(&mut self, order: &'a OrderBy, items: &[Item]) -> Result<Vec<SortKey>> {
         refuse([(order.interpolate.is_some(), "INTERPOLATE")])?;
         let terms = match &order.kind {
-            OrderByKind::All(options) => return items.iter().map(|item| self.sort_key(item.expr.clone(), *options)).collect(),
+            OrderByKind::All(options) => {
+                return items.iter().map(|item| self.sort_key(item.expr.clone(), *options)).collect();
+            }
             OrderByKind::Expressions(terms) => terms,
         };
         let keys = terms.iter().map(|term| {
@@ -109,7 +126,8 @@ impl<'a> Binder<'a> {
             let named = items.iter().filter(|item| same_name(&item.name, &name.value));
             let rank = |item: &Item| (item.is_aliased, item.name == name.value);
             if let Some(best) = named.clone().max_by_key(|item| rank(item))
-                && (best.is_aliased || named.filter(|item| rank(item) == rank(best)).all(|it| it.expr == best.expr))
+                && (best.is_aliased
+                    || named.filter(|item| rank(item) == rank(best)).all(|it| it.expr == best.expr))
             {
                 return Ok(best.expr.clone());
             }
@@ -117,7 +135,13 @@ impl<'a> Binder<'a> {
         self.expr(term)
     }
 
-    fn stack(&mut self, mut plan: Plan, mut items: Vec<Item>, clauses: Clauses, is_distinct: bool) -> Result<Relation> {
+    fn stack(
+        &mut self,
+        mut plan: Plan,
+        mut items: Vec<Item>,
+        clauses: Clauses,
+        is_distinct: bool,
+    ) -> Result<Relation> {
         let Clauses { filter, grouping, having, qualify, mut distinct_on, mut order } = clauses;
         plan = self.filter(plan, filter, None)?;
         let level = self.level();
@@ -132,10 +156,12 @@ impl<'a> Binder<'a> {
 
         let mut windows = std::mem::take(&mut self.level().calls.windows);
         plan = self.level().calls.window_ordinal.place(plan);
-        plan = self.prepare(plan, windows.iter_mut().flat_map(|(_, call)| call.exprs_mut()).collect(), groups)?;
+        plan =
+            self.prepare(plan, windows.iter_mut().flat_map(|(_, call)| call.exprs_mut()).collect(), groups)?;
         plan = self.filter(plan.window(windows), qualify, groups)?;
         let values = items.iter_mut().map(|item| &mut item.expr).chain(&mut distinct_on);
-        plan = self.prepare(plan, values.chain(order.iter_mut().map(|key| &mut key.expr)).collect(), groups)?;
+        plan =
+            self.prepare(plan, values.chain(order.iter_mut().map(|key| &mut key.expr)).collect(), groups)?;
 
         let in_sight: HashSet<ColumnId> = plan.outputs().into_iter().collect();
         let (mut columns, mut computed, mut known) = (Vec::new(), Vec::new(), HashMap::new());
@@ -172,18 +198,29 @@ impl<'a> Binder<'a> {
     }
 
     /// Plain terms go first, so that subqueries are run for fewer rows.
-    pub(super) fn filter(&mut self, plan: Plan, condition: Option<Expr>, groups: Option<&Groups>) -> Result<Plan> {
+    pub(super) fn filter(
+        &mut self,
+        plan: Plan,
+        condition: Option<Expr>,
+        groups: Option<&Groups>,
+    ) -> Result<Plan> {
         let Some(mut condition) = condition else { return Ok(plan) };
         groups.iter().try_for_each(|groups| groups.rewrite(&mut condition, &self.context))?;
         let level = self.level();
         let terms = terms_of(condition);
         // A term that can fail must stay behind those that guard it.
         let first_pending = terms.iter().position(|term| level.has_pending(term)).unwrap_or(terms.len());
-        let is_plain = |(at, term): &(usize, Expr)| !level.has_pending(term) && (*at < first_pending || !term.can_fail());
+        let is_plain = |(at, term): &(usize, Expr)| {
+            !level.has_pending(term) && (*at < first_pending || !term.can_fail())
+        };
         let (plain, later): (Vec<_>, Vec<_>) = terms.into_iter().enumerate().partition(is_plain);
         let mut plan = plan.filter(plain.into_iter().map(|(_, term)| term).collect());
         for (_, mut term) in later {
-            let (operand, kind) = if term.kind == Kind::Not { (&term.args[0], JoinKind::Anti) } else { (&term, JoinKind::Semi) };
+            let (operand, kind) = if term.kind == Kind::Not {
+                (&term.args[0], JoinKind::Anti)
+            } else {
+                (&term, JoinKind::Semi)
+            };
             let mark = operand.as_column().filter(|&id| self.level().is_unplaced_mark(id));
             plan = self.prepare(plan, vec![&mut term], groups)?;
             match (mark, &mut plan.operator) {
@@ -201,7 +238,10 @@ impl<'a> Binder<'a> {
     fn distinct_for_order(&mut self, rows: Relation, order: &mut [SortKey]) -> Relation {
         let (before, inputs) = (rows.ids(), rows.plan.outputs().into_iter().collect());
         let mut rows = self.distinct(rows);
-        let keys = before.into_iter().zip(rows.ids()).map(|(old, new)| (self.context.column(old), self.context.column(new)));
+        let keys = before
+            .into_iter()
+            .zip(rows.ids())
+            .map(|(old, new)| (self.context.column(old), self.context.column(new)));
         let groups = Groups::new(keys.collect(), inputs);
         for key in order {
             let original = key.expr.clone();
@@ -234,10 +274,16 @@ impl<'a> Binder<'a> {
 pub(super) fn by_position<'i>(term: &Sql, items: &'i [Item], clause: &str) -> Result<Option<&'i Item>> {
     let Sql::Value(literal) = term else { return Ok(None) };
     let fault = match &literal.value {
-        Value::Number(digits, _) => match digits.parse::<usize>().ok().and_then(|at| items.get(at.checked_sub(1)?)) {
-            Some(item) => return Ok(Some(item)),
-            None => error!(Name, "{clause} {digits} is not the position of a column; there are {}", items.len()),
-        },
+        Value::Number(digits, _) => {
+            match digits.parse::<usize>().ok().and_then(|at| items.get(at.checked_sub(1)?)) {
+                Some(item) => return Ok(Some(item)),
+                None => error!(
+                    Name,
+                    "{clause} {digits} is not the position of a column; there are {}",
+                    items.len()
+                ),
+            }
+        }
         Value::SingleQuotedString(text) if clause == "ORDER BY" => {
             error!(Name, "ORDER BY '{text}' orders by a constant; a column's name goes in double quotes")
         }

@@ -41,7 +41,10 @@ impl<'a> Binder<'a> {
                 parts.push(self.body(right)?);
             }
             let keeps_copies = matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
-            if matches!(quantifier, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName) {
+            if matches!(
+                quantifier,
+                SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName
+            ) {
                 self.align_by_name(&mut parts);
             }
             let open = parts.iter().flat_map(|part| part.open.clone()).collect();
@@ -49,12 +52,22 @@ impl<'a> Binder<'a> {
             rows = match (operator, branches.pop(), branches.pop()) {
                 (SetOperator::Union, last, before) => {
                     branches.extend(before.into_iter().chain(last));
-                    let all = Relation::new(Plan::union(columns.iter().map(|it| it.id).collect(), branches), columns);
+                    let all = Relation::new(
+                        Plan::union(columns.iter().map(|it| it.id).collect(), branches),
+                        columns,
+                    );
                     if keeps_copies { all } else { self.distinct(all) }
                 }
                 (_, right, left) => {
-                    let kind = if operator == SetOperator::Intersect { JoinKind::Semi } else { JoinKind::Anti };
-                    self.match_rows(left.unwrap_or_default(), right.unwrap_or_default(), columns, kind, keeps_copies)?
+                    let kind =
+                        if operator == SetOperator::Intersect { JoinKind::Semi } else { JoinKind::Anti };
+                    self.match_rows(
+                        left.unwrap_or_default(),
+                        right.unwrap_or_default(),
+                        columns,
+                        kind,
+                        keeps_copies,
+                    )?
                 }
             };
             rows.open = open;
@@ -88,10 +101,14 @@ impl<'a> Binder<'a> {
         }
         for part in parts {
             let mut ids = vec![None; names.len()];
-            keys(part).iter().zip(&part.columns).for_each(|(key, column)| ids[positions[key]] = Some(column.id));
+            keys(part)
+                .iter()
+                .zip(&part.columns)
+                .for_each(|(key, column)| ids[positions[key]] = Some(column.id));
             let null = self.context.fresh("null", &DataType::Null);
             part.plan.update(|plan| plan.map(vec![(null, Expr::null(&DataType::Null))]));
-            let columns = names.iter().zip(ids).map(|(name, id)| Column { name: name.clone(), id: id.unwrap_or(null) });
+            let columns =
+                names.iter().zip(ids).map(|(name, id)| Column { name: name.clone(), id: id.unwrap_or(null) });
             part.columns = columns.collect();
         }
     }
@@ -108,7 +125,8 @@ impl<'a> Binder<'a> {
         }
         let (mut columns, mut types) = (Vec::new(), Vec::new());
         for (position, Column { name, .. }) in parts[0].columns.iter().enumerate() {
-            let values: Vec<_> = parts.iter().map(|part| self.context.column(part.columns[position].id)).collect();
+            let values: Vec<_> =
+                parts.iter().map(|part| self.context.column(part.columns[position].id)).collect();
             let origins = || values.iter().filter_map(|value| self.context.origin(value));
             let data_type = common_type(&values.iter().collect::<Vec<_>>())
                 .map_err(|error| error.because(Cause::Columns(origins().collect())))?;
@@ -153,7 +171,9 @@ impl<'a> Binder<'a> {
         let (mut keys, mut calls, mut renamed) = (Vec::new(), Vec::new(), HashMap::new());
         for column in &mut rows.columns {
             let value = self.context.column(column.id);
-            column.id = *renamed.entry(column.id).or_insert_with(|| self.add_key(&column.name, value, &mut keys, &mut calls));
+            column.id = *renamed
+                .entry(column.id)
+                .or_insert_with(|| self.add_key(&column.name, value, &mut keys, &mut calls));
         }
         Relation { plan: rows.plan.aggregate(keys, calls), hidden: Vec::new(), ..rows }
     }

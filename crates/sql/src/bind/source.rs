@@ -7,7 +7,9 @@ use chunkmill_functions::{Expr, types};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{self as logical, LogicalPlan};
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr as Sql, FunctionArg, ObjectName, UnaryOperator, Value};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr as Sql, FunctionArg, ObjectName, UnaryOperator, Value,
+};
 
 use super::scope::Input;
 use super::{Binder, Column, Relation, call, expr};
@@ -22,8 +24,17 @@ impl<'a> Binder<'a> {
     }
 
     /// `read_csv` and the like.
-    pub(super) fn reader(&mut self, function: String, arguments: &[FunctionArg]) -> Result<(Relation, Option<String>)> {
-        let form = || error!(Syntax, "{function} takes a path or a list of paths, and then options such as name => value");
+    pub(super) fn reader(
+        &mut self,
+        function: String,
+        arguments: &[FunctionArg],
+    ) -> Result<(Relation, Option<String>)> {
+        let form = || {
+            error!(
+                Syntax,
+                "{function} takes a path or a list of paths, and then options such as name => value"
+            )
+        };
         let mut arguments = arguments.iter().map(call::argument);
         let Some(Ok((None, paths))) = arguments.next() else { return Err(form()) };
         let path = |path| if let Setting::Value(path) = path { Some(path) } else { None };
@@ -51,7 +62,8 @@ impl<'a> Binder<'a> {
 
     fn source(&mut self, request: Request) -> Result<(Relation, Option<String>)> {
         let (conditions, now) = (&self.conditions, self.now);
-        let on = |columns: &Schema| conditions.iter().map(|condition| terms_on(condition, columns, now)).collect();
+        let on =
+            |columns: &Schema| conditions.iter().map(|condition| terms_on(condition, columns, now)).collect();
         let Table { source, columns, hidden, spelled } = self.sources.open(&request, &on)?;
         let starred = columns.iter().map(|field| field.name().clone()).collect();
         let mut scan = Scan { source, label: request.paths[0].clone(), starred, ..Scan::default() };
@@ -59,12 +71,22 @@ impl<'a> Binder<'a> {
         for (position, field) in columns.iter().chain(&hidden).enumerate() {
             let (name, path) = (field.name().clone(), vec![field.name().clone()]);
             let (data_type, origin) = (types::canonical(field), Some(Origin { source, path: path.clone() }));
-            let id = self.context.add(ColumnInfo { name: name.clone(), data_type, origin, is_guessed: position < spelled });
+            let id = self.context.add(ColumnInfo {
+                name: name.clone(),
+                data_type,
+                origin,
+                is_guessed: position < spelled,
+            });
             scan.columns.push(ScanColumn { id, path, is_spelled: false });
             named.push(Column { name, id });
         }
         let hidden = named.split_off(columns.len());
-        let rows = Relation { plan: Plan::leaf(Operator::Scan(scan.into())), columns: named, hidden, open: vec![source] };
+        let rows = Relation {
+            plan: Plan::leaf(Operator::Scan(scan.into())),
+            columns: named,
+            hidden,
+            open: vec![source],
+        };
         // As in DuckDB, `sales.id` may stand for a column of 'data/sales.csv'.
         let file = Path::new(&request.paths[0]).file_name().unwrap_or_default().to_string_lossy();
         Ok((rows, file.split('.').next().map(str::to_owned)))
@@ -94,8 +116,9 @@ fn setting(value: &Sql) -> Option<Setting> {
 fn terms_on(condition: &Sql, columns: &Schema, now: i64) -> Vec<logical::Expr> {
     let mut none = NoSources;
     let mut binder = Binder::new(&mut none, now);
-    let named = columns.fields().iter().map(|field| {
-        Column { name: field.name().clone(), id: binder.context.fresh(field.name(), field.data_type()) }
+    let named = columns.fields().iter().map(|field| Column {
+        name: field.name().clone(),
+        id: binder.context.fresh(field.name(), field.data_type()),
     });
     let mut scope = Input::new(Relation::new(Plan::default(), named.collect()), None).scope;
     scope.ignores_tables = true;

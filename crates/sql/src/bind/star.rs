@@ -3,8 +3,8 @@
 use chunkmill_functions::{self as functions, Expr};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr as Sql, Ident, ObjectName, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind,
-    Spanned, WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr as Sql, Ident, ObjectName, RenameSelectItem, SelectItem,
+    SelectItemQualifiedWildcardKind, Spanned, WildcardAdditionalOptions,
 };
 
 use super::call::Call;
@@ -39,7 +39,9 @@ impl<'a> Binder<'a> {
     /// The items, and the sources whose unseen columns a star would bring too.
     pub(super) fn select_list(&mut self, list: &'a [SelectItem]) -> Result<(Vec<Item>, Vec<SourceId>)> {
         let (mut items, mut open) = (Vec::new(), Vec::new());
-        let has_star = list.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+        let has_star = list
+            .iter()
+            .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
         for item in list {
             let bound = match item {
                 SelectItem::UnnamedExpr(expr) => self.unnamed(expr, has_star),
@@ -90,7 +92,8 @@ impl<'a> Binder<'a> {
         let scope = &self.level().scope;
         let name = match (last, &expr.kind) {
             (Some(name), functions::Kind::Column(id)) => {
-                let table = if let Sql::CompoundIdentifier(parts) = bare { Some(&*parts[0].value) } else { None };
+                let table =
+                    if let Sql::CompoundIdentifier(parts) = bare { Some(&*parts[0].value) } else { None };
                 let entry = scope.find(table, &name.value).ok().flatten().map(|at| &scope.entries()[at]);
                 entry.filter(|entry| entry.id == *id).map_or(&name.value, |entry| &entry.name).clone()
             }
@@ -102,7 +105,9 @@ impl<'a> Binder<'a> {
     }
 
     fn fields(&mut self, value: Expr) -> Result<Vec<Item>> {
-        let DataType::Struct(fields) = value.data_type.clone() else { fail!(Type, "only a table or a struct has .*") };
+        let DataType::Struct(fields) = value.data_type.clone() else {
+            fail!(Type, "only a table or a struct has .*")
+        };
         let value = self.once("struct", value);
         // Using the struct whole makes the scan look out for fields that the sample lacked.
         self.uses.checked.extend(self.context.origin(&value));
@@ -112,7 +117,12 @@ impl<'a> Binder<'a> {
         fields.iter().map(|field| item(field.name())).collect()
     }
 
-    fn star(&mut self, path: &[&str], options: &'a WildcardAdditionalOptions, open: &mut Vec<SourceId>) -> Result<Vec<Item>> {
+    fn star(
+        &mut self,
+        path: &[&str],
+        options: &'a WildcardAdditionalOptions,
+        open: &mut Vec<SourceId>,
+    ) -> Result<Vec<Item>> {
         refuse([(options.opt_ilike.is_some(), "* ILIKE"), (options.opt_alias.is_some(), "an alias for *")])?;
         let table = path.first().copied();
         let scope = &self.level().scope;
@@ -120,7 +130,11 @@ impl<'a> Binder<'a> {
             (scope.starred(table).cloned().collect(), scope.open_sources(table).collect());
         let is_table = path.len() <= 1 && (table.is_none() || !entries.is_empty() || !sources.is_empty());
         let mut items: Vec<(Option<Entry>, Item)> = match is_table {
-            true => entries.into_iter().map(|it| (Item::of(&it.column(), &self.context), it)).map(|(a, b)| (Some(b), a)).collect(),
+            true => entries
+                .into_iter()
+                .map(|it| (Item::of(&it.column(), &self.context), it))
+                .map(|(a, b)| (Some(b), a))
+                .collect(),
             false => {
                 let value = self.name(path)?;
                 self.fields(value)?.into_iter().map(|item| (None, item)).collect()
@@ -134,7 +148,8 @@ impl<'a> Binder<'a> {
             Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(parts).collect(),
             None => Vec::new(),
         };
-        let excepted = options.opt_except.iter().flat_map(|it| it.additional_elements.iter().chain([&it.first_element]));
+        let excepted =
+            options.opt_except.iter().flat_map(|it| it.additional_elements.iter().chain([&it.first_element]));
         for name in excluded.into_iter().chain(excepted.map(|name| vec![name.value.as_str()])) {
             let positions = self.starred(&items, &name, &sources)?;
             positions.into_iter().rev().for_each(|at| _ = items.remove(at));
@@ -142,7 +157,9 @@ impl<'a> Binder<'a> {
         for replacement in options.opt_replace.iter().flat_map(|replace| &replace.items) {
             let positions = self.starred(&items, &[&replacement.column_name.value], &sources)?;
             let expr = self.expr(&replacement.expr)?;
-            positions.into_iter().for_each(|at| (items[at].1.expr, items[at].1.is_aliased) = (expr.clone(), true));
+            positions
+                .into_iter()
+                .for_each(|at| (items[at].1.expr, items[at].1.is_aliased) = (expr.clone(), true));
         }
         let renamed = match &options.opt_rename {
             Some(RenameSelectItem::Single(name)) => std::slice::from_ref(name),
@@ -157,11 +174,20 @@ impl<'a> Binder<'a> {
     }
 
     /// The positions of the columns that a star's `EXCLUDE`, `REPLACE` or `RENAME` names.
-    fn starred(&mut self, items: &[(Option<Entry>, Item)], name: &[&str], sources: &[SourceId]) -> Result<Vec<usize>> {
+    fn starred(
+        &mut self,
+        items: &[(Option<Entry>, Item)],
+        name: &[&str],
+        sources: &[SourceId],
+    ) -> Result<Vec<usize>> {
         let (column, table) = name.split_last().map_or(("", None), |(column, rest)| (*column, rest.first()));
         let positions = |is_named: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            let is_of_table = |entry: &Option<Entry>| table.is_none_or(|it| entry.as_ref().is_some_and(|e| e.is_of(it)));
-            let named = items.iter().enumerate().filter(|(_, (entry, item))| is_named(&item.name) && is_of_table(entry));
+            let is_of_table =
+                |entry: &Option<Entry>| table.is_none_or(|it| entry.as_ref().is_some_and(|e| e.is_of(it)));
+            let named = items
+                .iter()
+                .enumerate()
+                .filter(|(_, (entry, item))| is_named(&item.name) && is_of_table(entry));
             named.map(|(position, _)| position).collect()
         };
         let exact = positions(&|own| own == column);

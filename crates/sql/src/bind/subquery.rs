@@ -17,7 +17,9 @@ impl<'a> Binder<'a> {
         refuse([(!self.level().parameters.is_empty(), "a subquery within a lambda")])?;
         let rows = self.query(query)?;
         match width.filter(|width| *width != rows.columns.len()) {
-            Some(width) => fail!(Type, "this subquery gives {} columns, where {width} is needed", rows.columns.len()),
+            Some(width) => {
+                fail!(Type, "this subquery gives {} columns, where {width} is needed", rows.columns.len())
+            }
             None => Ok(rows),
         }
     }
@@ -68,7 +70,12 @@ impl<'a> Binder<'a> {
             value => vec![self.expr(value)?],
         };
         if values.len() != rows.columns.len() {
-            fail!(Type, "this subquery gives {} columns, where {} is needed", rows.columns.len(), values.len());
+            fail!(
+                Type,
+                "this subquery gives {} columns, where {} is needed",
+                rows.columns.len(),
+                values.len()
+            );
         }
         self.any_of(values, operator, rows)
     }
@@ -97,7 +104,8 @@ impl<'a> Binder<'a> {
             _ => &["min", "max"],
         };
         let of_items = ["count"].iter().chain(extremes).map(|name| (*name, vec![item.clone()]));
-        let mut totals = self.summarize(plan, [("count", Vec::new())].into_iter().chain(of_items).collect())?;
+        let mut totals =
+            self.summarize(plan, [("count", Vec::new())].into_iter().chain(of_items).collect())?;
         let holds = match operator {
             Comparison::Eq => {
                 let (plan, items) = self.items(rows);
@@ -105,7 +113,8 @@ impl<'a> Binder<'a> {
                 self.has_match(plan, on)
             }
             _ => {
-                let tests = totals.drain(2..).map(|extreme| functions::compare(own.clone(), operator, extreme));
+                let tests =
+                    totals.drain(2..).map(|extreme| functions::compare(own.clone(), operator, extreme));
                 let holds = Expr::or(tests.collect::<Result<Vec<_>, _>>()?);
                 functions::compare(holds, Comparison::IsNotDistinctFrom, Expr::literal(true))?
             }
@@ -136,7 +145,10 @@ impl<'a> Binder<'a> {
     /// Field by field, the first that differs deciding an order.
     fn compare_rows(&mut self, left: &[Expr], operator: Comparison, right: &[Expr]) -> Result<Expr> {
         let mut each = |operator| {
-            let tests = left.iter().zip(right).map(|(left, right)| self.compare(left.clone(), operator, right.clone()));
+            let tests = left
+                .iter()
+                .zip(right)
+                .map(|(left, right)| self.compare(left.clone(), operator, right.clone()));
             tests.collect::<Result<Vec<_>>>()
         };
         let strict = match operator {
@@ -166,7 +178,8 @@ impl<'a> Binder<'a> {
         let mut calls = Collected::default();
         calls.aggregate_ordinal.is_offered = plan.is_ordered(&self.context);
         let results = aggregates.into_iter().map(|(name, values)| {
-            let calls = &mut Collector { context: &mut self.context, calls: &mut calls, name, is_window: false };
+            let calls =
+                &mut Collector { context: &mut self.context, calls: &mut calls, name, is_window: false };
             functions::aggregate(name, Arguments::of(values), Modifiers::default(), calls)
         });
         let results = results.collect::<Result<_, _>>()?;
@@ -187,5 +200,9 @@ fn has_one_row(plan: &Plan) -> bool {
 
 /// Stops a subquery that is run once as soon as its answer is known.
 fn at_most(plan: Plan, rows: usize) -> Plan {
-    if plan.free_columns().is_empty() { plan.then(Operator::Limit { skip: 0, fetch: Some(rows) }) } else { plan }
+    if plan.free_columns().is_empty() {
+        plan.then(Operator::Limit { skip: 0, fetch: Some(rows) })
+    } else {
+        plan
+    }
 }

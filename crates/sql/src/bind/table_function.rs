@@ -59,18 +59,28 @@ impl<'a> Binder<'a> {
         Ok((self.items_of(plan, name, lists, is_numbered)?, Some("unnest".to_owned())))
     }
 
-    fn items_of(&mut self, plan: Plan, name: &str, mut lists: Vec<Expr>, is_numbered: bool) -> Result<Relation> {
+    fn items_of(
+        &mut self,
+        plan: Plan,
+        name: &str,
+        mut lists: Vec<Expr>,
+        is_numbered: bool,
+    ) -> Result<Relation> {
         let mut names = vec![name; lists.len()];
         if lists.is_empty() {
             fail!(Type, "unnest takes a list");
         }
         if is_numbered {
-            let lengths = lists.iter().map(|list| self.apply("len", vec![list.clone()])).collect::<Result<_>>()?;
-            lists.push(self.apply("generate_series", vec![Expr::literal(1_i64), self.apply("greatest", lengths)?])?);
+            let lengths =
+                lists.iter().map(|list| self.apply("len", vec![list.clone()])).collect::<Result<_>>()?;
+            lists.push(
+                self.apply("generate_series", vec![Expr::literal(1_i64), self.apply("greatest", lengths)?])?,
+            );
             names.push("ordinality");
         }
         let lists = lists.into_iter().map(|list| self.item_of(list)).collect::<Result<Vec<_>>>()?;
-        let columns = names.iter().zip(&lists).map(|(name, (id, _))| Column { name: (*name).to_owned(), id: *id });
+        let columns =
+            names.iter().zip(&lists).map(|(name, (id, _))| Column { name: (*name).to_owned(), id: *id });
         let columns = columns.collect();
         Ok(Relation::new(plan.then(Operator::Unnest { lists, keeps_empty: false }), columns))
     }
@@ -83,7 +93,11 @@ impl<'a> Binder<'a> {
             other => {
                 let name = list.as_column().map_or("this", |id| &self.context.info(id).name);
                 let advice = if *other == types::JSON { "; cast it to a list, as in ::JSON[]" } else { "" };
-                let fault = crate::error::error!(Type, "unnest takes a list, but {name} is {}{advice}", types::sql_name(other));
+                let fault = crate::error::error!(
+                    Type,
+                    "unnest takes a list, but {name} is {}{advice}",
+                    types::sql_name(other)
+                );
                 Err(fault.because(crate::Cause::Columns(self.context.origin(&list).into_iter().collect())))
             }
         }
@@ -96,13 +110,17 @@ impl<'a> Binder<'a> {
             (Some(&[end]), _) => (DataType::Int64, 0, end, 1),
             (Some(&[start, end]), _) => (DataType::Int64, start, end, 1),
             (Some(&[start, end, step]), _) => (DataType::Int64, start, end, step),
-            (None, [start, end, step]) if start.data_type != types::timestamp_tz() && step.data_type == INTERVAL => {
-                let moment = |bound: &Expr| match functions::cast(bound.clone(), &TIMESTAMP).ok()?.as_constant()? {
-                    ScalarValue::TimestampMicrosecond(moment, _) => moment,
-                    _ => None,
-                };
+            (None, [start, end, step])
+                if start.data_type != types::timestamp_tz() && step.data_type == INTERVAL =>
+            {
+                let moment =
+                    |bound: &Expr| match functions::cast(bound.clone(), &TIMESTAMP).ok()?.as_constant()? {
+                        ScalarValue::TimestampMicrosecond(moment, _) => moment,
+                        _ => None,
+                    };
                 let ScalarValue::IntervalMonthDayNano(Some(step)) = step.as_constant()? else { return None };
-                let days = i64::from(step.days).checked_mul(MICROSECONDS_IN_DAY).filter(|_| step.months == 0)?;
+                let days =
+                    i64::from(step.days).checked_mul(MICROSECONDS_IN_DAY).filter(|_| step.months == 0)?;
                 (TIMESTAMP, moment(start)?, moment(end)?, days.checked_add(step.nanoseconds / 1000)?)
             }
             _ => return None,

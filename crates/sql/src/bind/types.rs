@@ -17,8 +17,12 @@ pub(super) fn of(written: &Sql) -> Result<DataType> {
         Sql::Float(ExactNumberInfo::Precision(..25)) => DataType::Float32,
         Sql::Float(ExactNumberInfo::Precision(_)) => DataType::Float64,
         // As in DuckDB, a length limits nothing.
-        Sql::Varchar(_) | Sql::Char(_) | Sql::Character(_) | Sql::CharacterVarying(_) | Sql::Nvarchar(_) => TEXT,
-        Sql::Timestamp(None | Some(6), TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => types::timestamp_tz(),
+        Sql::Varchar(_) | Sql::Char(_) | Sql::Character(_) | Sql::CharacterVarying(_) | Sql::Nvarchar(_) => {
+            TEXT
+        }
+        Sql::Timestamp(None | Some(6), TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => {
+            types::timestamp_tz()
+        }
         Sql::Timestamp(None | Some(6), _) => TIMESTAMP,
         Sql::Timestamp(Some(9), TimezoneInfo::None) => DataType::Timestamp(TimeUnit::Nanosecond, None),
         Sql::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
@@ -26,7 +30,9 @@ pub(super) fn of(written: &Sql) -> Result<DataType> {
         Sql::Map(key, value) => types::map_of(of(key)?, of(value)?),
         Sql::Tuple(fields) => {
             let fields = fields.iter().map(|field| {
-                let Some(name) = &field.field_name else { fail!(Syntax, "each field of a STRUCT needs a name") };
+                let Some(name) = &field.field_name else {
+                    fail!(Syntax, "each field of a STRUCT needs a name")
+                };
                 Ok((name.value.clone(), of(&field.field_type)?))
             });
             types::struct_of(fields.collect::<Result<Vec<_>>>()?)
@@ -43,6 +49,9 @@ fn decimal(precision: u64, scale: i64) -> Result<DataType> {
         (Ok(precision @ 1..=DECIMAL128_MAX_PRECISION), Ok(scale @ 0..)) if scale as u8 <= precision => {
             Ok(DataType::Decimal128(precision, scale))
         }
-        _ => fail!(Type, "a DECIMAL has 1 to {DECIMAL128_MAX_PRECISION} digits, and no more than those after its point"),
+        _ => fail!(
+            Type,
+            "a DECIMAL has 1 to {DECIMAL128_MAX_PRECISION} digits, and no more than those after its point"
+        ),
     }
 }

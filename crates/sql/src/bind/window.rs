@@ -1,7 +1,9 @@
 //! The `OVER` clause.
 
 use chunkmill_functions::{self as functions, Bound, Exclude, Frame, Over, Units};
-use datafusion::sql::sqlparser::ast::{NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType};
+use datafusion::sql::sqlparser::ast::{
+    NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
+};
 
 use super::{Binder, same_name};
 use crate::Result;
@@ -52,7 +54,8 @@ impl<'a> Binder<'a> {
                     WindowFrameUnits::Groups => Units::Groups,
                 };
                 let start = self.frame_bound(&frame.start_bound)?;
-                let end = self.frame_bound(frame.end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow))?;
+                let end =
+                    self.frame_bound(frame.end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow))?;
                 over.frame = Some(Frame { units, start, end, exclude: exclude.unwrap_or(Exclude::NoOthers) });
             }
         }
@@ -69,4 +72,3 @@ impl<'a> Binder<'a> {
         })
     }
 }
-

@@ -22,7 +22,8 @@ pub(super) struct Reusable {
 impl<'a> Binder<'a> {
     pub(super) fn reusable(&mut self, mut rows: Relation) -> Reusable {
         rows.hidden.clear();
-        let definition = rows.plan.is_self_contained().then(|| self.context.define(std::mem::take(&mut rows.plan), false));
+        let definition =
+            rows.plan.is_self_contained().then(|| self.context.define(std::mem::take(&mut rows.plan), false));
         Reusable { rows, definition }
     }
 
@@ -31,7 +32,8 @@ impl<'a> Binder<'a> {
             Some(definition) => self.context.shared(*definition, &rows.ids()),
             None => self.context.duplicate(&rows.plan, &rows.ids()),
         };
-        let columns = rows.columns.iter().zip(ids).map(|(column, id)| Column { name: column.name.clone(), id });
+        let columns =
+            rows.columns.iter().zip(ids).map(|(column, id)| Column { name: column.name.clone(), id });
         Relation { open: rows.open.clone(), ..Relation::new(plan, columns.collect()) }
     }
 
@@ -49,7 +51,9 @@ impl<'a> Binder<'a> {
         if let Some((_, rows)) = self.with.iter().rfind(|(known, _)| same_name(known, name)) {
             return Ok(Some(self.reuse(&rows.clone())));
         }
-        let Some(view): Option<&'a View> = self.views.and_then(|views| views.get(name)) else { return Ok(None) };
+        let Some(view): Option<&'a View> = self.views.and_then(|views| views.get(name)) else {
+            return Ok(None);
+        };
         let rows = match self.bound_views.get(&std::ptr::from_ref(view)) {
             Some(rows) => rows.clone(),
             None => {
@@ -85,7 +89,8 @@ impl<'a> Binder<'a> {
     /// `None` unless the query is a union whose last branch uses it.
     fn recursion(&mut self, table: &'a Cte) -> Result<Option<Relation>> {
         let query = &*table.query;
-        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*query.body else {
+        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*query.body
+        else {
             return Ok(None);
         };
         let is_distinct = match set_quantifier {
@@ -97,17 +102,23 @@ impl<'a> Binder<'a> {
         query.with.iter().try_for_each(|with| self.with(with))?;
         let mut seed = self.body(left)?;
         apply_alias(&mut seed, &table.alias)?;
-        let mut types: Vec<_> = seed.columns.iter().map(|it| self.context.info(it.id).data_type.clone()).collect();
+        let mut types: Vec<_> =
+            seed.columns.iter().map(|it| self.context.info(it.id).data_type.clone()).collect();
         // A column that starts as NULL has the type that the first round gives it.
         let (number, step) = loop {
             let columns = self.columns_like(&seed, &types);
             let number = columns[0].id.0;
             let round = Plan::leaf(Operator::WorkTable(number, columns.iter().map(|it| it.id).collect()));
-            self.with.push((&table.alias.name.value, Reusable { rows: Relation::new(round, columns), definition: None }));
+            self.with.push((
+                &table.alias.name.value,
+                Reusable { rows: Relation::new(round, columns), definition: None },
+            ));
             let step = self.body(right)?;
             self.with.pop();
             let mut has_changed = false;
-            for (known, column) in types.iter_mut().zip(&step.columns).filter(|(it, _)| **it == DataType::Null) {
+            for (known, column) in
+                types.iter_mut().zip(&step.columns).filter(|(it, _)| **it == DataType::Null)
+            {
                 *known = self.context.info(column.id).data_type.clone();
                 has_changed |= *known != DataType::Null;
             }
@@ -117,7 +128,9 @@ impl<'a> Binder<'a> {
         };
         self.with.truncate(in_sight);
         let mut uses = 0;
-        step.plan.for_each(&mut |node| uses += usize::from(matches!(node.operator, Operator::WorkTable(it, _) if it == number)));
+        step.plan.for_each(&mut |node| {
+            uses += usize::from(matches!(node.operator, Operator::WorkTable(it, _) if it == number))
+        });
         if uses == 0 {
             return Ok(None);
         }
@@ -127,7 +140,13 @@ impl<'a> Binder<'a> {
             (query.limit_clause.is_some() || query.fetch.is_some(), "LIMIT in a recursive query"),
         ])?;
         if step.columns.len() != types.len() {
-            fail!(Type, "the two parts of {} give {} and {} columns", table.alias.name, types.len(), step.columns.len());
+            fail!(
+                Type,
+                "the two parts of {} give {} and {} columns",
+                table.alias.name,
+                types.len(),
+                step.columns.len()
+            );
         }
         let columns = self.columns_like(&seed, &types);
         let (mut inputs, mut branches) = (Vec::new(), Vec::new());
@@ -136,13 +155,22 @@ impl<'a> Binder<'a> {
             inputs.push(plan);
             branches.push(ids);
         }
-        let (ids, kind) = (columns.iter().map(|it| it.id).collect(), UnionKind::Recursive { number, is_distinct });
-        Ok(Some(Relation::new(Plan { operator: Operator::Union { columns: ids, branches, kind }, inputs }, columns)))
+        let (ids, kind) =
+            (columns.iter().map(|it| it.id).collect(), UnionKind::Recursive { number, is_distinct });
+        Ok(Some(Relation::new(
+            Plan { operator: Operator::Union { columns: ids, branches, kind }, inputs },
+            columns,
+        )))
     }
 
     fn columns_like(&mut self, rows: &Relation, types: &[DataType]) -> Vec<Column> {
         let columns = rows.columns.iter().zip(types);
-        columns.map(|(it, data_type)| Column { name: it.name.clone(), id: self.context.fresh(&it.name, data_type) }).collect()
+        columns
+            .map(|(it, data_type)| Column {
+                name: it.name.clone(),
+                id: self.context.fresh(&it.name, data_type),
+            })
+            .collect()
     }
 
     /// Gives columns these types. `as_keys` also leaves one NaN and one zero.
@@ -179,7 +207,11 @@ pub(super) fn apply_alias(rows: &mut Relation, alias: &TableAlias) -> Result<()>
     rename(rows, &alias.name.value, alias.columns.iter().map(|column| &column.name))
 }
 
-fn rename<'a>(rows: &mut Relation, table: &str, names: impl ExactSizeIterator<Item = &'a Ident>) -> Result<()> {
+fn rename<'a>(
+    rows: &mut Relation,
+    table: &str,
+    names: impl ExactSizeIterator<Item = &'a Ident>,
+) -> Result<()> {
     if names.len() > rows.columns.len() {
         fail!(Name, "{table} has {} columns, but {} names are given", rows.columns.len(), names.len());
     }

@@ -11,11 +11,19 @@ use crate::Result;
 use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
 
 impl Lowering<'_> {
-    pub(super) fn join(&mut self, left: &Plan, right: &Plan, kind: JoinKind, on: &[Expr]) -> Result<LogicalPlan> {
+    pub(super) fn join(
+        &mut self,
+        left: &Plan,
+        right: &Plan,
+        kind: JoinKind,
+        on: &[Expr],
+    ) -> Result<LogicalPlan> {
         let sides = [left, right].map(|side| side.outputs().into_iter().collect::<ColumnSet>());
         let (left, right) = (self.plan(left)?, self.plan(right)?);
         let kept = match kind {
-            JoinKind::Inner | JoinKind::Left | JoinKind::Full => [fields_of(&left), fields_of(&right)].concat(),
+            JoinKind::Inner | JoinKind::Left | JoinKind::Full => {
+                [fields_of(&left), fields_of(&right)].concat()
+            }
             _ => fields_of(&left),
         };
         let (mut keys, mut others) = (Vec::new(), Vec::new());
@@ -68,7 +76,9 @@ impl Lowering<'_> {
         if join.schema().fields().len() == kept.len() {
             return Ok(join);
         }
-        let column = |(table, field): &super::QualifiedField| logical::Expr::Column(Column::new(table.clone(), field.name()));
+        let column = |(table, field): &super::QualifiedField| {
+            logical::Expr::Column(Column::new(table.clone(), field.name()))
+        };
         let (mut exprs, mut fields): (Vec<_>, _) = (kept.iter().map(column).collect(), kept);
         if let (JoinKind::Mark(id), Some(mark)) = (kind, fields_of(&join).last()) {
             exprs.push(column(mark).alias(self.name(id)));
@@ -81,13 +91,18 @@ impl Lowering<'_> {
 /// The left and right operands of an equality between the two sides. A key is computed for every row, so one that can
 /// fail is no key if an earlier term may be there to guard it.
 fn key<'a>(term: &'a Expr, sides: &[ColumnSet; 2], earlier: &[Expr]) -> Option<[&'a Expr; 2]> {
-    let (Kind::Compare(Comparison::Eq | Comparison::IsNotDistinctFrom), [first, second]) = (&term.kind, &term.args[..]) else {
+    let (Kind::Compare(Comparison::Eq | Comparison::IsNotDistinctFrom), [first, second]) =
+        (&term.kind, &term.args[..])
+    else {
         return None;
     };
-    let is_guarded = |operand: &Expr| operand.can_fail() && !columns_of([operand]).is_disjoint(&columns_of(earlier));
+    let is_guarded =
+        |operand: &Expr| operand.can_fail() && !columns_of([operand]).is_disjoint(&columns_of(earlier));
     let is_of = |operand: &Expr, side: &ColumnSet| {
         let columns = columns_of([operand]);
         !columns.is_empty() && columns.is_subset(side) && !operand.is_volatile() && !is_guarded(operand)
     };
-    [[first, second], [second, first]].into_iter().find(|[left, right]| is_of(left, &sides[0]) && is_of(right, &sides[1]))
+    [[first, second], [second, first]]
+        .into_iter()
+        .find(|[left, right]| is_of(left, &sides[0]) && is_of(right, &sides[1]))
 }

@@ -15,11 +15,12 @@ use datafusion::common::display::{PlanType, ToStringifiedPlan};
 use datafusion::common::format::ExplainFormat;
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{
-    Column, DFSchema, DFSchemaRef, NullHandling, TableReference, ToDFSchema, UnnestOptions, internal_datafusion_err,
+    Column, DFSchema, DFSchemaRef, NullHandling, TableReference, ToDFSchema, UnnestOptions,
+    internal_datafusion_err,
 };
 use datafusion::logical_expr::{
-    self as logical, Aggregate, Analyze, EmptyRelation, Filter, Limit, LogicalPlan, Projection, RecursiveQuery, Sort,
-    SortExpr, Union, Unnest, Values, Window, lit,
+    self as logical, Aggregate, Analyze, EmptyRelation, Filter, Limit, LogicalPlan, Projection,
+    RecursiveQuery, Sort, SortExpr, Union, Unnest, Values, Window, lit,
 };
 pub use sequence::Sequence;
 
@@ -42,7 +43,11 @@ struct Lowering<'a> {
     labels: HashMap<String, usize>,
 }
 
-pub(crate) fn lower(bound: &Bound, explain: Option<Explain>, sources: &mut dyn Sources) -> Result<LogicalPlan> {
+pub(crate) fn lower(
+    bound: &Bound,
+    explain: Option<Explain>,
+    sources: &mut dyn Sources,
+) -> Result<LogicalPlan> {
     let (names, shared, labels) = Default::default();
     let mut lowering = Lowering { bound, context: &bound.context, sources, names, shared, labels };
     for definition in crate::rules::used_definitions(&bound.plan, &bound.context).into_iter().rev() {
@@ -103,7 +108,9 @@ impl Lowering<'_> {
         let input = match (&plan.operator, &plan.inputs[..]) {
             (Operator::Scan(scan), _) => return self.scan(scan),
             (Operator::Join(kind, on), [left, right]) => return self.join(left, right, *kind, on),
-            (Operator::Union { columns, branches, kind }, inputs) => return self.union(inputs, columns, branches, *kind),
+            (Operator::Union { columns, branches, kind }, inputs) => {
+                return self.union(inputs, columns, branches, *kind);
+            }
             (operator, []) => return self.leaf(operator),
             (_, [input, ..]) => Arc::new(self.plan(input)?),
         };
@@ -112,10 +119,17 @@ impl Lowering<'_> {
             Operator::Filter(terms) => self.filter(Arc::unwrap_or_clone(input), terms)?,
             Operator::Aggregate { keys, calls } => {
                 let groups = keys.iter().map(|(id, key)| Ok(self.expr(key)?.alias(self.name(*id))));
-                let totals = calls.iter().map(|(id, call)| Ok(call.lower(&|id| self.column(id))?.alias(self.name(*id))));
+                let totals = calls
+                    .iter()
+                    .map(|(id, call)| Ok(call.lower(&|id| self.column(id))?.alias(self.name(*id))));
                 let (groups, totals) = (groups.collect::<Result<_>>()?, totals.collect::<Result<_>>()?);
                 let fields = self.define(plan.operator.own_columns());
-                LogicalPlan::Aggregate(Aggregate::try_new_with_schema(input, groups, totals, schema(fields)?)?)
+                LogicalPlan::Aggregate(Aggregate::try_new_with_schema(
+                    input,
+                    groups,
+                    totals,
+                    schema(fields)?,
+                )?)
             }
             Operator::Window(calls) => self.windows(Arc::unwrap_or_clone(input), calls)?,
             Operator::Number(id) => {
@@ -123,12 +137,19 @@ impl Lowering<'_> {
                 Sequence::plan(vec![Arc::unwrap_or_clone(input)], schema)
             }
             Operator::Unnest { lists, keeps_empty } => {
-                let values = lists.iter().map(|(id, list)| Ok((self.expr(list)?, self.name(*id), list.data_type.clone())));
+                let values = lists
+                    .iter()
+                    .map(|(id, list)| Ok((self.expr(list)?, self.name(*id), list.data_type.clone())));
                 let input = extend(input, values.collect::<Result<_>>()?)?;
                 self.define(lists.iter().map(|list| list.0));
                 let columns = lists.iter().map(|(id, _)| self.names[id].clone()).collect();
-                let empty = if *keeps_empty { NullHandling::PreserveAndExpandEmpty } else { NullHandling::Drop };
-                LogicalPlan::Unnest(Unnest::try_new(input.into(), columns, UnnestOptions::new().with_null_handling(empty))?)
+                let empty =
+                    if *keeps_empty { NullHandling::PreserveAndExpandEmpty } else { NullHandling::Drop };
+                LogicalPlan::Unnest(Unnest::try_new(
+                    input.into(),
+                    columns,
+                    UnnestOptions::new().with_null_handling(empty),
+                )?)
             }
             Operator::Sort { keys, fetch, is_pinned } => {
                 let (expr, schema) = (self.sort_keys(keys)?, input.schema().clone());
@@ -159,10 +180,14 @@ impl Lowering<'_> {
             }
             Operator::WorkTable(number, columns) => {
                 let fields: Vec<_> = columns.iter().map(|&id| self.field(id)).collect();
-                let table = Arc::new(CteWorkTable::new(&recursion_name(*number), Arc::new(Schema::new(fields))));
+                let table =
+                    Arc::new(CteWorkTable::new(&recursion_name(*number), Arc::new(Schema::new(fields))));
                 self.table("round", table, &columns.iter().copied().zip(0..).collect::<Vec<_>>())?
             }
-            _ => LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: DFSchema::empty().into() }),
+            _ => LogicalPlan::EmptyRelation(EmptyRelation {
+                produce_one_row: true,
+                schema: DFSchema::empty().into(),
+            }),
         })
     }
 
@@ -173,27 +198,42 @@ impl Lowering<'_> {
         let exprs = columns.iter().map(|(id, value)| Ok(self.expr(value)?.alias(self.name(*id))));
         let exprs = exprs.collect::<Result<_>>()?;
         let fields = self.define(columns.iter().map(|column| column.0));
-        let plan = LogicalPlan::Projection(Projection::try_new_with_schema(exprs, plan.into(), schema(fields)?)?);
+        let plan =
+            LogicalPlan::Projection(Projection::try_new_with_schema(exprs, plan.into(), schema(fields)?)?);
         let positions = columns.iter().map(|column| column.0).zip(0..).collect();
         self.shared.insert(definition, (self.sources.share(plan)?, positions));
         Ok(())
     }
 
-    fn union(&mut self, inputs: &[Plan], columns: &[ColumnId], branches: &[Vec<ColumnId>], kind: UnionKind) -> Result<LogicalPlan> {
+    fn union(
+        &mut self,
+        inputs: &[Plan],
+        columns: &[ColumnId],
+        branches: &[Vec<ColumnId>],
+        kind: UnionKind,
+    ) -> Result<LogicalPlan> {
         let mut plans = Vec::new();
         for (input, branch) in inputs.iter().zip(branches) {
             let input = self.plan(input)?;
-            let values: Vec<_> = columns.iter().zip(branch).map(|(&id, &own)| (id, self.context.column(own))).collect();
+            let values: Vec<_> =
+                columns.iter().zip(branch).map(|(&id, &own)| (id, self.context.column(own))).collect();
             plans.push(self.project(input.into(), &values)?);
         }
         let schema = schema(self.define(columns.iter().copied()))?;
         Ok(match kind {
             _ if plans.len() == 1 => plans.swap_remove(0),
             UnionKind::InOrder => Sequence::plan(plans, schema),
-            UnionKind::Interleaved => LogicalPlan::Union(Union { inputs: plans.into_iter().map(Arc::new).collect(), schema }),
+            UnionKind::Interleaved => {
+                LogicalPlan::Union(Union { inputs: plans.into_iter().map(Arc::new).collect(), schema })
+            }
             UnionKind::Recursive { number, is_distinct } => {
                 let (step, seed) = (plans.swap_remove(1).into(), plans.swap_remove(0).into());
-                LogicalPlan::RecursiveQuery(RecursiveQuery::try_new(recursion_name(number), seed, step, is_distinct)?)
+                LogicalPlan::RecursiveQuery(RecursiveQuery::try_new(
+                    recursion_name(number),
+                    seed,
+                    step,
+                    is_distinct,
+                )?)
             }
         })
     }
@@ -202,9 +242,12 @@ impl Lowering<'_> {
     fn windows(&mut self, mut plan: LogicalPlan, calls: &[(ColumnId, WindowCall)]) -> Result<LogicalPlan> {
         let mut waiting: Vec<_> = calls.iter().collect();
         while let Some(&(_, first)) = waiting.first() {
-            let is_alike = |(_, call): &mut &(_, WindowCall)| call.partition == first.partition && call.order == first.order;
+            let is_alike = |(_, call): &mut &(_, WindowCall)| {
+                call.partition == first.partition && call.order == first.order
+            };
             let alike: Vec<_> = waiting.extract_if(.., is_alike).collect();
-            let exprs = alike.iter().map(|(id, call)| Ok(call.lower(&|id| self.column(id))?.alias(self.name(*id))));
+            let exprs =
+                alike.iter().map(|(id, call)| Ok(call.lower(&|id| self.column(id))?.alias(self.name(*id))));
             let exprs = exprs.collect::<Result<_>>()?;
             let fields = [fields_of(&plan), self.define(alike.iter().map(|call| call.0))].concat();
             plan = LogicalPlan::Window(Window::try_new_with_schema(exprs, plan.into(), schema(fields)?)?);
@@ -217,7 +260,10 @@ impl Lowering<'_> {
         for (id, value) in columns {
             match (self.expr(value)?, value.as_column() == Some(*id)) {
                 (logical::Expr::Column(column), true) => {
-                    fields.push((column.relation.clone(), Arc::new(Field::new(&column.name, value.data_type.clone(), true))));
+                    fields.push((
+                        column.relation.clone(),
+                        Arc::new(Field::new(&column.name, value.data_type.clone(), true)),
+                    ));
                     exprs.push(logical::Expr::Column(column));
                 }
                 (expr, _) => {

@@ -35,7 +35,11 @@ impl Lowering<'_> {
     }
 
     /// The scan alone, in the source's own types, if the query only picks its columns. Otherwise the scan, for a projection to follow.
-    pub(super) fn whole_table(&mut self, scan: &Scan, result: &[bind::Column]) -> Result<Result<LogicalPlan, LogicalPlan>> {
+    pub(super) fn whole_table(
+        &mut self,
+        scan: &Scan,
+        result: &[bind::Column],
+    ) -> Result<Result<LogicalPlan, LogicalPlan>> {
         let opened = self.open(scan)?;
         let fields = opened.table.schema().fields().clone();
         let is_whole = scan.columns.len() == result.len() && scan.columns.iter().all(|it| it.path.len() == 1);
@@ -43,8 +47,15 @@ impl Lowering<'_> {
             let (position, _) = opened.columns.get(&column.id)?;
             (is_whole && *fields[*position].name() == column.name).then_some(*position)
         };
-        match result.iter().map(position).collect::<Option<Vec<_>>>().filter(|positions| positions.is_sorted_by(|a, b| a < b)) {
-            Some(positions) => Ok(Ok(table_scan(opened.name, opened.table, positions, Vec::new(), scan.fetch)?)),
+        match result
+            .iter()
+            .map(position)
+            .collect::<Option<Vec<_>>>()
+            .filter(|positions| positions.is_sorted_by(|a, b| a < b))
+        {
+            Some(positions) => {
+                Ok(Ok(table_scan(opened.name, opened.table, positions, Vec::new(), scan.fetch)?))
+            }
             None => self.read(scan, opened).map(Err),
         }
     }
@@ -52,10 +63,13 @@ impl Lowering<'_> {
     fn open(&mut self, scan: &Scan) -> Result<Opened> {
         let table = self.sources.scan(scan.source, &self.needs(scan))?;
         let (name, fields) = (TableReference::bare(self.label(&scan.label)), table.schema());
-        let positions: HashMap<&str, usize> = fields.fields().iter().map(|field| field.name().as_str()).zip(0..).collect();
+        let positions: HashMap<&str, usize> =
+            fields.fields().iter().map(|field| field.name().as_str()).zip(0..).collect();
         let columns = scan.columns.iter().map(|column| {
-            let own_name = if column.is_spelled { spelled_name(&column.path[0]) } else { column.path[0].clone() };
-            let missing = || error!(Name, "{} no longer has the column {}", scan.label, column.path.join("."));
+            let own_name =
+                if column.is_spelled { spelled_name(&column.path[0]) } else { column.path[0].clone() };
+            let missing =
+                || error!(Name, "{} no longer has the column {}", scan.label, column.path.join("."));
             let position = *positions.get(own_name.as_str()).ok_or_else(missing)?;
             let value = self.value(column, &fields, position).ok_or_else(missing)?;
             let own = logical::Expr::Column(Column::new(Some(name.clone()), own_name));
@@ -82,9 +96,13 @@ impl Lowering<'_> {
     fn needs(&self, scan: &Scan) -> Needs {
         let uses = &self.bound.uses;
         let paths = |is_spelled: bool| {
-            scan.columns.iter().filter(move |column| column.is_spelled == is_spelled).map(|column| column.path.clone())
+            scan.columns
+                .iter()
+                .filter(move |column| column.is_spelled == is_spelled)
+                .map(|column| column.path.clone())
         };
-        let checked = uses.checked.iter().filter(|it| it.source == scan.source).map(|origin| origin.path.clone());
+        let checked =
+            uses.checked.iter().filter(|it| it.source == scan.source).map(|origin| origin.path.clone());
         let typed: Vec<_> = paths(false).chain(checked).collect();
         // A star wants columns that are yet to be seen only if all that it stands for now is used.
         let is_whole = uses.starred.get(&scan.source).is_some_and(|left_out| {
@@ -117,11 +135,13 @@ impl Lowering<'_> {
             pushed.extend((support != TableProviderFilterPushDown::Unsupported).then(|| term.clone()));
             left.extend((support != TableProviderFilterPushDown::Exact).then_some(term));
         }
-        let kept: Vec<_> = scan.columns.iter().map(|column| column.id).filter(|id| !scan.dropped.contains(id)).collect();
+        let kept: Vec<_> =
+            scan.columns.iter().map(|column| column.id).filter(|id| !scan.dropped.contains(id)).collect();
         let read = columns.iter().filter(|(id, _)| !left.is_empty() || !scan.dropped.contains(id));
         let positions: BTreeSet<usize> = read.map(|(_, (position, _))| *position).collect();
         let (fetch, width) = (scan.fetch.filter(|_| left.is_empty()), positions.len());
-        let plan = with_filter(table_scan(name, table, positions.into_iter().collect(), pushed, fetch)?, left)?;
+        let plan =
+            with_filter(table_scan(name, table, positions.into_iter().collect(), pushed, fetch)?, left)?;
 
         let (mut exprs, mut fields, mut is_plain) = (Vec::new(), Vec::new(), width == kept.len());
         for id in kept {
@@ -146,12 +166,18 @@ impl Lowering<'_> {
     }
 
     /// A scan of a table of our own making. Each column comes with its position there.
-    pub(super) fn table(&mut self, label: &str, table: Arc<dyn TableProvider>, columns: &[(ColumnId, usize)]) -> Result<LogicalPlan> {
+    pub(super) fn table(
+        &mut self,
+        label: &str,
+        table: Arc<dyn TableProvider>,
+        columns: &[(ColumnId, usize)],
+    ) -> Result<LogicalPlan> {
         let (name, fields) = (TableReference::bare(self.label(label)), table.schema());
         let positions: BTreeSet<usize> = columns.iter().map(|column| column.1).collect();
         let plan = table_scan(name.clone(), table, positions.into_iter().collect(), Vec::new(), None)?;
         let value = |&(id, position): &(ColumnId, usize)| {
-            logical::Expr::Column(Column::new(Some(name.clone()), fields.field(position).name())).alias(self.name(id))
+            logical::Expr::Column(Column::new(Some(name.clone()), fields.field(position).name()))
+                .alias(self.name(id))
         };
         let exprs = columns.iter().map(value).collect();
         let schema = schema(self.define(columns.iter().map(|column| column.0)))?;
@@ -174,5 +200,7 @@ fn table_scan(
     fetch: Option<usize>,
 ) -> Result<LogicalPlan> {
     let scan = TableScanBuilder::new(name, provider_as_source(table));
-    Ok(LogicalPlan::TableScan(scan.with_projection(Some(positions)).with_filters(filters).with_fetch(fetch).build()?))
+    Ok(LogicalPlan::TableScan(
+        scan.with_projection(Some(positions)).with_filters(filters).with_fetch(fetch).build()?,
+    ))
 }

@@ -92,9 +92,7 @@ impl Dialect for Chunkmill {
             | Token::ShiftLeft
             | Token::ShiftRight => Some(Ok(OTHER_OPERATOR)),
             Token::Colon => Some(Ok(self.prec_unknown())),
-            ref word if is(word, &["glob"]) => {
-                Some(Ok(self.prec_value(Precedence::Like)))
-            }
+            ref word if is(word, &["glob"]) => Some(Ok(self.prec_value(Precedence::Like))),
             _ => None,
         }
     }
@@ -111,7 +109,9 @@ impl Dialect for Chunkmill {
             );
         }
         match parser.peek_tokens_ref().map(|next| &next.token) {
-            [Token::Word(first), Token::Word(_), Token::Colon | Token::Comma] if first.keyword == Keyword::LAMBDA => {
+            [Token::Word(first), Token::Word(_), Token::Colon | Token::Comma]
+                if first.keyword == Keyword::LAMBDA =>
+            {
                 parser.maybe_parse(lambda).transpose()
             }
             _ => None,

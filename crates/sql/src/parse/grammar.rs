@@ -196,7 +196,9 @@ pub(super) fn move_frame_exclusions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWith
     for token in tokens {
         match token.token {
             Token::LParen => brackets.push(settled.len()),
-            Token::RParen => brackets.pop().into_iter().for_each(|open| move_exclusion(&mut settled, open + 1)),
+            Token::RParen => {
+                brackets.pop().into_iter().for_each(|open| move_exclusion(&mut settled, open + 1))
+            }
             _ => {}
         }
         settled.push(token);

@@ -57,7 +57,9 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::RParen | Token::RBracket | Token::RBrace => run = enclosing_runs.pop().unwrap_or(run),
             Token::SemiColon => (run, branches, cases) = (0, 0, 0),
             _ if *previous == Token::Period => {}
-            _ if *token == Token::Comma || is(token, &["when"]) => run = enclosing_runs.last().copied().unwrap_or(0),
+            _ if *token == Token::Comma || is(token, &["when"]) => {
+                run = enclosing_runs.last().copied().unwrap_or(0)
+            }
             _ if is(token, &["union", "intersect", "except", "minus", "join"]) => {
                 (branches, run) = (branches + 1, enclosing_runs.last().copied().unwrap_or(0));
             }
@@ -69,7 +71,9 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         let fault = match () {
             () if enclosing_runs.len().max(cases).max(prefixes) > NESTING => too_deep(),
             () if branches >= TABLES => too_many_tables(),
-            () if run > RUN => error!(Limit, "an expression has more than {RUN} tokens with no comma between them"),
+            () if run > RUN => {
+                error!(Limit, "an expression has more than {RUN} tokens with no comma between them")
+            }
             () => continue,
         };
         return Err(fault.at(|| *span));

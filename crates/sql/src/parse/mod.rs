@@ -14,7 +14,8 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token};
 use dialect::Chunkmill;
 pub(crate) use grammar::frame_exclusion;
 pub(crate) use limits::{
-    CUBE_COLUMNS, EXPRESSION_DEPTH, EXPRESSION_SIZE, NESTING, OPERATORS, TABLES, too_deep, too_large, too_many_tables,
+    CUBE_COLUMNS, EXPRESSION_DEPTH, EXPRESSION_SIZE, NESTING, OPERATORS, TABLES, too_deep, too_large,
+    too_many_tables,
 };
 
 use crate::error::{Text, error, fail, refuse};
@@ -52,7 +53,8 @@ pub(crate) struct View {
 
 impl Views {
     pub fn get(&self, name: &str) -> Option<&View> {
-        let (name, mut entries) = (name.to_lowercase(), std::iter::successors(self.0.as_ref(), |it| it.2.0.as_ref()));
+        let (name, mut entries) =
+            (name.to_lowercase(), std::iter::successors(self.0.as_ref(), |it| it.2.0.as_ref()));
         entries.find(|entry| entry.0 == name)?.1.as_ref()
     }
 
@@ -88,7 +90,8 @@ pub fn parse(sql: &str, name: Option<&str>, parameters: &[(String, String)]) -> 
 
 fn statements(text: &Arc<Text>, parameters: &[(String, String)]) -> Result<Vec<Statement>> {
     let tokens = tokens::read(&text.sql, parameters)?;
-    let (words, end) = (tokens::words(&tokens), tokens.last().map_or(Location::empty(), |last| last.span.end));
+    let (words, end) =
+        (tokens::words(&tokens), tokens.last().map_or(Location::empty(), |last| last.span.end));
     let dialect = Chunkmill::for_tokens(tokens.len());
     let mut parser =
         Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens);
@@ -99,7 +102,9 @@ fn statements(text: &Arc<Text>, parameters: &[(String, String)]) -> Result<Vec<S
         let at_start = |error: Error| error.at(|| first.span);
         match &first.token {
             Token::EOF => return Ok(statements),
-            Token::Word(word) => refuse_by_first_word(word.keyword, &word.value, &parser).map_err(at_start)?,
+            Token::Word(word) => {
+                refuse_by_first_word(word.keyword, &word.value, &parser).map_err(at_start)?
+            }
             _ => {}
         }
         let parsed = parser.parse_statement().and_then(|parsed| match parser.peek_token_ref().token {
@@ -164,10 +169,14 @@ fn new_view(view: &CreateView, views: &Views) -> Result<Option<String>> {
         || view.params.is_some()
         || view.columns.iter().any(|column| column.data_type.is_some() || column.options.is_some());
     refuse([(view.materialized, "a MATERIALIZED view"), (has_options, "a view with options")])?;
-    let Some(name) = plain_name(&view.name) else { fail!(Name, "{} cannot name a view; use one word", view.name) };
+    let Some(name) = plain_name(&view.name) else {
+        fail!(Name, "{} cannot name a view; use one word", view.name)
+    };
     match views.get(&name.value) {
         Some(_) if view.if_not_exists => Ok(None),
-        Some(_) if !view.or_replace => fail!(Name, "the view {name} already exists; write CREATE OR REPLACE VIEW"),
+        Some(_) if !view.or_replace => {
+            fail!(Name, "the view {name} already exists; write CREATE OR REPLACE VIEW")
+        }
         _ => Ok(Some(name.value.clone())),
     }
 }
@@ -187,8 +196,12 @@ fn refuse_by_first_word(keyword: Keyword, word: &str, parser: &Parser) -> Result
         Keyword::UPDATE | Keyword::DELETE | Keyword::MERGE | Keyword::ALTER | Keyword::TRUNCATE => {
             "sources are never changed; select the rows you want into a new file"
         }
-        Keyword::SET | Keyword::PRAGMA => "settings and the values of parameters are given outside the script",
-        Keyword::SHOW | Keyword::DESCRIBE | Keyword::DESC => "`chunkmill info SOURCE` shows columns and types",
+        Keyword::SET | Keyword::PRAGMA => {
+            "settings and the values of parameters are given outside the script"
+        }
+        Keyword::SHOW | Keyword::DESCRIBE | Keyword::DESC => {
+            "`chunkmill info SOURCE` shows columns and types"
+        }
         _ if word.eq_ignore_ascii_case("summarize") => "`chunkmill stats SOURCE` summarises each column",
         Keyword::PIVOT => FOR_PIVOT,
         Keyword::UNPIVOT => FOR_UNPIVOT,
@@ -196,11 +209,14 @@ fn refuse_by_first_word(keyword: Keyword, word: &str, parser: &Parser) -> Result
         _ => return Ok(()),
     };
     let word = word.to_uppercase();
-    Err(error!(Unsupported, "this {word} statement is not supported: {advice}").because(Cause::Statement(word)))
+    Err(error!(Unsupported, "this {word} statement is not supported: {advice}")
+        .because(Cause::Statement(word)))
 }
 
 fn syntax_error(error: ParserError) -> Error {
-    let (ParserError::TokenizerError(cause) | ParserError::ParserError(cause)) = error else { return too_deep() };
+    let (ParserError::TokenizerError(cause) | ParserError::ParserError(cause)) = error else {
+        return too_deep();
+    };
     // The parser gives its position in no other form than this ending.
     let located = cause.rsplit_once(" at Line: ").and_then(|(message, position)| {
         let (line, column) = position.split_once(", Column: ")?;

@@ -10,7 +10,9 @@ use crate::plan::{Context, Operator, Plan};
 pub(super) fn apply(plan: &mut Plan, context: &mut Context) -> Result<()> {
     plan.inputs.iter_mut().try_for_each(|input| crate::deeper(|| apply(input, context)))?;
     let Operator::Aggregate { keys, calls } = &mut plan.operator else { return Ok(()) };
-    let Some([value]) = calls.iter().find(|(_, call)| call.distinct).map(|(_, call)| &call.args[..]) else { return Ok(()) };
+    let Some([value]) = calls.iter().find(|(_, call)| call.distinct).map(|(_, call)| &call.args[..]) else {
+        return Ok(());
+    };
     let value = value.clone();
     let can_split = calls.iter().all(|(_, call)| match call.distinct {
         true => call.args[..] == [value.clone()] && call.filter.is_none() && call.order.is_empty(),
@@ -35,7 +37,10 @@ pub(super) fn apply(plan: &mut Plan, context: &mut Context) -> Result<()> {
         let (partial, name) = (context.copy(*id), if call.name() == "count" { "sum" } else { call.name() });
         let ((own, merging), total) = context.aggregate_of(name, context.column(partial))?;
         let total: Expr = functions::cast(total, &call.data_type)?;
-        merged.push((std::mem::replace(id, own), functions::call("coalesce", Arguments::of(vec![total, call.on_no_rows()]))?));
+        merged.push((
+            std::mem::replace(id, own),
+            functions::call("coalesce", Arguments::of(vec![total, call.on_no_rows()]))?,
+        ));
         partials.push((partial, std::mem::replace(call, merging)));
     }
     plan.inputs[0].update(|input| input.aggregate(inner_keys, partials));

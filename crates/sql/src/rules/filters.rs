@@ -40,13 +40,16 @@ fn push_through(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
             below = take(&mut terms, |term| columns_of([term]).is_disjoint(&items));
         }
         Operator::Window(calls) => {
-            let is_key = |id: &ColumnId| calls.iter().all(|(_, call)| call.partition.iter().any(|it| it.as_column() == Some(*id)));
+            let is_key = |id: &ColumnId| {
+                calls.iter().all(|(_, call)| call.partition.iter().any(|it| it.as_column() == Some(*id)))
+            };
             below = take(&mut terms, |term| columns_of([term]).iter().all(is_key));
         }
         Operator::Sort { .. } => below = std::mem::take(&mut terms),
         Operator::Union { columns, branches, kind: UnionKind::InOrder | UnionKind::Interleaved } => {
             for (input, branch) in plan.inputs.iter_mut().zip(branches) {
-                let (renamed, mut own) = (columns.iter().copied().zip(branch.iter().copied()).collect(), terms.clone());
+                let (renamed, mut own) =
+                    (columns.iter().copied().zip(branch.iter().copied()).collect(), terms.clone());
                 own.iter_mut().for_each(|term| rename(term, &renamed));
                 input.update(|input| push(input, own));
             }
@@ -62,7 +65,8 @@ fn push_through(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
 pub(super) fn take(terms: &mut Vec<Expr>, mut test: impl FnMut(&Expr) -> bool) -> Vec<Expr> {
     let mut guarded = ColumnSet::new();
     let is_taken = |term: &mut Expr| {
-        let is_taken = test(term) && (guarded.is_empty() || !term.can_fail() || columns_of([&*term]).is_disjoint(&guarded));
+        let is_taken = test(term)
+            && (guarded.is_empty() || !term.can_fail() || columns_of([&*term]).is_disjoint(&guarded));
         if !is_taken {
             term.for_each_column(&mut |id| _ = guarded.insert(id));
         }
@@ -94,7 +98,8 @@ fn substitute(terms: &mut Vec<Expr>, columns: &[(ColumnId, Expr)], others: &Colu
 fn push_into_join(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
     let (mut right, mut left) = (plan.pop_input(), plan.pop_input());
     let Operator::Join(mut kind, mut on) = plan.operator else { return plan };
-    let [mut of_left, mut of_right] = [&left, &right].map(|side| side.outputs().into_iter().collect::<ColumnSet>());
+    let [mut of_left, mut of_right] =
+        [&left, &right].map(|side| side.outputs().into_iter().collect::<ColumnSet>());
     // A filter that no row of nulls passes leaves nothing of an outer join's unmatched rows.
     let rejects = |side: &ColumnSet| terms.iter().any(|term| rejects_nulls(term, side));
     match (kind, rejects(&of_left), rejects(&of_right)) {
@@ -123,7 +128,9 @@ fn rejects_nulls(term: &Expr, columns: &ColumnSet) -> bool {
         match &value.kind {
             Kind::Column(id) => columns.contains(id),
             Kind::Compare(Comparison::IsDistinctFrom | Comparison::IsNotDistinctFrom) => false,
-            Kind::Compare(_) | Kind::Like { .. } => value.args.iter().any(|operand| is_null(operand, columns)),
+            Kind::Compare(_) | Kind::Like { .. } => {
+                value.args.iter().any(|operand| is_null(operand, columns))
+            }
             Kind::Widen | Kind::Field(_) | Kind::InList | Kind::Not => is_null(&value.args[0], columns),
             _ => false,
         }

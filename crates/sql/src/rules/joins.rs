@@ -17,8 +17,11 @@ pub(super) fn arrange(join: Plan, above: Vec<Expr>) -> Plan {
     terms.extend(above);
     let volatile: Vec<_> = terms.extract_if(.., |term| term.is_volatile()).collect();
     let outputs: Vec<ColumnSet> = tables.iter().map(|table| table.outputs().into_iter().collect()).collect();
-    let table_of: HashMap<ColumnId, usize> =
-        outputs.iter().enumerate().flat_map(|(at, columns)| columns.iter().map(move |&id| (id, at))).collect();
+    let table_of: HashMap<ColumnId, usize> = outputs
+        .iter()
+        .enumerate()
+        .flat_map(|(at, columns)| columns.iter().map(move |&id| (id, at)))
+        .collect();
     let tables_of = |expr: &Expr| -> BTreeSet<usize> {
         columns_of([expr]).iter().filter_map(|id| table_of.get(id).copied()).collect()
     };
@@ -58,19 +61,23 @@ fn gather(mut plan: Plan, tables: &mut Vec<Plan>, terms: &mut Vec<Expr>) {
 
 fn equality(term: &Expr) -> Option<(&Expr, &Expr)> {
     match (&term.kind, &term.args[..]) {
-        (Kind::Compare(Comparison::Eq | Comparison::IsNotDistinctFrom), [first, second]) => Some((first, second)),
+        (Kind::Compare(Comparison::Eq | Comparison::IsNotDistinctFrom), [first, second]) => {
+            Some((first, second))
+        }
         _ => None,
     }
 }
 
 /// What `a = b` and a comparison of `a` with constants say of `b`.
 pub(super) fn implied(equalities: &[Expr], terms: &[Expr]) -> Vec<Expr> {
-    let pairs = equalities.iter().filter(|term| term.kind == Kind::Compare(Comparison::Eq)).filter_map(equality);
+    let pairs =
+        equalities.iter().filter(|term| term.kind == Kind::Compare(Comparison::Eq)).filter_map(equality);
     let pairs = pairs.filter(|(a, b)| a.as_column().is_some() && b.as_column().is_some());
     let mut implied = Vec::new();
     for (known, other) in pairs.flat_map(|(a, b)| [(a, b), (b, a)]) {
         for term in terms.iter().filter(|term| matches!(term.kind, Kind::Compare(_) | Kind::InList)) {
-            if term.args[0] == *known && term.args[1..].iter().all(|operand| operand.as_constant().is_some()) {
+            if term.args[0] == *known && term.args[1..].iter().all(|operand| operand.as_constant().is_some())
+            {
                 let mut term = term.clone();
                 term.args[0] = other.clone();
                 implied.extend((!terms.contains(&term)).then_some(term));
@@ -87,5 +94,7 @@ fn part_for(term: &Expr, columns: &ColumnSet) -> Option<Expr> {
         let parts = if branch.kind == Kind::And { &branch.args[..] } else { std::slice::from_ref(branch) };
         Expr::and(parts.iter().filter(is_own).cloned())
     };
-    (term.kind == Kind::Or).then(|| Expr::or(term.args.iter().map(own))).filter(|part| part.as_bool().is_none())
+    (term.kind == Kind::Or)
+        .then(|| Expr::or(term.args.iter().map(own)))
+        .filter(|part| part.as_bool().is_none())
 }

@@ -29,7 +29,9 @@ fn visit(plan: &mut Plan, above: Demand, definitions: &mut [Order]) {
     let order = if plan.keeps_order() { above.order } else { Order::Any };
     let mut below = Demand { order, stops_early: above.stops_early, ..Demand::default() };
     match &mut plan.operator {
-        Operator::Scan(scan) => (scan.order, scan.stops_early, scan.fetch) = (order, above.stops_early, above.fetch),
+        Operator::Scan(scan) => {
+            (scan.order, scan.stops_early, scan.fetch) = (order, above.stops_early, above.fetch)
+        }
         Operator::Shared(definition, _) => definitions[*definition] = definitions[*definition].max(order),
         Operator::Map(_) => below = above,
         Operator::Sort { .. } if above.order == Order::Any => {
@@ -48,7 +50,9 @@ fn visit(plan: &mut Plan, above: Demand, definitions: &mut [Order]) {
         }
         Operator::Number(_) => below.order = Order::Required,
         Operator::Aggregate { calls, .. } => below.stops_early &= calls.is_empty(),
-        Operator::Union { kind: kind @ UnionKind::InOrder, .. } if order == Order::Any => *kind = UnionKind::Interleaved,
+        Operator::Union { kind: kind @ UnionKind::InOrder, .. } if order == Order::Any => {
+            *kind = UnionKind::Interleaved
+        }
         _ => {}
     }
     let is_union = matches!(plan.operator, Operator::Union { .. });

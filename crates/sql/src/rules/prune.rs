@@ -9,14 +9,20 @@ pub(super) fn apply(plan: &mut Plan, output: &ColumnSet, context: &mut Context) 
     let mut wanted = vec![ColumnSet::new(); context.definitions.len()];
     prune(plan, output, context, &mut wanted);
     for definition in definitions {
-        let (mut own, columns) = (std::mem::take(&mut context.definitions[definition].plan), wanted[definition].clone());
+        let (mut own, columns) =
+            (std::mem::take(&mut context.definitions[definition].plan), wanted[definition].clone());
         let given = prune(&mut own, &columns, context, &mut wanted);
         context.definitions[definition].plan = keep(own, given, &columns, context);
     }
 }
 
 /// Returns the columns that `plan` then gives, which may be more than are needed.
-fn prune(plan: &mut Plan, needed: &ColumnSet, context: &Context, definitions: &mut [ColumnSet]) -> Vec<ColumnId> {
+fn prune(
+    plan: &mut Plan,
+    needed: &ColumnSet,
+    context: &Context,
+    definitions: &mut [ColumnSet],
+) -> Vec<ColumnId> {
     let is_needed = |id: &ColumnId| needed.contains(id);
     match &mut plan.operator {
         Operator::Scan(scan) => {
@@ -39,7 +45,10 @@ fn prune(plan: &mut Plan, needed: &ColumnSet, context: &Context, definitions: &m
         Operator::Union { columns, branches, kind } => {
             if !matches!(kind, UnionKind::Recursive { .. }) {
                 let kept: Vec<_> = (0..columns.len()).filter(|&at| is_needed(&columns[at])).collect();
-                branches.iter_mut().chain([&mut *columns]).for_each(|ids| *ids = kept.iter().map(|&at| ids[at]).collect());
+                branches
+                    .iter_mut()
+                    .chain([&mut *columns])
+                    .for_each(|ids| *ids = kept.iter().map(|&at| ids[at]).collect());
             }
             for (input, branch) in plan.inputs.iter_mut().zip(branches) {
                 crate::deeper(|| prune(input, &branch.iter().copied().collect(), context, definitions));

@@ -49,9 +49,11 @@ fn part_in(part: &Expr, value: &Expr) -> Expr {
     let mut args: Vec<_> = part.args.iter().map(|operand| part_in(operand, value)).collect();
     match (&part.kind, args.first().map(|operand| &operand.kind)) {
         (Kind::Column(_), _) => value.clone(),
-        (Kind::Field(last), Some(Kind::Field(first))) => {
-            Expr::new(Kind::Field([&first[..], last].concat()), args.swap_remove(0).args, part.data_type.clone())
-        }
+        (Kind::Field(last), Some(Kind::Field(first))) => Expr::new(
+            Kind::Field([&first[..], last].concat()),
+            args.swap_remove(0).args,
+            part.data_type.clone(),
+        ),
         _ => Expr::new(part.kind.clone(), args, part.data_type.clone()),
     }
 }
@@ -72,7 +74,14 @@ fn visit(plan: &mut Plan, context: &mut Context, wanted: &mut Wanted) {
 }
 
 /// Has the operator that makes the column `base` make `part` of it too. Says whether it can.
-fn provide(plan: &mut Plan, base: ColumnId, id: ColumnId, part: &Expr, context: &mut Context, wanted: &mut Wanted) -> bool {
+fn provide(
+    plan: &mut Plan,
+    base: ColumnId,
+    id: ColumnId,
+    part: &Expr,
+    context: &mut Context,
+    wanted: &mut Wanted,
+) -> bool {
     let Some((_, steps, is_spelled)) = part_of(part, context) else { return false };
     let of = |other: ColumnId, context: &mut Context, wanted: &mut Wanted| {
         let mut value = part_in(part, &context.column(other));

@@ -46,7 +46,8 @@ impl Domain {
     }
 
     fn concerns_operator(&self, operator: &Operator) -> bool {
-        let mut is_concerned = matches!(operator, Operator::WorkTable(number, _) if self.recursions.contains(number));
+        let mut is_concerned =
+            matches!(operator, Operator::WorkTable(number, _) if self.recursions.contains(number));
         operator.for_each_expr(&mut |expr| is_concerned |= self.concerns(expr));
         is_concerned
     }
@@ -68,7 +69,8 @@ impl Domain {
 impl Unnester<'_> {
     /// From the inside out, so that the right side of each join has no such join left in it.
     fn visit(&mut self, mut plan: Plan) -> Result<Plan> {
-        let inputs = std::mem::take(&mut plan.inputs).into_iter().map(|input| crate::deeper(|| self.visit(input)));
+        let inputs =
+            std::mem::take(&mut plan.inputs).into_iter().map(|input| crate::deeper(|| self.visit(input)));
         plan.inputs = inputs.collect::<Result<_>>()?;
         let Operator::Join(kind, on) = &mut plan.operator else { return Ok(plan) };
         let (kind, on) = (*kind, std::mem::take(on));
@@ -103,7 +105,9 @@ impl Unnester<'_> {
                 return Ok(right.filter(on));
             }
             Operator::Unnest { keeps_empty, .. }
-                if kind == JoinKind::Left && on.is_empty() && matches!(right.inputs[0].operator, Operator::OneRow) =>
+                if kind == JoinKind::Left
+                    && on.is_empty()
+                    && matches!(right.inputs[0].operator, Operator::OneRow) =>
             {
                 *keeps_empty = true;
                 right.inputs = vec![left];
@@ -164,7 +168,8 @@ impl Unnester<'_> {
         match &mut plan.operator {
             Operator::Filter(terms) if self.lifts && !domain.concerns_plan(&plan.inputs[0]) => {
                 if let Some(equals) = equals(terms, domain) {
-                    let columns: Vec<_> = equals.into_iter().map(|it| (self.context.column_for("outer", &it), it)).collect();
+                    let columns: Vec<_> =
+                        equals.into_iter().map(|it| (self.context.column_for("outer", &it), it)).collect();
                     let own: Vec<_> = columns.iter().map(|column| column.0).collect();
                     plan.inputs[0].update(|input| input.map(columns));
                     domain.rename(&mut plan.operator, &own);
@@ -173,8 +178,12 @@ impl Unnester<'_> {
             }
             Operator::Aggregate { keys, calls } if keys.is_empty() => {
                 let filled = self.context.fill_missing(calls);
-                let ((values, own), (groups, keys)) = (self.values(domain), self.push_into_groups(plan, domain)?);
-                return Ok((values.join(groups, JoinKind::Left, self.same_values(&own, &keys)).map(filled), own));
+                let ((values, own), (groups, keys)) =
+                    (self.values(domain), self.push_into_groups(plan, domain)?);
+                return Ok((
+                    values.join(groups, JoinKind::Left, self.same_values(&own, &keys)).map(filled),
+                    own,
+                ));
             }
             Operator::Aggregate { .. } => return self.push_into_groups(plan, domain),
             Operator::Sort { .. } => return self.push(plan.pop_input(), domain),
@@ -221,7 +230,11 @@ impl Unnester<'_> {
         let numbered = self.context.number_within(input, id, self.columns(&own), order)?;
         let Operator::Limit { skip, fetch } = plan.operator else { return Ok((numbered, own)) };
         let rank = |operator, rows: usize| {
-            functions::compare(self.context.column(id), operator, Expr::literal(rows.try_into().unwrap_or(i64::MAX)))
+            functions::compare(
+                self.context.column(id),
+                operator,
+                Expr::literal(rows.try_into().unwrap_or(i64::MAX)),
+            )
         };
         let last = fetch.map(|fetch| rank(Comparison::LtEq, skip.saturating_add(fetch)));
         let terms = [rank(Comparison::Gt, skip)].into_iter().chain(last).collect::<Result<_, _>>()?;
@@ -241,9 +254,12 @@ impl Unnester<'_> {
             Operator::Number(id) => vec![SortKey::ascending(self.context.column(*id))],
             Operator::Union { .. } | Operator::WorkTable(..) => Vec::new(),
             Operator::Unnest { lists, .. } => {
-                let positions = lists.iter().map(|(_, list)| functions::call("len", functions::Arguments::of(vec![list.clone()])));
+                let positions = lists
+                    .iter()
+                    .map(|(_, list)| functions::call("len", functions::Arguments::of(vec![list.clone()])));
                 let call = |name, values| functions::call(name, functions::Arguments::of(values));
-                let longest = positions.collect::<Result<Vec<_>, _>>().and_then(|lengths| call("greatest", lengths));
+                let longest =
+                    positions.collect::<Result<Vec<_>, _>>().and_then(|lengths| call("greatest", lengths));
                 let mut keys = self.order_of(&mut plan.inputs[0], domain);
                 if let (Ok(positions), Operator::Unnest { lists, .. }) =
                     (longest.and_then(|length| call("range", vec![length])), &mut plan.operator)
@@ -282,7 +298,8 @@ impl Unnester<'_> {
         domain.rename(&mut plan.operator, &own);
         let (JoinKind::Full, Some(theirs)) = (kind, theirs) else { return Ok((plan, own)) };
         let either = self.columns(&own).into_iter().zip(self.columns(&theirs));
-        let either: Vec<_> = either.map(|(own, theirs)| Expr::case([(own.clone().is_null(), theirs)], own)).collect();
+        let either: Vec<_> =
+            either.map(|(own, theirs)| Expr::case([(own.clone().is_null(), theirs)], own)).collect();
         let merged = self.copies(&own);
         Ok((plan.map(merged.iter().copied().zip(either).collect()), merged))
     }
@@ -319,7 +336,11 @@ impl Unnester<'_> {
     fn same_values(&self, left: &[ColumnId], right: &[ColumnId]) -> Vec<Expr> {
         let pairs = self.columns(left).into_iter().zip(self.columns(right));
         let same = |(left, right)| {
-            Expr::new(Kind::Compare(Comparison::IsNotDistinctFrom), vec![identity(left), identity(right)], DataType::Boolean)
+            Expr::new(
+                Kind::Compare(Comparison::IsNotDistinctFrom),
+                vec![identity(left), identity(right)],
+                DataType::Boolean,
+            )
         };
         pairs.map(same).collect()
     }
@@ -349,8 +370,11 @@ fn is_volatile(plan: &Plan) -> bool {
 /// For each column of the domain, an expression that these terms say it equals. The rows then bring their own domain.
 fn equals(terms: &[Expr], domain: &Domain) -> Option<Vec<Expr>> {
     let equal = |outer: ColumnId, term: &Expr| {
-        let (Kind::Compare(Comparison::Eq), [first, second]) = (&term.kind, &term.args[..]) else { return None };
-        let other = [(first, second), (second, first)].into_iter().find(|(it, _)| it.as_column() == Some(outer))?.1;
+        let (Kind::Compare(Comparison::Eq), [first, second]) = (&term.kind, &term.args[..]) else {
+            return None;
+        };
+        let other =
+            [(first, second), (second, first)].into_iter().find(|(it, _)| it.as_column() == Some(outer))?.1;
         (!domain.concerns(other) && !other.can_fail() && !other.is_volatile()).then(|| other.clone())
     };
     domain.outer.iter().map(|&outer| terms.iter().find_map(|term| equal(outer, term))).collect()
@@ -362,10 +386,14 @@ fn without_results(mut plan: Plan, on: &mut [Expr]) -> Plan {
         match &plan.operator {
             Operator::Map(columns) => {
                 let used = columns_of(&*on);
-                if columns.iter().any(|(id, value)| used.contains(id) && (value.is_volatile() || value.size() > 40)) {
+                if columns
+                    .iter()
+                    .any(|(id, value)| used.contains(id) && (value.is_volatile() || value.size() > 40))
+                {
                     return plan;
                 }
-                let value = |part: &Expr| Some(columns.iter().find(|it| Some(it.0) == part.as_column())?.1.clone());
+                let value =
+                    |part: &Expr| Some(columns.iter().find(|it| Some(it.0) == part.as_column())?.1.clone());
                 on.iter_mut().for_each(|term| term.replace(&mut |part| value(part)));
             }
             Operator::Sort { .. } => {}

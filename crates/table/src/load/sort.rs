@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use chunkmill_output::type_name;
 use chunkmill_functions::{self as functions, ColumnId, types};
+use chunkmill_output::type_name;
 use chunkmill_scan::same_name;
 use chunkmill_store::StoreError;
 use chunkmill_store::keys::can_be_key;
@@ -129,7 +129,9 @@ fn folded(attempt: &Attempt, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
                     _ => field.as_ref().clone(),
                 };
                 let result = functions::convert(result, stored.data_type());
-                result.lower(&|_| Ok(ident(&total)))?.alias_with_metadata(name, Some(stored.metadata().into()))
+                result
+                    .lower(&|_| Ok(ident(&total)))?
+                    .alias_with_metadata(name, Some(stored.metadata().into()))
             }
         });
     }

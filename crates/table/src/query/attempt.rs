@@ -123,7 +123,11 @@ impl Attempt<'_> {
 pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
     let (remote, watch) = (settings.remote.clone(), watch.clone());
     Arc::new(move |plan, context| match &remote {
-        Some(remote) => with_own_operators(remote.distribute(for_workers(with_stock_operators(plan)?)?, context, Reporter(watch.clone()))?),
+        Some(remote) => with_own_operators(remote.distribute(
+            for_workers(with_stock_operators(plan)?)?,
+            context,
+            Reporter(watch.clone()),
+        )?),
         None => Ok(plan),
     })
 }

@@ -62,7 +62,10 @@ impl Catalog<'_> {
     fn keep<T>(&mut self, outcome: Result<T>) -> chunkmill_sql::Result<T> {
         outcome.map_err(|error| match error {
             Error::Sql(error) => error,
-            other => chunkmill_sql::Error::new(chunkmill_sql::ErrorKind::Name, self.failure.insert(other).to_string()),
+            other => chunkmill_sql::Error::new(
+                chunkmill_sql::ErrorKind::Name,
+                self.failure.insert(other).to_string(),
+            ),
         })
     }
 
@@ -109,22 +112,36 @@ impl Catalog<'_> {
             self.scans.is_stale |= text.guess.read_headers(&text.files, text.files.likely.len())?;
         }
         let own = of_source(needs);
-        let table = source.provider(position, &own, &self.settings.scan_context(self.state, self.attempt, self.rejects))?;
-        self.scans.used.extend(needs.typed.iter().map(|path| Origin { source: position, path: path.clone() }));
+        let table = source.provider(
+            position,
+            &own,
+            &self.settings.scan_context(self.state, self.attempt, self.rejects),
+        )?;
+        self.scans
+            .used
+            .extend(needs.typed.iter().map(|path| Origin { source: position, path: path.clone() }));
         self.scans.all.push((position, own));
         Ok(table)
     }
 }
 
 impl Sources for Catalog<'_> {
-    fn open(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> chunkmill_sql::Result<Table> {
+    fn open(
+        &mut self,
+        request: &Request,
+        conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>,
+    ) -> chunkmill_sql::Result<Table> {
         let table = self.table(request, conditions);
         self.keep(table)
     }
 
     fn doubt(&self, column: &Origin) -> Option<Doubt> {
         let doubt = self.opened.sources.get(column.source)?.doubt(&column.path)?;
-        Some(if matches!(doubt.cause, Cause::DayOrMonth | Cause::DateSpelling) { Doubt::Dates } else { Doubt::Order })
+        Some(if matches!(doubt.cause, Cause::DayOrMonth | Cause::DateSpelling) {
+            Doubt::Dates
+        } else {
+            Doubt::Order
+        })
     }
 
     fn scan(&mut self, source: SourceId, needs: &Needs) -> chunkmill_sql::Result<Arc<dyn TableProvider>> {
@@ -143,11 +160,17 @@ impl Sources for Catalog<'_> {
 }
 
 fn of_source(needs: &Needs) -> source::Needs {
-    let add = |selection: &mut Selection, path: &[String]| selection.add(&path.iter().map(String::as_str).collect::<Vec<_>>());
+    let add = |selection: &mut Selection, path: &[String]| {
+        selection.add(&path.iter().map(String::as_str).collect::<Vec<_>>())
+    };
     let (mut selection, mut twins) = (Selection::default(), BTreeMap::<&String, Selection>::new());
     needs.typed.iter().for_each(|path| add(&mut selection, path));
     needs.spelled.iter().for_each(|path| add(twins.entry(&path[0]).or_default(), &path[1..]));
-    let twin = |(column, selection): (&String, _)| Twin { name: spelled_name(column), column: column.clone(), selection };
+    let twin = |(column, selection): (&String, _)| Twin {
+        name: spelled_name(column),
+        column: column.clone(),
+        selection,
+    };
     source::Needs {
         selection,
         twins: twins.into_iter().map(twin).collect(),
@@ -164,13 +187,18 @@ fn of_source(needs: &Needs) -> source::Needs {
 
 /// The files that some `WHERE` clause picks by their paths, or else all. Never none, since columns must come from
 /// somewhere.
-fn likely_files(constants: &Constants, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>, state: &SessionState) -> Vec<usize> {
+fn likely_files(
+    constants: &Constants,
+    conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>,
+    state: &SessionState,
+) -> Vec<usize> {
     let all = 0..constants.0.num_rows();
     if all.len() <= 1 {
         return all.collect();
     }
     let conditions = conditions(constants.0.schema_ref()).into_iter().filter(|terms| !terms.is_empty());
-    let picks: Vec<Vec<usize>> = conditions.filter_map(|terms| constants.matching(state, &terms).ok()).collect();
+    let picks: Vec<Vec<usize>> =
+        conditions.filter_map(|terms| constants.matching(state, &terms).ok()).collect();
     match picks.iter().flatten().copied().collect::<BTreeSet<_>>() {
         _ if picks.is_empty() => all.collect(),
         none if none.is_empty() => vec![0],

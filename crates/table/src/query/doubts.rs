@@ -22,7 +22,8 @@ pub(super) fn all(run: &Run) -> Vec<String> {
         run.settings.with_hint(note, Some(Remedy::Skip))
     });
     let typed = texts().flat_map(|text| &text.options.types).chain(&run.settings.options.types);
-    let is_there = |name: &str| texts().any(|text| text.columns().iter().any(|it| same_name(it.name(), name)));
+    let is_there =
+        |name: &str| texts().any(|text| text.columns().iter().any(|it| same_name(it.name(), name)));
     let unused = typed.filter(|(name, _)| !is_there(name));
     let unused =
         unused.map(|(name, _)| format!("a type is given for {name}, but no text file has that column"));

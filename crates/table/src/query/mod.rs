@@ -63,7 +63,9 @@ impl Query {
         on_deep_stack(|| {
             let mut run = Run::new(self, watch)?;
             run.opened.avoids_pipes = true;
-            run.settled_plan(watch).map(drop).or_else(|error| if run.opened.has_avoided_pipe { Ok(()) } else { Err(error) })
+            run.settled_plan(watch)
+                .map(drop)
+                .or_else(|error| if run.opened.has_avoided_pipe { Ok(()) } else { Err(error) })
         })
     }
 

@@ -69,8 +69,11 @@ pub(super) fn of(asked: &chunkmill_sql::Request, defaults: &ReadOptions) -> Resu
     request.options.format = Some(format_of(function).ok_or_else(unknown)?);
     for (name, value) in &asked.options {
         if !OPTIONS.contains(&name.as_str()) {
-            let message = format!("{function} has no option {name}{}", suggest(nearest(name, OPTIONS.iter().copied())));
-            return Err(chunkmill_sql::Error::new(ErrorKind::Name, message).because(Cause::UnknownOption(name.clone())).into());
+            let message =
+                format!("{function} has no option {name}{}", suggest(nearest(name, OPTIONS.iter().copied())));
+            return Err(chunkmill_sql::Error::new(ErrorKind::Name, message)
+                .because(Cause::UnknownOption(name.clone()))
+                .into());
         }
         let unfit = || refusal(ErrorKind::Value, format!("{function} cannot take {name} => {value}"));
         set(&mut request, name, value)?.ok_or_else(unfit)?;
@@ -117,7 +120,9 @@ fn set(request: &mut Request, name: &str, value: &Setting) -> Result<Option<()>>
         "all_varchar" => flag(value).map(|all_text| options.all_text = all_text),
         "max_line_size" | "maximum_object_size" => count(value).map(|bytes| options.max_record_bytes = bytes),
         // Any other size changes nothing, since the scan checks the guess.
-        "sample_size" => text(value).and_then(|it| it.parse::<i64>().ok()).map(|rows| options.sample_all |= rows < 0),
+        "sample_size" => {
+            text(value).and_then(|it| it.parse::<i64>().ok()).map(|rows| options.sample_all |= rows < 0)
+        }
         "filename" => flag(value).map(|shown| request.shows_filename = shown),
         "hive_partitioning" => {
             flag(value).map(|read| (request.reads_folders, options.trusts_folders) = (read, read))

@@ -22,7 +22,8 @@ impl Run<'_> {
         let mut texts = self.opened.sources.iter().filter_map(Source::text);
         let can_restart = stage != Stage::Committed && texts.all(TextSource::can_rewind);
         if let Some(failure) = cause::<ScanFailure>(&error).filter(|_| can_restart) {
-            let is_whole = self.scans.all.iter().any(|(source, needs)| *source == failure.origin && needs.is_whole);
+            let is_whole =
+                self.scans.all.iter().any(|(source, needs)| *source == failure.origin && needs.is_whole);
             let named = Some(&self.names[..]).filter(|_| !is_whole);
             let text = self.opened.sources.get_mut(failure.origin).and_then(Source::text_mut);
             if text.map_or(Ok(false), |text| text.learn(failure, self.watch.progress().bytes_read, named))? {
@@ -38,8 +39,12 @@ impl Run<'_> {
                 Ok(())
             }
             Error::Sql(refusal) => match refusal.cause().clone() {
-                Cause::UnknownName { name, sources, .. } if can_restart && self.find(&name, &sources)? => Ok(()),
-                Cause::UnknownName { nearest, sources, .. } => Err(self.missing(refusal, nearest.is_some(), &sources)),
+                Cause::UnknownName { name, sources, .. } if can_restart && self.find(&name, &sources)? => {
+                    Ok(())
+                }
+                Cause::UnknownName { nearest, sources, .. } => {
+                    Err(self.missing(refusal, nearest.is_some(), &sources))
+                }
                 Cause::Columns(columns) => self.widen(refusal, &columns, can_restart),
                 Cause::DoubtfulOrder(column) => self.widen(refusal, &[column], can_restart),
                 _ => Err(refusal.into()),
@@ -56,16 +61,23 @@ impl Run<'_> {
     /// Surveys the sources whose guesses may be what the binder refused. Otherwise adds why those columns are text.
     fn widen(&mut self, refusal: chunkmill_sql::Error, columns: &[Origin], can_restart: bool) -> Result<()> {
         for Origin { source, path } in columns.iter().filter(|_| can_restart) {
-            let Some(text) = self.opened.sources.get_mut(*source).and_then(Source::text_mut) else { continue };
+            let Some(text) = self.opened.sources.get_mut(*source).and_then(Source::text_mut) else {
+                continue;
+            };
             if text.may_change(path) {
                 if self.searches >= QUIET_SEARCHES {
-                    self.watch.note("the types seen so far do not fit the query; reading on, in case they widen".into());
+                    self.watch.note(
+                        "the types seen so far do not fit the query; reading on, in case they widen".into(),
+                    );
                 }
                 self.searches += 1;
                 return Ok(text.guess.grow(&text.files, 0, Some(&self.names)).map(drop)?);
             }
         }
-        Err(doubts::of_columns(self, columns).into_iter().fold(refusal, chunkmill_sql::Error::explained).into())
+        Err(doubts::of_columns(self, columns)
+            .into_iter()
+            .fold(refusal, chunkmill_sql::Error::explained)
+            .into())
     }
 
     /// Looks further for a name in these sources. Says whether there was anywhere left to look.
@@ -73,7 +85,8 @@ impl Run<'_> {
         for &source in sources {
             let Some(text) = self.opened.sources.get_mut(source).and_then(Source::text_mut) else { continue };
             if self.searches >= QUIET_SEARCHES && text.guess.has_json() && !text.guess.is_final {
-                self.watch.note(format!("so far there is no column {name} (reading on, in case it comes later)"));
+                self.watch
+                    .note(format!("so far there is no column {name} (reading on, in case it comes later)"));
             }
             for part in name.split('.').chain([name]) {
                 if text.look_for(part, &self.names)? {
@@ -96,7 +109,8 @@ impl Run<'_> {
             return fault.into();
         }
         let headless = texts().filter(|text| text.guess.header.is_empty());
-        let Some(layout) = headless.flat_map(|text| &text.guess.layouts).find(|it| it.dialect().is_some()) else {
+        let Some(layout) = headless.flat_map(|text| &text.guess.layouts).find(|it| it.dialect().is_some())
+        else {
             return refusal.into();
         };
         let reason = format!("{} is read as c1, c2, ...", layout.input().name());

@@ -122,10 +122,12 @@ impl<'a> Run<'a> {
     }
 
     fn fit_to_scans(&mut self) -> Result<()> {
-        let scans = || self.scans.all.iter().map(|(source, needs)| (self.opened.sources[*source].text(), needs));
+        let scans =
+            || self.scans.all.iter().map(|(source, needs)| (self.opened.sources[*source].text(), needs));
         let widths = scans().filter_map(|(text, needs)| Some(text?.row_bytes(needs)));
         let rows = self.settings.budget.batch_rows(widths.max().unwrap_or(0));
-        let keeps_partitions = scans().any(|(text, needs)| text.is_none() && needs.order == Order::OfAllFiles);
+        let keeps_partitions =
+            scans().any(|(text, needs)| text.is_none() && needs.order == Order::OfAllFiles);
         let options = self.state.config_mut().options_mut();
         options.optimizer.repartition_file_scans &= !keeps_partitions;
         options.set("datafusion.execution.batch_size", &rows.to_string())

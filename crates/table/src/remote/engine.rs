@@ -42,7 +42,12 @@ impl Engine {
         }
         let scratch = Scratch(tmp_dir);
         Ok(Self {
-            state: engine::with_functions(engine::state(budget, &Memory::new(budget.pool_bytes), &scratch, Joins::Hashed)?),
+            state: engine::with_functions(engine::state(
+                budget,
+                &Memory::new(budget.pool_bytes),
+                &scratch,
+                Joins::Hashed,
+            )?),
             budget,
             scratch,
         })

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use chunkmill_source::Content;
 use chunkmill_source::store::StoreTable;
-use chunkmill_source::{Content};
 use chunkmill_sql::Output;
 use chunkmill_store::{Store, StoreError};
 use datafusion::catalog::TableProvider;
@@ -123,7 +123,10 @@ impl Table {
     /// an error. [Save](Self::save) such a table first.
     pub fn data_frame(&self) -> Result<DataFrame> {
         let (state, plan) = self.query.detached()?;
-        Ok(DataFrame::new(SessionStateBuilder::new_from_existing(state).with_default_features().build(), plan))
+        Ok(DataFrame::new(
+            SessionStateBuilder::new_from_existing(state).with_default_features().build(),
+            plan,
+        ))
     }
 
     /// The rows whose `column` equals `value`, or is null if that is `None`. A date is given as its text.

@@ -65,7 +65,8 @@ impl Table {
         }
         let names = fields.iter().map(|field| field.name().clone()).collect();
         self.query.clone().giving(Output::Columns(names)).then(move |rows| {
-            let columns = fields.iter().enumerate().map(|(position, field)| column_for(rows.schema(), position, field));
+            let columns =
+                fields.iter().enumerate().map(|(position, field)| column_for(rows.schema(), position, field));
             let columns: Vec<_> = columns.collect();
             LogicalPlanBuilder::from(rows).project(columns)?.build()
         })
