@@ -24,6 +24,7 @@ fn a_mistake_names_its_place_and_the_nearest_valid_name() {
             valid.replace("coherence", "coherance"),
             ":9:10: unknown kernel `coherance`; did you mean `coherence`?",
         ),
+        (valid.replace("'stft'", "'normalize'"), ":6:8: unknown value `normalize` (one of: "),
         (valid.replace("[[task]]", "[task]"), "write [[task]]"),
         (valid.replace("[[task]]", "[[tasks]]"), "unknown key `tasks`; did you mean `task`?"),
         (format!("{SOURCE}{task}"), ":6:10: coherence: it needs a [[preprocess]] with step = \"stft\""),
