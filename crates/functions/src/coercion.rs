@@ -31,13 +31,15 @@ fn type_cost(from: &DataType, to: &DataType) -> Option<u32> {
     use DataType::*;
     Some(match (from, to) {
         _ if from == to => 0,
-        (Null, _) | (Float32, Float64) => 1,
+        (Null, _) => 1,
+        (Float32, Float64) => 2,
         (Timestamp(_, from), Timestamp(_, to)) => 1 + u32::from(from != to),
         (UInt64 | &HUGEINT, Int64) => 7,
         (Decimal128(_, 0), Int64) => 9,
         (_, Int64) if from.is_integer() => 1,
         (_, &HUGEINT) if from.is_integer() => 6,
         (_, Float64) if from.is_numeric() => 8,
+        (_, Float32) if digits(from).is_some() => 9,
         (Date32, Timestamp(..)) => 10,
         (&TEXT, &JSON) => 2,
         (&JSON, &TEXT) => 5,

@@ -51,7 +51,8 @@ pub fn plain_aggregate(name: &str, value: Expr, result: ColumnId) -> Result<(Agg
 /// The call that numbers the rows of each partition from 1, and that number as an expression of its `result`.
 pub fn row_number(partition: Vec<Expr>, order: Vec<SortKey>, result: ColumnId) -> Result<(WindowCall, Expr)> {
     let (mut calls, over) = (Captured::new(result), Over { partition, order, frame: None });
-    let number = crate::window("row_number", Arguments::of(Vec::new()), Modifiers::default(), over, &mut calls)?;
+    let number =
+        crate::window("row_number", Arguments::of(Vec::new()), Modifiers::default(), over, &mut calls)?;
     let [call] = calls.windows.try_into().map_err(|_| error!(Unsupported, "row_number is not one call"))?;
     Ok((call, number))
 }

@@ -3,7 +3,7 @@
 //! A signature is the text that the manual shows, such as `lpad(text, integer, text?) -> text`. A parameter that ends
 //! in `?` may be left out, and one that ends in `...` may be repeated or left out. The types are:
 //!
-//! - `boolean`, `integer` (64 bits), `hugeint`, `float` (64 bits), `text`, `json`, `blob`, `date`, `time`, `timestamp`
+//! - `boolean`, `integer` (64 bits), `hugeint`, `float` (64 bits), `real` (32), `text`, `json`, `blob`, `date`, `time`, `timestamp`
 //!   and `interval`, to which an argument is cast;
 //! - `any`, `number`, `whole`, `decimal`, `moment` (a timestamp with or without a zone), `list`, `struct`, `map` and
 //!   `lambda`, which leave an argument its own type. As a result, each means the type of its first argument;

@@ -115,14 +115,15 @@ fn parse_time(text: &str) -> Option<i64> {
     let mut cursor = Cursor(text.trim_ascii());
     let plain = cursor.time_of_day().filter(|_| cursor.offset().is_some());
     let dated =
-        || Written::parse(text).or_else(|| Written::parse(&format!("1970-01-01 {}", text.trim_ascii())));
-    Some(plain.or_else(|| Some(dated()?.nanos))? / 1000)
+        || Written::parse(text).or_else(|| Written::parse(&format!("1970-01-01T{}", text.trim_ascii())));
+    Some(plain.or_else(|| Some(dated()?.nanos % (DAY * 1000)))? / 1000)
 }
 
 /// Reads amounts with units and a time, such as `1 year 2.5 days 03:00:00 ago`.
 fn parse_interval(text: &str) -> Option<Interval> {
     const SCALE: i8 = 12;
     const ONE: i128 = 1_000_000_000_000;
+    let text = text.to_ascii_lowercase();
     let text = text.trim_ascii().trim_start_matches('@').trim_ascii_start();
     let (text, sign) = text.strip_suffix(" ago").map_or((text, 1), |text| (text, -1));
     let (mut months, mut days, mut micros) = (0, 0, 0);

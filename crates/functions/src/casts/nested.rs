@@ -95,7 +95,11 @@ pub(super) fn from_json(values: &ArrayRef, to: &DataType, mode: Mode) -> Result<
         match to {
             DataType::Struct(fields) if !is_tuple(fields) => {
                 // Keys that differ in letter case are different keys.
-                let members = json::members(text)?.filter(|(key, _)| fields.find(key).is_some());
+                let members = json::members(text);
+                if members.is_none() && (mode == Mode::Strict || text.trim_ascii() == "null") {
+                    return None;
+                }
+                let members = members.into_iter().flatten().filter(|(key, _)| fields.find(key).is_some());
                 Some(members.map(|(key, json)| (Some(key), value(json))).collect())
             }
             DataType::Map(..) => {

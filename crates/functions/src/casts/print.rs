@@ -62,10 +62,15 @@ pub(crate) fn json(values: &ArrayRef) -> Result<ArrayRef> {
     Input::of(&texts, &JSON).print(Text, |text, out| match text {
         // JSON has no number for these. The writers spell them the same way.
         "nan" if from.is_floating() => out.push_str("\"NaN\""),
-        _ if from.is_decimal() && text.contains('.') => {
+        _ if matches!(from, DataType::Decimal128(..=15, _)) && text.contains('.') => {
             out.push_str(text.trim_end_matches('0'));
             out.push_str(if out.ends_with('.') { "0" } else { "" });
         }
+        _ if from.is_floating() && text.contains('e') => match text.parse::<f64>().unwrap_or_default() {
+            large if (1.0..1e21).contains(&large.abs()) => _ = write!(out, "{large}.0"),
+            small if (1e-6..1.0).contains(&small.abs()) => _ = write!(out, "{small}"),
+            extreme => _ = write!(out, "{extreme:e}"),
+        },
         _ if super::is_countable(from) && !text.ends_with("inf") => out.push_str(text),
         _ => out.push_str(&json::quoted(text)),
     })
@@ -121,6 +126,8 @@ pub(super) fn parse_blob(text: &str) -> Option<Vec<u8>> {
 #[derive(Clone, Copy, PartialEq)]
 enum Notation {
     Sql,
+    /// Like `Sql`, within a list, where JSON needs no quotes.
+    SqlItem,
     Json,
 }
 
@@ -137,7 +144,7 @@ impl Notation {
                 false => out.push_str("null"),
             }));
         }
-        let is_bare = values.data_type().is_nested() || *values.data_type() == JSON;
+        let is_bare = values.data_type().is_nested() || self == Self::SqlItem && *values.data_type() == JSON;
         let texts = cast_array(values, &TEXT)?.as_string_view().clone();
         Ok(Box::new(move |at, out| match texts.value(at) {
             _ if !is_present(at) => out.push_str("NULL"),
@@ -157,7 +164,7 @@ impl Notation {
         for at in 0..count {
             out.push_str(match self {
                 _ if at == 0 => "",
-                Self::Sql => ", ",
+                Self::Sql | Self::SqlItem => ", ",
                 Self::Json => ",",
             });
             write(at, out);
@@ -185,7 +192,7 @@ fn write_nested(a: &Input, notation: Notation) -> Result<ArrayRef> {
         let writers = writers.collect::<Result<Vec<_>>>()?;
         let brackets = match notation {
             _ if !is_tuple(fields) => ['{', '}'],
-            Notation::Sql => ['(', ')'],
+            Notation::Sql | Notation::SqlItem => ['(', ')'],
             Notation::Json => ['[', ']'],
         };
         return a.print(Place, |row, out| {
@@ -201,7 +208,9 @@ fn write_nested(a: &Input, notation: Notation) -> Result<ArrayRef> {
         });
     }
     let (brackets, write): (_, Writer) = match values.as_map_opt() {
-        None => (['[', ']'], notation.writer(&arrays::items(values))?),
+        None => {
+            (['[', ']'], if is_json { notation } else { Notation::SqlItem }.writer(&arrays::items(values))?)
+        }
         Some(maps) => {
             let key = notation.writer(&if is_json {
                 cast_array(maps.keys(), &TEXT)?

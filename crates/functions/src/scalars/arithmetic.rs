@@ -109,6 +109,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "7 / 2",
         &[
             kernel("/(float, float) -> float", |a| arrow(a, numeric::div)),
+            kernel("/(real, real) -> real", |a| arrow(a, numeric::div)),
             fallible("/(interval, float) -> interval", |a| {
                 a.try_map((Span, Float), |(interval, divisor)| match divisor {
                     0.0 => Err(division_by_zero()),
@@ -120,10 +121,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The quotient, rounded towards zero if both numbers are integers.",
         "-7 // 2",
-        &[rewrite("//(number, number) -> number", |args| {
-            let common =
-                Some(operand_type(&args)?).filter(|_| args.iter().all(|arg| is_whole(&arg.data_type)));
-            both(&QUOTIENT, args, common.unwrap_or(DataType::Float64))
+        &[rewrite("//(number, number) -> number", |args| match operand_type(&args)? {
+            common if args.iter().all(|arg| is_whole(&arg.data_type)) => both(&QUOTIENT, args, common),
+            DataType::Float32 => cast(both(&QUOTIENT, args, DataType::Float64)?, &DataType::Float32),
+            _ => both(&QUOTIENT, args, DataType::Float64),
         })],
     )
     .also(&["divide"]),

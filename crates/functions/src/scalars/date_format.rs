@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 
-use chrono::DateTime;
-use chrono::format::{Item, Parsed, StrftimeItems, parse};
+use chrono::format::{Fixed, Item, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::{DateTime, Weekday};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 
 use super::{constant_texts, exactly, scalar};
-use crate::calendar::out_of_range;
+use crate::calendar::{Zone, out_of_range};
 use crate::catalogue::apply;
 use crate::coercion::{implicit, spelled};
 use crate::error::{error, excerpt};
@@ -30,7 +30,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         ],
     ),
     scalar(
-        "The timestamp that text spells in a format, or in the first of several that fits. With `%z`, an instant.",
+        "The timestamp that text spells in a format, or in the first of several that fits. With `%z` or `%Z`, an instant.",
         "strptime('29/02/2024', '%d/%m/%Y')",
         &[
             rewrite("strptime(any, text) -> moment", |args| bind(&STRPTIME, args)),
@@ -66,58 +66,68 @@ pub(super) static KERNELS: &[&Kernel] = &[&STRPTIME, &TRY_STRPTIME];
 static STRPTIME: Kernel = Kernel::new("strptime", |a| strptime(a, true)).fallible();
 static TRY_STRPTIME: Kernel = Kernel::new("try_strptime", |a| strptime(a, false));
 
-#[derive(Clone, Copy, PartialEq)]
-enum Direction {
-    Write { has_zone: bool },
-    Read,
+/// A stretch of a format.
+enum Piece {
+    Chrono(Vec<Item<'static>>),
+    Point,
+    /// Decimals of a second, and how many are written.
+    Fraction(usize),
+    /// The name of a weekday, which reading skips unless it is needed.
+    Weekday(Vec<Item<'static>>),
+    Offset,
+    Zone,
 }
 
-/// Translates the codes that chrono reads differently, and compiles the format.
-fn compile(format: &str, direction: Direction) -> Result<Vec<Item<'static>>> {
-    let mut translated = String::new();
-    let mut characters = format.chars();
-    while let Some(character) = characters.next() {
-        if character != '%' {
-            translated.push(character);
-            continue;
-        }
-        match (characters.next(), direction) {
-            // After a point, a fraction of any length is read.
-            (Some('f' | 'g' | 'n'), Direction::Read) if translated.ends_with('.') => {
-                translated.pop();
-                translated.push_str("%.f");
+/// Sets apart the codes that chrono reads differently, and leaves it the rest.
+fn compile(format: &str) -> Result<Vec<Piece>> {
+    let items = |codes: &str| {
+        let items = StrftimeItems::new(codes).parse_to_owned();
+        items.map_err(|_| error!(Value, "the date format {} has an unknown % code", excerpt(format)))
+    };
+    let (mut pieces, mut plain, mut signs) = (Vec::new(), String::new(), format.chars());
+    while let Some(sign) = signs.next() {
+        let piece = match (sign == '%').then(|| signs.next()).flatten() {
+            Some('g') => Piece::Fraction(3),
+            Some('f') => Piece::Fraction(6),
+            Some('n') => Piece::Fraction(9),
+            Some(code @ ('a' | 'A')) => Piece::Weekday(items(&format!("%{code}"))?),
+            Some('z') => Piece::Offset,
+            Some('Z') => Piece::Zone,
+            code => {
+                match code {
+                    Some('c') => plain.push_str("%F %T"),
+                    Some('x') => plain.push_str("%F"),
+                    _ => plain.extend([sign].into_iter().chain(code)),
+                }
+                continue;
             }
-            (Some('f'), _) => translated.push_str("%6f"),
-            (Some('g'), _) => translated.push_str("%3f"),
-            (Some('n'), _) => translated.push_str("%9f"),
-            (Some('c'), _) => translated.push_str("%F %T"),
-            (Some('x'), _) => translated.push_str("%F"),
-            (Some('b' | 'h'), Direction::Read) => translated.push_str("%B"),
-            (Some('z'), Direction::Read) => translated.push_str("%#z"),
-            (Some('z'), _) => translated.push_str("+00"),
-            (Some('Z'), Direction::Write { has_zone }) => {
-                translated.push_str(if has_zone { "UTC" } else { "" })
-            }
-            (Some('Z'), _) => {
-                return Err(error!(
-                    Unsupported,
-                    "zone names (%Z) cannot be read in '{format}'; use an offset (%z)"
-                ));
-            }
-            (code, _) => translated.extend(['%'].into_iter().chain(code)),
-        }
+        };
+        // A point before decimals may be left out with them.
+        let has_point = matches!(piece, Piece::Fraction(_)) && plain.ends_with('.');
+        plain.truncate(plain.len() - usize::from(has_point));
+        pieces.push(Piece::Chrono(items(&std::mem::take(&mut plain))?));
+        pieces.extend(has_point.then_some(Piece::Point).into_iter().chain([piece]));
     }
-    let items = StrftimeItems::new(&translated).parse_to_owned();
-    items.map_err(|_| error!(Value, "the date format {} has an unknown % code", excerpt(format)))
+    pieces.push(Piece::Chrono(items(&plain)?));
+    Ok(pieces)
 }
 
 fn strftime(a: &Input) -> Result<ArrayRef> {
-    let (direction, mut formats) =
-        (Direction::Write { has_zone: *a.stored(0).data_type() != TIMESTAMP }, Memo::new());
+    let (zone, mut formats) = (if *a.stored(0).data_type() == TIMESTAMP { "" } else { "UTC" }, Memo::new());
     a.try_print((Moment, Text), |(micros, format), out| {
-        let items = formats.get(format, |format| compile(format, direction))?;
         let moment = DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?;
-        write!(out, "{}", moment.format_with_items(items.iter()))
+        let written = formats.get(format, compile)?.iter().try_for_each(|piece| match piece {
+            Piece::Chrono(items) | Piece::Weekday(items) => {
+                moment.format_with_items(items.iter()).write_to(out)
+            }
+            Piece::Point => out.write_char('.'),
+            Piece::Fraction(digits) => {
+                out.write_str(&format!("{:09}", moment.timestamp_subsec_nanos())[..*digits])
+            }
+            Piece::Offset => out.write_str("+00"),
+            Piece::Zone => out.write_str(zone),
+        });
+        written
             .map_err(|_| error!(Value, "the date format {} can only be read, not written", excerpt(format)))
     })
 }
@@ -129,7 +139,8 @@ fn bind(kernel: &'static Kernel, args: Vec<Expr>) -> Result<Expr> {
         let listed = apply("list_value", [formats])?;
         formats = Expr::case([(is_null, Expr::null(&listed.data_type))], listed);
     }
-    let has_zone = constant_texts(&formats).is_some_and(|formats| formats.iter().any(|it| it.contains("%z")));
+    let has_zone = constant_texts(&formats)
+        .is_some_and(|formats| formats.iter().any(|it| it.contains("%z") || it.contains("%Z")));
     // A column that was recognised as dates is read again from its file's spelling.
     let is_recognised =
         matches!(text.data_type, DataType::Date32 | DataType::Timestamp(..) | DataType::Time64(_));
@@ -144,7 +155,7 @@ fn strptime(a: &Input, is_strict: bool) -> Result<ArrayRef> {
         compiled.resize_with(compiled.len().max(places.len()), Memo::new);
         let listed = || places.clone().filter(|&at| formats.is_valid(at)).map(|at| formats.value(at));
         for (format, memo) in listed().zip(&mut compiled) {
-            if let Some(micros) = read(text, memo.get(format, |format| compile(format, Direction::Read))?) {
+            if let Some(micros) = read(text, memo.get(format, compile)?) {
                 return Ok(Some(micros));
             }
         }
@@ -160,9 +171,48 @@ fn strptime(a: &Input, is_strict: bool) -> Result<ArrayRef> {
     })
 }
 
-fn read(text: &str, items: &[Item]) -> Option<i64> {
-    let mut parsed = Parsed::new();
-    parse(&mut parsed, text.trim(), items.iter()).ok()?;
+fn read(text: &str, pieces: &[Piece]) -> Option<i64> {
+    let (mut parsed, mut named, mut rest) = (Parsed::new(), Parsed::new(), text.trim());
+    let (mut zone, mut has_decimals) = (None, true);
+    let span = |text: &str, test: fn(&u8) -> bool| text.bytes().take_while(test).count();
+    for piece in pieces {
+        rest = match piece {
+            Piece::Chrono(items) => {
+                // The long name's reader takes the short one too.
+                let lenient = items.iter().map(|item| match item {
+                    Item::Fixed(Fixed::ShortMonthName) => &Item::Fixed(Fixed::LongMonthName),
+                    other => other,
+                });
+                parse_and_remainder(&mut parsed, rest, lenient).ok()?
+            }
+            Piece::Weekday(_) => {
+                parse_and_remainder(&mut named, rest, [Item::Fixed(Fixed::LongWeekdayName)].iter()).ok()?
+            }
+            Piece::Point => {
+                has_decimals = rest.starts_with('.');
+                &rest[usize::from(has_decimals)..]
+            }
+            Piece::Fraction(_) if !has_decimals => rest,
+            Piece::Fraction(_) => {
+                let (digits, after) = rest.split_at(span(rest, u8::is_ascii_digit));
+                let kept = digits.len().min(9);
+                parsed
+                    .set_nanosecond(digits[..kept].parse::<i64>().ok()? * 10_i64.pow(9 - kept as u32))
+                    .ok()?;
+                after
+            }
+            Piece::Offset => parse_and_remainder(&mut parsed, rest, StrftimeItems::new("%#z")).ok()?,
+            Piece::Zone => {
+                let (name, after) =
+                    rest.split_at(span(rest, |byte| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte)));
+                zone = Some(Zone::named(name).ok()?);
+                after
+            }
+        };
+    }
+    if !rest.is_empty() {
+        return None;
+    }
     if parsed.timestamp().is_none() {
         // A setter refuses to replace what the text gave, so each of these only fills a gap.
         if parsed.isoyear().is_none() {
@@ -174,16 +224,15 @@ fn read(text: &str, items: &[Item]) -> Option<i64> {
             _ = parsed.set_isoweek(1);
         }
         if has_week && parsed.day().is_none() || parsed.isoyear().is_some() {
-            _ = parsed.set_weekday(if parsed.week_from_sun().is_some() {
-                chrono::Weekday::Sun
-            } else {
-                chrono::Weekday::Mon
-            });
+            let first = if parsed.week_from_sun().is_some() { Weekday::Sun } else { Weekday::Mon };
+            _ = parsed.set_weekday(named.weekday().unwrap_or(first));
         } else if parsed.ordinal().is_none() {
             _ = (parsed.set_month(1), parsed.set_day(1));
         }
         _ = (parsed.set_ampm(false), parsed.set_hour12(12), parsed.set_minute(0), parsed.set_second(0));
     }
+    let zone = zone.filter(|_| parsed.offset().is_none());
     _ = parsed.set_offset(0);
-    Some(parsed.to_datetime().ok()?.timestamp_micros())
+    let micros = parsed.to_datetime().ok()?.timestamp_micros();
+    zone.map_or(Some(micros), |zone| zone.instant(micros).ok())
 }

@@ -308,7 +308,7 @@ impl Style {
                     Some('b') => ("0b", format!("{size:0least$b}")),
                     _ => ("", format!("{size:0least$}")),
                 };
-                (integer < 0, if self.is_alternate { prefix } else { "" }, digits)
+                (integer < 0, if self.is_alternate && integer != 0 { prefix } else { "" }, digits)
             }
             (Value::Float(float), None | Some('s' | 'f' | 'e' | 'g')) => {
                 (float.is_sign_negative() && !float.is_nan(), "", self.float(float.abs(), code))

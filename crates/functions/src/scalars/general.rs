@@ -14,7 +14,7 @@ use crate::coercion::spelled;
 use crate::error::error;
 use crate::input::{Input, Row, Text};
 use crate::signature::{fallible, kernel, rewrite, volatile};
-use crate::types::sql_name;
+use crate::types::{TEXT, sql_name};
 use crate::{ErrorKind, Expr, Function, Kernel, Result, arrays, cast, compare, condition, keys, unify};
 
 /// The largest operand that is written twice, which nesting would otherwise make exponential.
@@ -84,6 +84,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "A float from 0 up to 1.",
         "random() < 1",
         &[volatile("random() -> float", |a| a.map(Row, |_| fastrand::f64()))],
+    ),
+    scalar(
+        "The release of chunkmill.",
+        "version() LIKE 'v%'",
+        &[rewrite("version() -> text", |_| {
+            cast(Expr::quoted(concat!("v", env!("CARGO_PKG_VERSION"))), &TEXT)
+        })],
     ),
     scalar(
         "A random UUID.",

@@ -1,5 +1,7 @@
 //! Paths into JSON, as DuckDB reads them.
 
+use chunkmill_output::json_path::{JsonPath, Step as Plain};
+
 use crate::error::{error, excerpt};
 use crate::{Result, json};
 
@@ -10,9 +12,7 @@ const MAX_DEPTH: usize = 128;
 pub(super) struct Path(Vec<Step>);
 
 enum Step {
-    Key(String),
-    /// From 0, or from -1 at the end.
-    Index(i64),
+    Plain(Plain),
     /// A pointer's step, which is a key or an index according to the value.
     Token(String),
     AnyKey,
@@ -29,15 +29,13 @@ impl Path {
             ));
         }
         let Some(mut rest) = path.strip_prefix('$').or(path.is_empty().then_some("")) else {
-            return Ok(Self(vec![Step::Key(path.to_owned())]));
+            return Ok(Self(vec![Step::Plain(Plain::Key(path.to_owned()))]));
         };
         let mut steps = Vec::new();
         while !rest.is_empty() {
-            let step;
-            (step, rest) = next_step(rest).ok_or_else(|| {
+            rest = read_steps(rest, &mut steps).ok_or_else(|| {
                 error!(Value, "{} is not a JSON path, such as '$.items[0].id'", excerpt(path))
             })?;
-            steps.push(step);
         }
         Ok(Self(steps))
     }
@@ -95,39 +93,39 @@ pub(super) fn item(json: &str, index: i64) -> Option<&str> {
 impl Step {
     fn child<'j>(&self, json: &'j str) -> Option<&'j str> {
         match self {
-            Self::Key(key) => member(json, key),
-            Self::Index(index) => item(json, *index),
+            Self::Plain(Plain::Key(key)) => member(json, key),
+            Self::Plain(Plain::Index(index)) => item(json, *index),
             Self::Token(token) => member(json, token).or_else(|| json::items(json)?.nth(token.parse().ok()?)),
             Self::AnyKey | Self::AnyIndex | Self::Descend => None,
         }
     }
 }
 
-fn next_step(path: &str) -> Option<(Step, &str)> {
-    if let Some(rest) = path.strip_prefix("..").or(path.strip_prefix(".**")) {
-        let keeps_dot = path.starts_with("..") && !rest.starts_with('[');
-        return Some((Step::Descend, if keeps_dot { &path[1..] } else { rest }));
-    }
-    if let Some(quoted) = path.strip_prefix(".\"") {
-        let (mut key, mut signs) = (String::new(), quoted.chars());
-        loop {
-            match signs.next()? {
-                '"' => return Some((Step::Key(key), signs.as_str())),
-                '\\' if signs.as_str().starts_with(['"', '\\']) => key.extend(signs.next()),
-                sign => key.push(sign),
-            }
-        }
-    }
-    if let Some(bare) = path.strip_prefix('.') {
-        let (key, rest) = bare.split_at(bare.find(['.', '[']).unwrap_or(bare.len()));
-        return (!key.is_empty())
-            .then(|| (if key == "*" { Step::AnyKey } else { Step::Key(key.to_owned()) }, rest));
-    }
-    let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
-    let step = match index {
-        "*" => Step::AnyIndex,
-        "#" => Step::Index(i64::MAX),
-        _ => Step::Index(index.strip_prefix('#').unwrap_or(index).parse().ok()?),
+/// Reads the steps up to the first wildcard that is outside quotes, and that wildcard. Gives the rest of the path.
+fn read_steps<'p>(path: &'p str, steps: &mut Vec<Step>) -> Option<&'p str> {
+    let plain = |part: &str| {
+        format!("${part}")
+            .parse::<JsonPath>()
+            .ok()
+            .filter(|_| part.is_empty() || part.starts_with(['.', '[']))
     };
-    Some((step, rest))
+    let wildcard = |at: usize| {
+        let rest = &path[at..];
+        let after = |mark| {
+            rest.strip_prefix(mark).filter(|after: &&str| after.is_empty() || after.starts_with(['.', '[']))
+        };
+        let descent =
+            rest.strip_prefix("..").map(|after| if after.starts_with('[') { after } else { &rest[1..] });
+        let found = [
+            (Step::AnyKey, after(".*")),
+            (Step::AnyIndex, after("[*]")),
+            (Step::Descend, after(".**").or(descent)),
+        ];
+        let (step, rest) = found.into_iter().find_map(|(step, rest)| Some((step, rest?)))?;
+        Some((plain(&path[..at])?, Some(step), rest))
+    };
+    let first = path.char_indices().find_map(|(at, _)| wildcard(at));
+    let (before, wildcard, rest) = first.or_else(|| Some((plain(path)?, None, "")))?;
+    steps.extend(before.steps().iter().cloned().map(Step::Plain).chain(wildcard));
+    Some(rest)
 }

@@ -158,7 +158,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "list_contains([1, 2], 2)",
         &[kernel("list_contains(T[], T) -> boolean", |a| {
             let order = comparator(&items(a.stored(0)), a.stored(1))?;
-            a.map((Items, Place), |(mut items, wanted)| items.any(|item| order(item, wanted).is_eq()))
+            a.map((Items, Nullable(Place)), |(mut items, wanted)| match wanted {
+                Some(wanted) => Some(items.any(|item| order(item, wanted).is_eq())),
+                None => items.is_empty().then_some(false),
+            })
         })],
     )
     .also(&["list_has", "array_contains", "array_has"]),
@@ -336,20 +339,20 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The dot product.",
         "list_dot_product([1, 2], [3, 4])",
-        &[fallible("list_dot_product(float[], float[]) -> float", |a| vectors(a, dot))],
+        &[fallible("list_dot_product(float[], float[]) -> float", |a| vectors(a, |a, b| Some(dot(a, b))))],
     )
     .also(&["list_inner_product", "array_dot_product", "array_inner_product"]),
     scalar(
         "The opposite of the dot product.",
         "list_negative_dot_product([1, 2], [3, 4])",
-        &[fallible("list_negative_dot_product(float[], float[]) -> float", |a| vectors(a, |a, b| -dot(a, b)))],
+        &[fallible("list_negative_dot_product(float[], float[]) -> float", |a| vectors(a, |a, b| Some(-dot(a, b))))],
     )
     .also(&["list_negative_inner_product", "array_negative_dot_product", "array_negative_inner_product"]),
     scalar(
         "The Euclidean distance.",
         "list_distance([0, 0], [3, 4])",
         &[fallible("list_distance(float[], float[]) -> float", |a| {
-            vectors(a, |a, b| a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + (a - b) * (a - b)).sqrt())
+            vectors(a, |a, b| Some(a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + (a - b) * (a - b)).sqrt()))
         })],
     )
     .also(&["array_distance", "<->"]),
@@ -362,7 +365,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "1 less that cosine.",
         "list_cosine_distance([1, 0], [0, 1])",
-        &[fallible("list_cosine_distance(float[], float[]) -> float", |a| vectors(a, |a, b| 1.0 - cosine(a, b)))],
+        &[fallible("list_cosine_distance(float[], float[]) -> float", |a| vectors(a, |a, b| Some(1.0 - cosine(a, b)?)))],
     )
     .also(&["array_cosine_distance", "<=>"]),
 ];
@@ -525,7 +528,7 @@ fn moments(start: i64, stop: i64, step: Interval, includes_stop: bool) -> Result
         .collect())
 }
 
-fn vectors(a: &Input, measure: fn(&[f64], &[f64]) -> f64) -> Result<ArrayRef> {
+fn vectors(a: &Input, measure: fn(&[f64], &[f64]) -> Option<f64>) -> Result<ArrayRef> {
     let (left, right) = (items(a.stored(0)), items(a.stored(1)));
     let (left, right) = (left.as_primitive::<Float64Type>(), right.as_primitive::<Float64Type>());
     a.try_map((Items, Items), |(a, b)| {
@@ -545,6 +548,6 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
 }
 
-fn cosine(a: &[f64], b: &[f64]) -> f64 {
-    (dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()).clamp(-1.0, 1.0)
+fn cosine(a: &[f64], b: &[f64]) -> Option<f64> {
+    (!a.is_empty()).then(|| (dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()).clamp(-1.0, 1.0))
 }

@@ -55,6 +55,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "floor(-2.5)",
         &[
             rewrite("floor(float) -> float", |args| rounded(&FLOOR, args)),
+            rewrite("floor(real) -> real", |args| rounded(&FLOOR, args)),
             rewrite("floor(decimal) -> decimal", |args| rounded(&FLOOR, args)),
         ],
     ),
@@ -63,11 +64,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "ceil(2.1)",
         &[
             rewrite("ceil(float) -> float", |args| rounded(&CEIL, args)),
+            rewrite("ceil(real) -> real", |args| rounded(&CEIL, args)),
             rewrite("ceil(decimal) -> decimal", |args| rounded(&CEIL, args)),
         ],
     )
     .also(&["ceiling"]),
-    of_float!("even", "Rounds away from zero to an even number.", "2.1", |x| ((x.abs() / 2.0).ceil() * 2.0)
+    of_float!("even", "Rounds away from zero to an even number.", "2.1", |x| ((x.abs().ceil() / 2.0).ceil()
+        * 2.0)
         .copysign(x)),
     of_float!("sqrt", "The square root.", "16", f64::sqrt),
     of_float!("cbrt", "The cube root.", "8", f64::cbrt),
@@ -116,7 +119,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(
         "The remainder that has the sign of the divisor.",
         "fmod(-7, 2)",
-        &[kernel("fmod(float, float) -> float", |a| a.map((Float, Float), |(x, y)| x - y * (x / y).floor()))],
+        &[kernel("fmod(float, float) -> float", |a| {
+            a.map((Float, Float), |(x, y)| {
+                x % y + if x % y != 0.0 && (x < 0.0) != (y < 0.0) { y } else { 0.0 }
+            })
+        })],
     ),
     scalar(
         "The next float after the first, towards the second.",
@@ -264,8 +271,14 @@ fn round(a: &Input, of_float: impl Fn(f64) -> f64, divide: fn(i128, i128) -> i12
             if known.0 != decimals {
                 known = (decimals, 10_f64.powf(decimals.unsigned_abs() as f64));
             }
-            let rounded =
-                if decimals < 0 { of_float(x / known.1) * known.1 } else { of_float(x * known.1) / known.1 };
+            let power = known.1;
+            let mut scaled = if decimals < 0 { x / power } else { x * power };
+            // Scaling rounds too, and so can land on a half that the float is only near.
+            if scaled.fract().abs() == 0.5 {
+                let lost = if decimals < 0 { (-scaled).mul_add(power, x) } else { x.mul_add(power, -scaled) };
+                scaled += if lost == 0.0 { 0.0 } else { 0.25_f64.copysign(lost) };
+            }
+            let rounded = if decimals < 0 { of_float(scaled) * power } else { of_float(scaled) / power };
             match rounded.is_finite() {
                 true => rounded,
                 false if decimals < 0 && x.is_finite() => 0.0,

@@ -86,7 +86,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
                     } else {
                         found.range()
                     };
-                    if span.start == rest.len() {
+                    if found.end() == 0 && span.start == rest.len() {
                         break;
                     }
                     parts.push(&rest[..span.start]);

@@ -430,9 +430,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "The last part of a path, without its extension if that is asked for.",
         "parse_filename('logs/app.csv', true)",
         &[kernel("parse_filename(text, boolean?) -> text", |a| {
-            a.map((Text, Optional(Bool)), |(path, drops_extension)| {
+            a.map((Text, Optional(Nullable(Bool))), |(path, drops_extension)| {
                 let name = path.rsplit(SLASHES).next().unwrap_or(path);
-                name.rsplit_once('.').filter(|_| drops_extension == Some(true)).map_or(name, |(stem, _)| stem)
+                name.rsplit_once('.')
+                    .filter(|_| drops_extension == Some(Some(true)))
+                    .map_or(name, |(stem, _)| stem)
             })
         })],
     ),
