@@ -28,6 +28,8 @@ from queries import Generator, Query
 from tables import COLUMNS, Tables, generate_tables
 
 QUERIES_IN_A_ROUND = 100
+# Longer ones take most of the time, and find the same faults.
+LONGEST_QUERY = 1200
 MOST_REFUSALS = 0.02
 SAME, DIFFERS, CRASHES, REFUSED = "same", "differs", "crashes", "refused"
 # DuckDB refuses these, so there is nothing to compare. They are run for crashes.
@@ -106,7 +108,9 @@ def generate(seed: int, count: int, matching: str = "") -> tuple[Tables, list[Qu
     random = Random(seed)
     tables, generator = generate_tables(random), Generator(random, the_peer().functions)
     candidates = (generator.query() for _ in range(count * 1000))
-    return tables, list(islice((query for query in candidates if re.search(matching, query.sql)), count))
+    return tables, list(
+        islice((query for query in candidates if len(query.sql) <= LONGEST_QUERY and re.search(matching, query.sql)), count)
+    )
 
 
 def play(seed: int, options: argparse.Namespace, deadline: float) -> tuple[Counter[tuple[str, str]], list[Case]]:

@@ -8,7 +8,7 @@ from engines import Chunkmill, Peer
 from tables import COLUMNS, SQL_TYPES, Row
 
 SAMPLE_BYTES = 256 << 10
-NARROWER = {"id": "0", "i": "1", "f": "1", "s": "5", "day": "2024-01-31", "ts": "2024-01-31"}
+NARROWER = {"id": "0", "i": "1", "f": "1", "day": "2024-01-31", "ts": "2024-01-31"}
 
 
 @dataclass(frozen=True)

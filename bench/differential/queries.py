@@ -6,7 +6,7 @@ output, where it is compared with a tolerance.
 
 import re
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from random import Random
 
 from signatures import Signature, constants, signatures
@@ -121,6 +121,14 @@ PARAMETERS = {
     "number[]": ["integer[]", "float[]"],
     "any": KINDS,
 }
+# Each of these can be cast to the others of its family, and to and from text.
+CASTS = [["integer", "float", "decimal", "boolean"]] * 3 + [
+    ["date", "timestamp"],
+    ["time"],
+    ["interval"],
+    ["integer[]", "text[]"],
+]
+GIVE_SETS = {"list_distinct", "list_intersect"}
 TAKE_ORDER = {"first", "last", "any_value", "list", "string_agg", "mode"}
 
 
@@ -157,13 +165,13 @@ class Scope:
 class Query:
     tree: Node
 
-    @property
+    @cached_property
     def sql(self) -> str:
         return self.tree.sql()
 
     @property
     def is_ordered(self) -> bool:
-        return self.sql.endswith(" ORDER BY ALL NULLS FIRST")
+        return " ORDER BY ALL" in self.sql
 
 
 class Generator:
@@ -237,7 +245,7 @@ class Generator:
             "",
             optional("WITH ", joined(definitions), " ") if definitions else "",
             body,
-            self.maybe(0.2, " ORDER BY ALL NULLS FIRST"),
+            self.maybe(0.3, " ORDER BY ALL NULLS FIRST", self.maybe(0.3, " LIMIT 3")),
         )
 
     # Values
@@ -316,13 +324,13 @@ class Generator:
         if self.chance(0.15) or not self.scalars:
             return self.value(self.pick(KINDS), scope, 3, extremes=True)
         if self.chance(0.1):
-            value, target = (
-                self.value(self.pick(KINDS), scope, 1, extremes=True),
-                self.pick([*SQL_TYPES.values(), "TINYINT", "FLOAT"]),
-            )
+            family = self.pick(CASTS)
+            value = self.value(self.pick([*family, "text"]), scope, 1, extremes=True)
+            target = self.pick([SQL_TYPES[kind] for kind in family] + ["VARCHAR"] + ["TINYINT", "FLOAT"] * ("float" in family))
             return node("any", "TRY_CAST(", value, f" AS {target})")
         signature = self.pick(self.scalars)
-        return node(signature.result, f"{signature.name}(", joined(self.arguments(signature, scope, 0.5)), ")")
+        call = node("", f"{signature.name}(", joined(self.arguments(signature, scope, 0.5)), ")")
+        return node(signature.result, *(["list_sort(", call, ")"] if signature.name in GIVE_SETS else [call]))
 
     # Aggregates and windows
 
@@ -467,6 +475,8 @@ class Generator:
         return self.table(scope, self.pick(NAMES[1:] + ["u"] if self.aliases else NAMES + ["t", "t"]))
 
     def source(self, scope: Scope) -> tuple[Node, Scope]:
+        if self.chance(0.08):
+            return self.special_join(scope)
         source, left = self.relation(scope)
         for _ in range(self.pick([0, 0, 0, 0, 0, 1] if scope.outer else [0, 0, 1, 1, 1, 2])):
             how = self.pick(["", "", "LEFT ", "LEFT ", "SEMI ", "ANTI ", "CROSS ", *([] if scope.outer else ["RIGHT ", "FULL "])])
@@ -489,6 +499,24 @@ class Generator:
             on = "" if how == "CROSS " else " ON true" if is_lateral and how else node("", " ON ", condition)
             source, left = node("", source, optional(f" {how}JOIN ", other, on)), left if how in ("SEMI ", "ANTI ") else both
         return source, left
+
+    def special_join(self, scope: Scope) -> tuple[Node, Scope]:
+        """One with `USING`, `ASOF` or `unnest`."""
+        (one, left), (other, right) = self.table(scope, self.pick(NAMES[1:])), self.table(scope, self.pick(NAMES[1:]))
+        place, how = self.random.randrange(1, len(left.names)), self.pick(["", "LEFT "])
+        both = replace(left, names=left.names + right.names, key=(left.names[0].sql, right.names[0].sql))
+        if self.chance(0.4):
+            merged = Name(COLUMNS[place - 1].name, left.names[place].kind, left.names[place].is_extreme)
+            how = self.pick([how, "RIGHT ", "FULL "]) if not scope.outer else how
+            return node("", one, f" {how}JOIN ", other, f" USING ({merged.sql})"), replace(both, names=both.names + (merged,) * 4)
+        if self.chance(0.5) and not scope.outer:
+            # No two rows on the right have one `id`, so the nearest is fixed.
+            nearest = f" ON {left.names[2].sql} {self.pick(['<', '<=', '>', '>='])} {right.names[0].sql}"
+            key = self.maybe(0.6, f" AND {left.names[place].sql} = {right.names[place].sql}")
+            return node("", one, f" ASOF {how}JOIN ", other, nearest, key), both
+        alias = self.alias()
+        items = f" {how}JOIN unnest({left.names[-1].sql}) AS {alias} (item) ON true"
+        return node("", one, items), replace(left, names=left.names + (Name(f"{alias}.item", "integer"),) * 4, key=None)
 
     def link(self, some: tuple[Name, ...], others: tuple[Name, ...]) -> Node:
         """A comparison of a column from each side."""
@@ -518,6 +546,9 @@ class Generator:
         if self.chance(0.15):
             operator = self.pick(["UNION", "UNION", "INTERSECT", "EXCEPT"]) + self.pick(["", " ALL"])
             rows = node(shape, "(", rows, f") {operator} (", self.select(kinds, replace(scope, depth=0)), ")")
+        if self.chance(0.04):
+            order = ", ".join(f"c{place} {self.direction()}" for place in range(len(kinds)))
+            return node(shape, "SELECT DISTINCT ON (c0) * FROM (", rows, f") ORDER BY {order}")
         if self.chance(0.12):
             order = ", ".join(f"{place + 1} {self.direction()}" for place in range(len(kinds)))
             rows = node(shape, rows, f" ORDER BY {order} LIMIT {self.pick([0, 1, 2, 5])}", self.maybe(0.3, " OFFSET 1"))

@@ -22,7 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--queries", type=int, default=300)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=9)
     options = parser.parse_args()
 
     tables, queries = generate(options.seed, 2 * options.queries)

@@ -9,7 +9,7 @@ SOURCE = Path(__file__).resolve().parents[2] / "crates/functions/src"
 
 # These differ from DuckDB on purpose, or have no fixed answer.
 UNCOMPARED = {
-    *("hash", "typeof", "now", "current_date", "current_timestamp", "today", "error", "version", "random", "uuid"),
+    *("hash", "typeof", "now", "ago", "today", "error", "version", "random", "uuid"),
     *("approx_count_distinct", "approx_quantile", "approx_top_k", "reservoir_sample"),
 }
 
@@ -24,7 +24,7 @@ SHARES = ["0", "0.1", "0.25", "0.5", "0.9", "1"]
 CONSTANTS: list[tuple[str, dict[int, list[str]]]] = [
     ("date_?(part|trunc|diff|sub)", {0: PARTS}),
     ("regexp_replace", {1: PATTERNS, 2: ["''", "'-'", r"'<\0>'"], 3: ["'g'", "'i'"]}),
-    ("regexp_extract(_all)?", {1: PATTERNS, 2: ["0", "1"], 3: ["'i'"]}),
+    ("regexp_extract(_all)?", {1: [f"'({pattern[1:-1]})'" for pattern in PATTERNS], 2: ["0", "1"], 3: ["'i'"]}),
     ("regexp_(?!escape).*|.*split_regex", {1: PATTERNS, 2: ["'i'"]}),
     ("strftime", {1: FORMATS}),
     ("(try_)?strptime", {0: SPELLINGS, 1: [*FORMATS[:2], f"[{FORMATS[0]}, {FORMATS[1]}]"]}),
@@ -70,5 +70,7 @@ def signatures(folder: str) -> list[Signature]:
     """Those that are declared in this folder of the crate, but for operators."""
     text = "".join(path.read_text() for path in sorted((SOURCE / folder).rglob("*.rs")))
     found = re.findall(r'(?<!volatile\()"([a-z_0-9]+)\(([a-zT?.,\[\] ]*)\) -> ([a-zT\[\]]+)"', text)
+    # DuckDB indexes JSON only with brackets, and by this name takes a character of its text.
+    found = [it for it in found if not (it[0] == "list_extract" and it[1].startswith("json"))]
     every = [Signature(name, tuple(filter(None, parameters.split(", "))), result) for name, parameters, result in found]
-    return [signature for signature in every if signature.name not in UNCOMPARED]
+    return [signature for signature in every if signature.name not in UNCOMPARED and not signature.name.startswith("current_")]
