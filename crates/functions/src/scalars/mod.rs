@@ -54,6 +54,7 @@ pub(crate) static FAMILIES: &[(&str, &[Function])] = &[
 
 /// The kernels that functions are rewritten to, which no signature names.
 pub(crate) static KERNELS: &[&[&Kernel]] = &[
+    crate::opaque::KERNELS,
     arithmetic::KERNELS,
     date_format::KERNELS,
     date_parts::KERNELS,

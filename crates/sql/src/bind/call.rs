@@ -48,7 +48,17 @@ impl<'a> Call<'a> {
         if !(counts_rows && matches!(list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])) {
             parts.arguments = list.args.iter().map(argument).collect::<Result<_>>()?;
         }
+        parts.ignores_nulls |= parts.arguments.last().is_some_and(|(_, last)| ends_with_ignore_nulls(last));
         Ok(parts)
+    }
+}
+
+/// The parser gives the words of `lag(nullif(x, 0) IGNORE NULLS)` to the inner call.
+fn ends_with_ignore_nulls(argument: &Sql) -> bool {
+    match argument {
+        Sql::Function(call) => call.over.is_none() && call.null_treatment == Some(NullTreatment::IgnoreNulls),
+        Sql::BinaryOp { right: last, .. } | Sql::UnaryOp { expr: last, .. } => ends_with_ignore_nulls(last),
+        _ => false,
     }
 }
 
@@ -133,7 +143,7 @@ impl<'a> Binder<'a> {
         }
         let name = call.name.as_str();
         let is_modified =
-            call.is_distinct || call.ignores_nulls || !call.order.is_empty() || written.filter.is_some();
+            call.is_distinct || !call.order.is_empty() || written.filter.is_some();
         match (class, &written.over) {
             (Class::Scalar, over) if function.is_some() && (over.is_some() || is_modified) => {
                 fail!(Syntax, "{name} is not an aggregate, so it takes no OVER, FILTER, DISTINCT or ORDER BY")

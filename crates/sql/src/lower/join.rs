@@ -1,8 +1,9 @@
 //! Joins: which terms are keys, and which are tested on each pair.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use chunkmill_functions::{Expr, Kind};
+use chunkmill_functions::{Expr, Kind, opaque};
 use datafusion::common::{Column, JoinConstraint, JoinType, NullEquality};
 use datafusion::logical_expr::{self as logical, Join, LogicalPlan, Operator as Comparison, Projection};
 
@@ -73,15 +74,24 @@ impl Lowering<'_> {
             if matches_nulls { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing },
             false,
         )?);
-        if join.schema().fields().len() == kept.len() {
+        let padded: Vec<_> = match kind {
+            JoinKind::Left => sides[1].iter().copied().collect(),
+            JoinKind::Full => sides.iter().flatten().copied().collect(),
+            _ => Vec::new(),
+        };
+        if padded.is_empty() && join.schema().fields().len() == kept.len() {
             return Ok(join);
         }
-        let column = |(table, field): &super::QualifiedField| {
-            logical::Expr::Column(Column::new(table.clone(), field.name()))
-        };
-        let (mut exprs, mut fields): (Vec<_>, _) = (kept.iter().map(column).collect(), kept);
+        let hidden: HashSet<_> = padded.iter().filter_map(|id| self.names.get(id)).cloned().collect();
+        let column = |(table, field): &super::QualifiedField| Column::new(table.clone(), field.name());
+        let mut fields: Vec<_> = kept.into_iter().filter(|field| !hidden.contains(&column(field))).collect();
+        let mut exprs: Vec<_> = fields.iter().map(|field| logical::Expr::Column(column(field))).collect();
+        for &id in &padded {
+            exprs.push(self.expr(&opaque(self.context.column(id)))?.alias(self.name(id)));
+        }
+        fields.extend(self.define(padded));
         if let (JoinKind::Mark(id), Some(mark)) = (kind, fields_of(&join).last()) {
-            exprs.push(column(mark).alias(self.name(id)));
+            exprs.push(logical::Expr::Column(column(mark)).alias(self.name(id)));
             fields.extend(self.define([id]));
         }
         Ok(LogicalPlan::Projection(Projection::try_new_with_schema(exprs, join.into(), schema(fields)?)?))

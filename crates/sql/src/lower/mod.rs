@@ -156,6 +156,10 @@ impl Lowering<'_> {
                 let sort = LogicalPlan::Sort(Sort { expr, input, fetch: *fetch });
                 if *is_pinned { Sequence::plan(vec![sort], schema) } else { sort }
             }
+            // DataFusion would make a sort below it keep no rows, which panics.
+            Operator::Limit { fetch: Some(0), .. } => {
+                LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema: input.schema().clone() })
+            }
             Operator::Limit { skip, fetch } => {
                 // The sum of the two must fit as well.
                 let count = |rows: usize| Box::new(lit(rows.min(usize::MAX >> 2) as i64));
@@ -213,10 +217,11 @@ impl Lowering<'_> {
         kind: UnionKind,
     ) -> Result<LogicalPlan> {
         let mut plans = Vec::new();
+        let value = if kind == UnionKind::Interleaved { functions::opaque } else { std::convert::identity };
         for (input, branch) in inputs.iter().zip(branches) {
             let input = self.plan(input)?;
             let values: Vec<_> =
-                columns.iter().zip(branch).map(|(&id, &own)| (id, self.context.column(own))).collect();
+                columns.iter().zip(branch).map(|(&id, &own)| (id, value(self.context.column(own)))).collect();
             plans.push(self.project(input.into(), &values)?);
         }
         let schema = schema(self.define(columns.iter().copied()))?;
