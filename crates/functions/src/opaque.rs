@@ -15,6 +15,7 @@ static UNKNOWN: Kernel = Kernel::new("unknown", |_| Ok(new_null_array(&DataType:
 
 /// The same value, of which the physical planner knows nothing.
 pub fn opaque(value: Expr) -> Expr {
-    let (data_type, unknown) = (value.data_type.clone(), Expr::new(Kind::Call(&UNKNOWN), Vec::new(), DataType::Null));
+    let (data_type, unknown) =
+        (value.data_type.clone(), Expr::new(Kind::Call(&UNKNOWN), Vec::new(), DataType::Null));
     Expr::new(Kind::Call(&OPAQUE), vec![value, unknown], data_type)
 }

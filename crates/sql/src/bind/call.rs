@@ -142,8 +142,7 @@ impl<'a> Binder<'a> {
             arguments.values.get(position).iter().try_for_each(|value| self.check_order(value))?;
         }
         let name = call.name.as_str();
-        let is_modified =
-            call.is_distinct || !call.order.is_empty() || written.filter.is_some();
+        let is_modified = call.is_distinct || !call.order.is_empty() || written.filter.is_some();
         match (class, &written.over) {
             (Class::Scalar, over) if function.is_some() && (over.is_some() || is_modified) => {
                 fail!(Syntax, "{name} is not an aggregate, so it takes no OVER, FILTER, DISTINCT or ORDER BY")

@@ -157,9 +157,10 @@ impl Lowering<'_> {
                 if *is_pinned { Sequence::plan(vec![sort], schema) } else { sort }
             }
             // DataFusion would make a sort below it keep no rows, which panics.
-            Operator::Limit { fetch: Some(0), .. } => {
-                LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema: input.schema().clone() })
-            }
+            Operator::Limit { fetch: Some(0), .. } => LogicalPlan::EmptyRelation(EmptyRelation {
+                produce_one_row: false,
+                schema: input.schema().clone(),
+            }),
             Operator::Limit { skip, fetch } => {
                 // The sum of the two must fit as well.
                 let count = |rows: usize| Box::new(lit(rows.min(usize::MAX >> 2) as i64));

@@ -89,6 +89,7 @@ impl Query {
             let files = staging.run(attempt, jobs(&drafts, &slices, &columns, options)?)?;
             Ok((slices, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
         })?;
+        drop(staging);
         let mut written = Written::default();
         for file in &files {
             written.rows += file.rows;
