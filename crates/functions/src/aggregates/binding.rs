@@ -7,6 +7,7 @@ use datafusion::common::ScalarValue;
 use super::entries::ENTRIES;
 use super::primitive::{is_ordered, primitive};
 use super::sum::Total;
+use super::tally::keeps_spelling;
 use super::{AggregateCall, Modifiers};
 use crate::catalogue::{apply, unknown};
 use crate::error::error;
@@ -106,6 +107,11 @@ pub(crate) fn retyped(value: Expr, to: &DataType) -> Expr {
     if value.data_type == *to { value } else { Expr::new(Kind::Widen, vec![value], to.clone()) }
 }
 
+/// A value in the form in which a tally takes it.
+fn tallied(value: Expr) -> Expr {
+    if keeps_spelling(&value.data_type) { value } else { key(value) }
+}
+
 fn or_zero(value: Expr) -> Result<Expr> {
     let zero = Expr::literal(ScalarValue::new_zero(&value.data_type)?);
     Ok(Expr::case([(value.clone().is_null(), zero)], value))
@@ -116,7 +122,7 @@ impl Call<'_> {
     pub fn emit(&mut self, name: &str, mut args: Vec<Expr>) -> Result<Expr> {
         let order = if is_ordered(name) { self.order.clone() } else { Vec::new() };
         if self.distinct {
-            args = args.into_iter().map(key).collect();
+            args = args.into_iter().map(if name == "count" { key } else { tallied }).collect();
         }
         let filter = self.filter.clone();
         let (function, distinct) = (primitive(name), self.distinct && !args.is_empty());
@@ -137,9 +143,9 @@ impl Call<'_> {
         self.emit(self.name, self.args.clone())
     }
 
-    /// Like [`Self::plain`], for one that compares its values.
-    pub fn of_keys(mut self) -> Result<Expr> {
-        self.args[0] = key(self.args[0].clone());
+    /// Like [`Self::plain`], for one that counts how often each value occurs.
+    fn tally(mut self) -> Result<Expr> {
+        self.args[0] = tallied(self.args[0].clone());
         self.plain()
     }
 
@@ -265,7 +271,6 @@ impl Call<'_> {
             Some(Some(separator)) => separator,
         };
         let value = self.args[0].clone();
-        let value = if self.distinct { key(value) } else { value };
         let text = if separator.is_null() { Expr::null(&TEXT) } else { cast(value, &TEXT)? };
         self.in_order("string_agg", vec![text, Expr::literal(separator)])
     }
@@ -279,7 +284,7 @@ impl Call<'_> {
     }
 
     pub fn mode(mut self) -> Result<Expr> {
-        let value = key(self.args[0].clone());
+        let value = tallied(self.args[0].clone());
         match &self.order[..] {
             [] => self.emit("mode", vec![value]),
             [by] if !by.descending && unkeyed(&by.expr) == unkeyed(&value) => self.emit("mode", vec![value]),
@@ -291,7 +296,7 @@ impl Call<'_> {
         if self.args[0].data_type.is_null() {
             self.args[0] = Expr::null(&TEXT);
         }
-        let Some(bounds) = self.args.get(1).cloned() else { return self.of_keys() };
+        let Some(bounds) = self.args.get(1).cloned() else { return self.tally() };
         let is_whole = types::item_type(&bounds.data_type).is_some_and(DataType::is_integer);
         let given = &self.args[0].data_type;
         let data_type = if given.is_integer() && is_whole { given.clone() } else { DataType::Float64 };
@@ -304,8 +309,8 @@ impl Call<'_> {
     }
 
     pub fn picking(mut self) -> Result<Expr> {
-        self.args[1] = self.how_many(1)?;
-        self.of_keys()
+        self.args = vec![key(self.args[0].clone()), self.how_many(1)?];
+        self.plain()
     }
 
     /// The first argument as a type that has points between its values, if there is one.
@@ -331,7 +336,7 @@ impl Call<'_> {
     }
 
     pub fn discrete_quantile(mut self) -> Result<Expr> {
-        self.emit("quantile_disc", vec![key(self.args[0].clone()), self.shares(-1.0)?])
+        self.emit("quantile_disc", vec![tallied(self.args[0].clone()), self.shares(-1.0)?])
     }
 
     pub fn quantile(mut self) -> Result<Expr> {
@@ -371,6 +376,6 @@ impl Call<'_> {
     }
 
     pub fn entropy(self) -> Result<Expr> {
-        or_zero(self.of_keys()?)
+        or_zero(self.tally()?)
     }
 }

@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use super::method::{KeyBytes, Method, SortKeys, Started, decode, lists};
 use super::primitive::{Definition, Setup};
 use crate::error::error;
+use crate::keys::normalize;
 use crate::types::list_of;
 
 pub(super) static DEFINITIONS: &[Definition] = &[
@@ -80,14 +81,6 @@ impl Collected {
     fn values(&self, most: usize) -> impl Iterator<Item = &[u8]> {
         self.sorted(most).into_iter().map(|(_, value)| value)
     }
-
-    fn mode(&self) -> Option<&[u8]> {
-        let mut counts = HashMap::<_, (usize, _)>::default();
-        for (place, value) in self.values(usize::MAX).enumerate() {
-            counts.entry(value).or_insert((0, Reverse(place))).0 += 1;
-        }
-        counts.into_iter().max_by_key(|&(_, standing)| standing).map(|(value, _)| value)
-    }
 }
 
 fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -101,6 +94,17 @@ fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 impl Collect {
+    /// The earliest of the most frequent values, as it was spelled.
+    fn mode<'a>(&self, state: &'a Collected) -> Result<Option<&'a [u8]>> {
+        let values: Vec<_> = state.values(usize::MAX).collect();
+        let keys = self.values.convert_columns(&[normalize(&decode(&self.values, &values)?[0])?])?;
+        let mut counts = HashMap::<_, (usize, Reverse<usize>)>::default();
+        for (place, key) in keys.iter().enumerate() {
+            counts.entry(key.data()).or_insert((0, Reverse(place))).0 += 1;
+        }
+        Ok(counts.into_values().max().map(|(_, Reverse(place))| values[place]))
+    }
+
     /// Lets go of the rows that are past a list's limit, once they are most of the rows.
     fn trim(&self, state: &mut Collected) {
         if let Output::List { most } = self.output
@@ -159,8 +163,8 @@ impl Method for Collect {
             }
             Output::Mode(data_type) => {
                 let null = self.values.convert_columns(&[new_null_array(data_type, 1)])?;
-                let modes = states.iter().map(|state| state.mode().unwrap_or(null.row(0).data()));
-                Ok(decode(&self.values, &modes.collect::<Vec<_>>())?.remove(0))
+                let modes = states.iter().map(|state| Ok(self.mode(state)?.unwrap_or(null.row(0).data())));
+                Ok(decode(&self.values, &modes.collect::<Result<Vec<_>>>()?)?.remove(0))
             }
             Output::Text { separator } => {
                 let mut texts = StringViewBuilder::with_capacity(states.len());

@@ -61,7 +61,7 @@ pub struct AggregateCall {
     pub(crate) function: Arc<AggregateUDF>,
     /// The values, and then any constants that set it up. `count(*)` has none.
     pub args: Vec<Expr>,
-    /// Whether equal values count once. They are [keys](crate::key) then.
+    /// Whether equal values count once.
     pub distinct: bool,
     /// Which rows count.
     pub filter: Option<Expr>,

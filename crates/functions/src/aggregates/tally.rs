@@ -17,6 +17,8 @@ use super::bins::{counts_of, map_of_counts};
 use super::method::{Method, Started, decode, parse, write};
 use super::primitive::{Definition, Setup, array_of, primitive, standalone};
 use super::quantiles::{Shares, interpolated, neighbours, one_for_each_share, reaching};
+use crate::keys::normalize;
+use crate::types::{INTERVAL, contains};
 
 pub(super) static DEFINITIONS: &[Definition] = &[
     Definition::new("mode", |setup| start(setup, Pick::Mode)).holding_values(),
@@ -63,6 +65,11 @@ struct Tally {
     returns: DataType,
 }
 
+/// Whether a tally takes these values as they are, and not as keys. It then shows each as it was spelled.
+pub(super) fn keeps_spelling(data_type: &DataType) -> bool {
+    contains(data_type, &|part| *part == INTERVAL)
+}
+
 type Key = Box<[u8]>;
 type Occurrences = BTreeMap<Key, usize>;
 
@@ -76,6 +83,8 @@ struct Counts {
     occurrences: Occurrences,
     rows: usize,
     bytes: usize,
+    /// For each key that stood for other bytes, the least of those.
+    spellings: BTreeMap<Key, Key>,
     memo: Option<Box<Memo>>,
 }
 
@@ -141,13 +150,21 @@ impl Counts {
         }
     }
 
+    fn spell(&mut self, key: &[u8], spelling: &[u8]) {
+        if spelling != key && self.spellings.get(key).is_none_or(|known| spelling < &**known) {
+            let is_new = self.spellings.insert(key.into(), spelling.into()).is_none();
+            self.bytes += if is_new { 2 * (key.len() + KEY_OVERHEAD) } else { 0 };
+        }
+    }
+
     fn remove(&mut self, key: &[u8]) {
         let Some(count) = self.occurrences.get_mut(key) else { return };
         (*count, self.rows) = (*count - 1, self.rows - 1);
         let is_gone = *count == 0;
         if is_gone {
             self.occurrences.remove(key);
-            self.bytes -= key.len() + KEY_OVERHEAD;
+            let copies = if self.spellings.remove(key).is_some() { 3 } else { 1 };
+            self.bytes -= copies * (key.len() + KEY_OVERHEAD);
         }
         let Some(memo) = &mut self.memo else { return };
         memo.marks.iter_mut().filter(|mark| key < &*mark.key).for_each(|mark| mark.rows_before -= 1);
@@ -156,45 +173,45 @@ impl Counts {
     }
 }
 
-impl Tally {
-    fn values(&self, keys: &[&[u8]]) -> Result<ArrayRef> {
-        Ok(decode(&self.converter, keys)?.remove(0))
-    }
-
-    fn at_ranks(&self, occurrences: &Occurrences, memo: &mut Memo, ranks: &[usize]) -> Result<ArrayRef> {
-        memo.marks.resize_with(ranks.len(), Mark::default);
-        let keys = memo.marks.iter_mut().zip(ranks).map(|(mark, &rank)| mark.seek(occurrences, rank));
-        self.values(&keys.collect::<Vec<_>>())
-    }
-}
-
 impl Method for Tally {
     type State = Counts;
-    type Batch = Rows;
+    /// The keys, and the spellings if they may differ.
+    type Batch = (Rows, Option<Rows>);
     const REMOVES: bool = true;
 
     fn strict_operands(&self) -> usize {
         usize::from(!matches!(self.pick, Pick::Distinct(_)))
     }
 
-    fn read(&self, operands: &[ArrayRef]) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&operands[..self.columns])?)
+    fn read(&self, operands: &[ArrayRef]) -> Result<Self::Batch> {
+        let columns = &operands[..self.columns];
+        let given = self.converter.convert_columns(columns)?;
+        if !columns.iter().any(|column| keeps_spelling(column.data_type())) {
+            return Ok((given, None));
+        }
+        let keys = columns.iter().map(normalize).collect::<Result<Vec<_>, _>>()?;
+        Ok((self.converter.convert_columns(&keys)?, Some(given)))
     }
 
-    fn add(&self, counts: &mut Counts, rows: &Rows, row: usize) {
-        counts.add(rows.row(row).data(), 1);
+    fn add(&self, counts: &mut Counts, (keys, spellings): &Self::Batch, row: usize) {
+        counts.add(keys.row(row).data(), 1);
+        if let Some(spellings) = spellings {
+            counts.spell(keys.row(row).data(), spellings.row(row).data());
+        }
     }
 
-    fn remove(&self, counts: &mut Counts, rows: &Rows, row: usize) {
-        counts.remove(rows.row(row).data());
+    fn remove(&self, counts: &mut Counts, (keys, _): &Self::Batch, row: usize) {
+        counts.remove(keys.row(row).data());
     }
 
     fn save(&self, counts: &Counts, bytes: &mut Vec<u8>) -> Result<()> {
-        write(&counts.occurrences, bytes)
+        write(&(&counts.occurrences, &counts.spellings), bytes)
     }
 
     fn merge(&self, counts: &mut Counts, later: &[u8]) -> Result<()> {
-        parse::<Vec<(&[u8], usize)>>(later)?.into_iter().for_each(|(key, count)| counts.add(key, count));
+        let (occurrences, spellings) = parse::<(Vec<_>, Vec<_>)>(later)?;
+        occurrences.into_iter().for_each(|(key, count)| counts.add(key, count));
+        spellings.into_iter().for_each(|(key, spelling)| counts.spell(key, spelling));
         Ok(())
     }
 
@@ -203,9 +220,20 @@ impl Method for Tally {
         array_of(results.collect::<Result<_>>()?, &self.returns)
     }
 
-    fn value(&self, Counts { occurrences, rows, memo, .. }: &mut Counts) -> Result<ScalarValue> {
+    fn value(&self, counts: &mut Counts) -> Result<ScalarValue> {
+        let Counts { occurrences, rows, spellings, memo, .. } = counts;
         let (memo, rows) = (memo.get_or_insert_default(), *rows);
         let all_keys = || occurrences.keys().map(|key| &**key).collect::<Vec<_>>();
+        let columns = |keys: &[&[u8]]| {
+            let spelled = keys.iter().map(|&key| spellings.get(key).map_or(key, |spelling| spelling));
+            decode(&self.converter, &spelled.collect::<Vec<_>>())
+        };
+        let values = |keys: &[&[u8]]| columns(keys).map(|mut columns| columns.remove(0));
+        let at_ranks = |marks: &mut Vec<Mark>, ranks: &[usize]| {
+            marks.resize_with(ranks.len(), Mark::default);
+            let keys = marks.iter_mut().zip(ranks).map(|(mark, &rank)| mark.seek(occurrences, rank));
+            values(&keys.collect::<Vec<_>>())
+        };
         let result = match &self.pick {
             Pick::Distinct(of_all) => {
                 let unseen = std::mem::take(&mut memo.unseen);
@@ -213,7 +241,7 @@ impl Method for Tally {
                     Some(accumulator) => (accumulator, unseen.iter().map(|key| &**key).collect()),
                     none => (none.insert(of_all.create_accumulator()?), all_keys()),
                 };
-                accumulator.update_batch(&decode(&self.converter, &keys)?)?;
+                accumulator.update_batch(&columns(&keys)?)?;
                 return accumulator.evaluate();
             }
             _ if rows == 0 => return ScalarValue::try_new_null(&self.returns),
@@ -226,22 +254,19 @@ impl Method for Tally {
                 let commonest = || occurrences.iter().rev().max_by_key(|(_, count)| **count);
                 let mode =
                     memo.mode.get_or_insert_with(|| commonest().map(|it| it.0.clone()).unwrap_or_default());
-                self.values(&[mode])?
+                values(&[mode])?
             }
             Pick::Histogram => {
-                map_of_counts(self.values(&all_keys())?, occurrences.values().map(|&it| it as u64).collect())?
+                map_of_counts(values(&all_keys())?, occurrences.values().map(|&it| it as u64).collect())?
             }
             Pick::Discrete(shares) => {
                 let ranks: Vec<_> = shares.all.iter().map(|&share| reaching(share, rows)).collect();
-                shares.results(self.at_ranks(occurrences, memo, &ranks)?)?
+                shares.results(at_ranks(&mut memo.marks, &ranks)?)?
             }
             Pick::Continuous(shares) => {
                 let (ranks, weights): (Vec<_>, Vec<_>) =
                     shares.all.iter().map(|&it| neighbours(it, rows)).unzip();
-                shares.results(interpolated(
-                    &self.at_ranks(occurrences, memo, ranks.as_flattened())?,
-                    &weights,
-                )?)?
+                shares.results(interpolated(&at_ranks(&mut memo.marks, ranks.as_flattened())?, &weights)?)?
             }
         };
         ScalarValue::try_from_array(&result, 0)

@@ -64,6 +64,11 @@ fn casts_and_functions_of_every_family_agree_with_duckdb() {
 }
 
 #[test]
+fn aggregates_and_windows_agree_with_duckdb() {
+    check("duckdb-aggregates.slt");
+}
+
+#[test]
 fn clauses_agree_with_duckdb() {
     check("duckdb-queries.slt");
 }
