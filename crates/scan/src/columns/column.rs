@@ -237,27 +237,6 @@ impl Column {
         Self { is_spelled: is_scalar, ..self.forced(if is_json { ValueType::Json } else { ValueType::Text }) }
     }
 
-    /// Reads the field at `path` as the file spells it, if it was guessed to be a number or JSON.
-    pub fn read_as_text(&mut self, path: &[&str], dates_too: bool) {
-        match (&mut self.kind, path.split_first()) {
-            (Type::Struct { fields, .. }, Some((name, rest))) => {
-                fields
-                    .iter_mut()
-                    .filter(|field| field.name == *name)
-                    .for_each(|field| field.read_as_text(rest, dates_too));
-            }
-            (kind, None) if !self.is_forced => {
-                let is_date = matches!(kind, Type::Date | Type::Time | Type::Timestamp { .. });
-                if matches!(kind, Type::Integer | Type::BigInteger | Type::Float | Type::Json)
-                    || is_date && dates_too
-                {
-                    *self = self.clone().forced(ValueType::Text);
-                }
-            }
-            _ => {}
-        }
-    }
-
     /// The same column with only the selected fields of its structs.
     #[must_use]
     pub fn pruned(&self, selection: &Selection) -> Self {
