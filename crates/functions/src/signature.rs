@@ -21,7 +21,7 @@ use crate::kernel::Run;
 use crate::types::{
     self, BLOB, HUGEINT, INTERVAL, JSON, TEXT, TIME, TIMESTAMP, item_type, list_of, sql_name,
 };
-use crate::{Arguments, Error, Expr, Function, Kernel, Kind, Result};
+use crate::{Arguments, Class, Error, Expr, Function, Kernel, Kind, Result};
 
 /// One way to call a function.
 #[derive(Debug)]
@@ -222,6 +222,12 @@ pub(crate) struct Resolved {
 pub(crate) fn resolve(function: &Function, mut arguments: Vec<Expr>) -> Result<Resolved> {
     let fits = function.signatures.iter().enumerate();
     let fits = fits.filter_map(|(index, signature)| Some((index, signature.fit(&arguments)?)));
+    // Only a function of dates reads text as one. In `avg(text)` or `text - text`, numbers were more likely meant.
+    let reads_dates = function.class == Class::Scalar && function.name.starts_with(char::is_alphabetic);
+    let is_guess = |(argument, wanted): (&Expr, &DataType)| {
+        argument.data_type == TEXT && !is_untyped(argument) && wanted.is_temporal()
+    };
+    let fits = fits.filter(|(_, fit)| reads_dates || !arguments.iter().zip(&fit.types).any(is_guess));
     let Some((index, fit)) = fits.min_by_key(|(_, fit)| fit.cost) else {
         return Err(wrong_arguments(function, &arguments));
     };
