@@ -17,6 +17,7 @@ mod manual;
 mod memory;
 mod partitions;
 mod publishing;
+mod round_trip;
 mod run;
 mod running;
 mod s3;

@@ -1,6 +1,9 @@
 //! CSV and TSV rows, quoted as in RFC 4180.
 
+use arrow::datatypes::Schema;
+
 use super::cells::Kind;
+use super::header::passes_for_data;
 use super::{Cells, Result, words};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -11,14 +14,30 @@ pub(crate) struct Delimited {
 }
 
 impl Delimited {
-    pub(crate) fn write_header<'a>(&self, names: impl Iterator<Item = &'a str>, out: &mut Vec<u8>) {
-        for (index, name) in names.enumerate() {
+    /// `first` holds the first row, if there is one yet.
+    pub(crate) fn write_header(
+        &self,
+        schema: &Schema,
+        first: Option<&[Cells]>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let mut below = Vec::new();
+        for (index, field) in schema.fields().iter().enumerate() {
             if index > 0 {
                 out.push(self.separator);
             }
-            self.write_field(name.as_bytes(), out);
+            below.clear();
+            if let Some(columns) = first {
+                columns[index].write_text(0, &mut below)?;
+            }
+            let name = field.name().as_bytes();
+            match passes_for_data(field.name(), &below) {
+                true => write_quoted(self.formula_guard(name), name, out),
+                false => self.write_field(name, out),
+            }
         }
         out.push(b'\n');
+        Ok(())
     }
 
     #[inline]
@@ -30,15 +49,14 @@ impl Delimited {
             }
             out.push(self.separator);
         }
-        if out.len() - row_start == columns.len() {
-            // Readers skip a row of bare separators. Outside a text column, `""` still reads as null.
-            let at = row_start + columns.iter().position(|cells| cells.kind() != Kind::Text).unwrap_or(0);
-            out.splice(at..at, *b"\"\"");
+        let mut line_end = &b"\n"[..];
+        if out.len() - row_start <= columns.len() + 2 {
+            line_end = mark_bare_row(columns, row_start, out);
         }
         if !columns.is_empty() {
             out.pop();
         }
-        out.push(b'\n');
+        out.extend_from_slice(line_end);
         Ok(())
     }
 
@@ -57,8 +75,13 @@ impl Delimited {
     }
 
     #[inline(always)]
+    fn formula_guard(&self, text: &[u8]) -> Option<u8> {
+        (self.escape_formulas && is_formula(text)).then_some(b'\'')
+    }
+
+    #[inline(always)]
     fn write_field(&self, text: &[u8], out: &mut Vec<u8>) {
-        let prefix = (self.escape_formulas && is_formula(text)).then_some(b'\'');
+        let prefix = self.formula_guard(text);
         if needs_quotes(text) {
             write_quoted(prefix, text, out);
         } else {
@@ -66,6 +89,19 @@ impl Delimited {
             out.extend_from_slice(text);
         }
     }
+}
+
+/// Keeps a row with next to nothing in it from being lost or misread, and returns its line end.
+///
+/// Readers skip a row of bare separators, so a row of nulls is written `"",,`, as Python does. A row that has only
+/// empty text, in its first field, must then differ from that in a way that other readers ignore.
+fn mark_bare_row(columns: &[Cells], row_start: usize, out: &mut Vec<u8>) -> &'static [u8] {
+    if out.len() - row_start == columns.len() {
+        out.splice(row_start..row_start, *b"\"\"");
+    } else if out[row_start..].starts_with(b"\"\"") {
+        return b"\r\n";
+    }
+    b"\n"
 }
 
 /// Quotes tell empty text from null and keep outer spaces from being trimmed. Every common separator is

@@ -8,6 +8,7 @@ mod error;
 mod file;
 mod format;
 mod interval;
+mod header;
 mod json;
 mod json_lines;
 mod options;

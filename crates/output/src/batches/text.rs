@@ -29,6 +29,7 @@ pub(crate) struct TextWriter {
     schema: SchemaRef,
     /// Text made on the caller's thread that is not yet with the sink.
     pending: Vec<u8>,
+    has_begun: bool,
     workers: Workers,
     sink: Turns<Sink>,
 }
@@ -56,13 +57,10 @@ struct Pieces {
 impl TextWriter {
     pub(crate) fn new(sink: Sink, schema: SchemaRef, options: &OutputOptions) -> Result<Self> {
         let columns = schema.fields().len();
-        let mut pending = Vec::new();
         let style = match options.format {
             Format::Csv | Format::Tsv => {
                 let separator = if options.format == Format::Csv { b',' } else { b'\t' };
                 let delimited = Delimited { separator, escape_formulas: options.escape_formulas };
-                delimited
-                    .write_header(schema.fields().iter().map(|field| field.name().as_str()), &mut pending);
                 Style::Rows(RowFormat::Delimited(delimited).into())
             }
             Format::JsonLines => Style::Rows(RowFormat::Json(JsonLines::new(&unique_names(&schema))).into()),
@@ -77,13 +75,27 @@ impl TextWriter {
             style,
             pieces: Pieces { max_bytes, compression: options.compression, terminal: options.terminal },
             schema,
-            pending,
+            pending: Vec::new(),
+            has_begun: false,
             workers: Workers::new(options.threads, 2 * options.threads, half),
             sink: Turns::new(sink),
         })
     }
 
+    /// Writes the header, unless that is done. How it is quoted depends on the `first` rows.
+    fn begin(&mut self, first: Option<&RecordBatch>) -> Result<()> {
+        if !std::mem::replace(&mut self.has_begun, true)
+            && let Style::Rows(format) = &self.style
+            && let RowFormat::Delimited(delimited) = &**format
+        {
+            let first = first.map(|batch| cells(&self.schema, &batch.slice(0, 1))).transpose()?;
+            delimited.write_header(&self.schema, first.as_deref(), &mut self.pending)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.begin(Some(&batch))?;
         let bytes = data_bytes(&batch);
         if let Style::Rows(format) = &self.style
             && bytes >= MIN_JOB_BYTES
@@ -123,6 +135,7 @@ impl TextWriter {
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
+        self.begin(None)?;
         if let Style::Table(table) = &mut self.style {
             table.flush(&mut self.pending);
         }

@@ -215,7 +215,7 @@ fn a_single_column_cannot_be_mistaken_for_blank_lines_or_several_columns() {
     let values = StringArray::from(vec![None, Some(""), Some("a;b"), Some(" c"), Some("d")]);
     assert_eq!(
         text(&batch(vec![("x|y", Arc::new(values))]), Format::Csv),
-        "\"x|y\"\n\"\"\n\"\"\n\"a;b\"\n\" c\"\nd\n"
+        "\"x|y\"\n\"\"\n\"\"\r\n\"a;b\"\n\" c\"\nd\n"
     );
 }
 
@@ -223,7 +223,7 @@ fn a_single_column_cannot_be_mistaken_for_blank_lines_or_several_columns() {
 fn a_row_of_nulls_is_not_a_row_of_bare_separators() {
     let nulls =
         batch(vec![("a", new_null_array(&DataType::Utf8, 1)), ("b", new_null_array(&DataType::Int64, 1))]);
-    assert_eq!(text(&nulls, Format::Csv), "a,b\n,\"\"\n");
+    assert_eq!(text(&nulls, Format::Csv), "a,b\n\"\",\n");
 }
 
 #[test]

@@ -102,12 +102,16 @@ impl<'a> Cells<'a> {
         self.options.nulls.iter().any(|null| null.as_bytes() == text.trim_ascii())
     }
 
-    /// A row of nulls is written `"",,`, since without the quotes it would be a blank row.
+    /// A row of nulls is written `"",,`, since without the quotes it would be a blank row. Where that is meant as empty
+    /// text, it ends in CRLF among lines that end in LF.
     fn is_null_row(&self, span: Span, dialect: Dialect) -> bool {
         let (before, after) =
             (&self.tokens.text[..span.start as usize], &self.tokens.text[span.end as usize..]);
         before.last().is_none_or(|&byte| is_break(byte))
-            && after.iter().find(|&&byte| byte != dialect.delimiter).is_none_or(|&byte| is_break(byte))
+            && after
+                .iter()
+                .find(|&&byte| byte != dialect.delimiter)
+                .is_none_or(|&byte| byte == b'\n' || byte == b'\r' && !dialect.ends_in_lf)
     }
 
     /// The conventions of the file, for a column that has `seen` these kinds.

@@ -22,6 +22,8 @@ pub struct Dialect {
     pub(crate) escapes_unquoted: bool,
     /// Whether the file quotes fields that do not need it, so that `""` is just an empty field.
     pub(crate) quotes_freely: bool,
+    /// Whether the first line ends in LF alone.
+    pub(crate) ends_in_lf: bool,
     /// Whether a row may lack its last fields.
     pub(crate) null_padding: bool,
     pub(crate) comments: Comments,
@@ -55,6 +57,7 @@ impl Dialect {
         padded: false,
         escapes_unquoted: false,
         quotes_freely: false,
+        ends_in_lf: false,
         null_padding: false,
         comments: Comments::None,
         mark: Mark::Only('.'),

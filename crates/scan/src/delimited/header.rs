@@ -22,6 +22,9 @@ pub(super) fn judge(table: &Table, index: usize) -> Verdict {
     let values = table.values(row);
     let kinds: Vec<Kinds> = values.iter().map(|value| kinds_of(value)).collect();
     let rows: Vec<&Row> = table.below(index).take(ROWS_TYPED).collect();
+    if index == 0 && is_set_apart_by_quotes(table, row, &kinds, &rows) {
+        return Verdict::Header;
+    }
     let below = table.columns(rows.iter().copied(), values.len());
     let is_name = |&column: &usize| {
         let is_date_over_numbers = kinds[column].has(Kinds::MOMENT | Kinds::CLOCK)
@@ -69,6 +72,27 @@ pub(super) fn judge(table: &Table, index: usize) -> Verdict {
     } else {
         Verdict::Text
     }
+}
+
+/// Whether a row quotes all its numbers and dates, and something that needs no quotes, while those `below` do not.
+/// That is how we write a header whose names might pass for data.
+fn is_set_apart_by_quotes(table: &Table, row: &Row, kinds: &[Kinds], below: &[&Row]) -> bool {
+    let is_needless = |field: &[u8]| match field {
+        [b'"', b' ', ..] | [.., b' ', b'"'] => false,
+        [b'"', text @ .., b'"'] => !text.is_empty() && !text.iter().any(|byte| b",;|\t\"\r\n".contains(byte)),
+        _ => false,
+    };
+    let is_quoted_name = |field: &[u8]| is_needless(field) && is_plain_name(&field[1..field.len() - 1]);
+    table.written(row).any(is_needless)
+        && !table.written(row).any(is_quoted_name)
+        && table.written(row).zip(kinds).all(|(field, kinds)| !kinds.is_typed() || field.starts_with(b"\""))
+        && !below.iter().any(|row| table.written(row).any(is_needless))
+}
+
+/// Whether nothing about `word` could pass for data, so that only a file that quotes all its text would quote it.
+pub(super) fn is_plain_name(word: &[u8]) -> bool {
+    word.iter().all(|&byte| byte.is_ascii_alphabetic() || b"_ ".contains(&byte))
+        && kinds_of(&String::from_utf8_lossy(word)).has(Kinds::TEXT)
 }
 
 /// Whether the numbers in these `columns` of a row are years or positions that name them.

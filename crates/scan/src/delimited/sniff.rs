@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::dialect::{Comments, Dialect};
 use super::footer::{Footer, before_last_lines};
-use super::header::{Verdict, is_second_header};
+use super::header::{Verdict, is_plain_name, is_second_header};
 use super::table::{Hints, Row, Table, apparent_kinds, kinds_of};
 use super::top::Top;
 use super::{decimal, logs};
@@ -77,8 +77,8 @@ pub(crate) fn sniff(text: &[u8], is_whole: bool, is_enough: bool, hints: &Hints)
         quotes_freely: first
             .iter()
             .chain(sampled())
-            .flat_map(|row| table.written(row))
-            .any(is_needlessly_quoted),
+            .any(|row| quotes_words(&table, row, Some(row.start) == header.map(|it| it.start))),
+        ends_in_lf: first.as_ref().is_some_and(|row| table.text[row.end] == b'\n'),
         comments: match options.comment {
             Some(byte) => Comments::From(byte),
             None if data.iter().any(|row| table.text[row.start] == b'#') => Comments::None,
@@ -121,9 +121,13 @@ pub(crate) fn sniff(text: &[u8], is_whole: bool, is_enough: bool, hints: &Hints)
     }))
 }
 
-fn is_needlessly_quoted(field: &[u8]) -> bool {
+/// Whether a row quotes a word that does not need it. A header has reason to quote a name that might pass for data.
+fn quotes_words(table: &Table, row: &Row, is_header: bool) -> bool {
     let is_word = |word: &[u8]| word.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    matches!(field, [b'"', word @ .., b'"'] | [b'\'', word @ .., b'\''] if !word.is_empty() && is_word(word))
+    table.written(row).any(|field| {
+        matches!(field, [b'"', word @ .., b'"'] | [b'\'', word @ .., b'\'']
+            if !word.is_empty() && is_word(word) && (!is_header || is_plain_name(word)))
+    })
 }
 
 /// Spreadsheets name their delimiter in a first line such as `sep=;`.
