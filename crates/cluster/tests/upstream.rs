@@ -351,3 +351,19 @@ fn the_scheduler_swaps_the_sides_of_a_join_whatever_order_was_planned() {
         JoinSelection::new().optimize(Arc::new(join.unwrap()), SessionConfig::new().options()).unwrap();
     assert!(shown(&chosen).contains("join_type=Right"), "{}", shown(&chosen));
 }
+
+/// `functions/src/opaque.rs`
+#[tokio::test]
+async fn a_constant_is_taken_for_one_above_an_outer_join_too() {
+    let sql = "SELECT c FROM t LEFT JOIN (SELECT 5 AS c, n FROM t WHERE n < 9) AS u USING (n) ORDER BY c";
+    assert!(!shown(&plan(&session(), sql).await).contains("SortExec"));
+}
+
+/// `exec/src/pushdown.rs`
+#[tokio::test]
+async fn a_filter_doubles_at_each_projection_that_it_is_pushed_through() {
+    let steps = (0..6).fold("t".to_owned(), |below, _| format!("(SELECT n * n AS n FROM {below})"));
+    let plan = shown(&plan(&session(), &format!("SELECT n FROM {steps} WHERE n > 5")).await);
+    let filter = plan.lines().find(|line| line.contains("FilterExec")).unwrap();
+    assert!(filter.matches('*').count() + plan.matches("__common_expr").count() > 6, "{plan}");
+}

@@ -74,6 +74,11 @@ fn clauses_agree_with_duckdb() {
 }
 
 #[test]
+fn subqueries_names_and_order_agree_with_duckdb() {
+    check("duckdb-binder.slt");
+}
+
+#[test]
 fn what_differs_from_duckdb_is_as_documented() {
     check("own.slt");
 }

@@ -3,6 +3,7 @@
 mod asof;
 mod cases;
 mod functions;
+mod guesses;
 mod limits;
 mod samples;
 mod sums;
