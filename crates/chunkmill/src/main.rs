@@ -19,10 +19,7 @@ fn main() -> ExitCode {
 
 /// Each spill file and connection takes a descriptor, and the usual soft limit is low.
 fn allow_many_open_files() {
-    #[cfg(unix)]
-    {
-        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-        _ = getrlimit(RLIMIT_NOFILE)
-            .and_then(|(soft, hard)| setrlimit(RLIMIT_NOFILE, hard.min(65_536).max(soft), hard));
-    }
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    _ = getrlimit(RLIMIT_NOFILE)
+        .and_then(|(soft, hard)| setrlimit(RLIMIT_NOFILE, hard.min(65_536).max(soft), hard));
 }

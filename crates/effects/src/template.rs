@@ -171,13 +171,7 @@ fn find_column(name: &str, columns: &[String]) -> Option<usize> {
 }
 
 fn unknown_column(name: &str, written: &str, columns: &[String], place: Place) -> Error {
-    let likeness = |column: &String| {
-        strsim::normalized_damerau_levenshtein(&column.to_lowercase(), &name.to_lowercase())
-    };
-    let nearest = columns
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .filter(|best| likeness(best) >= 0.5);
+    let nearest = chunkmill_output::nearest(name, columns.iter().map(String::as_str));
     let hint = match nearest {
         _ if place == Place::Header && std::env::var_os(name).is_some() => {
             format!("for the environment variable, write {{env:{name}}}")

@@ -1,10 +1,11 @@
 //! From files to checked records or Arrow batches, on SIMD scanners.
 //!
-//! [`list`] finds files, [`Layout::sniff`] works out how one is written, and a [`Reader`] yields its
-//! records a [`Block`] at a time. With the `arrow` feature, a `Shape` is the guess at a source's
-//! columns, and a `Scanner` reads batches while it checks that guess.
+//! The API is [`ReadOptions`] and the errors. The other items serve chunkmill's own crates, and any release may change
+//! them: `list` finds files, `Layout::sniff` works out how one is written, and a `Reader` yields its records a `Block`
+//! at a time. With the `arrow` feature, a `Shape` is the guess at a source's columns, and a `Scanner` reads batches
+//! while it checks that guess.
 //!
-//! This crate starts no threads: callers read [`split_ranges`] in parallel, a reader to a thread.
+//! This crate starts no threads: callers read `split_ranges` in parallel, a reader to a thread.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -39,6 +40,7 @@ mod input;
 mod json;
 mod kernel;
 #[cfg(feature = "arrow")]
+#[doc(hidden)]
 pub mod lattice;
 mod layout;
 pub mod limits;
@@ -63,32 +65,54 @@ mod unpack;
 mod values;
 mod version;
 
+#[doc(hidden)]
 pub use block::Block;
-pub use bytes::{RangeRead, Stream};
+#[doc(hidden)]
+pub use bytes::RangeRead;
+pub use bytes::Stream;
 #[cfg(feature = "arrow")]
+#[doc(hidden)]
 pub use columns::{Column, Doubt, Projection, Scanner, Selection, Type, guessed_type};
 pub use compression::Compression;
+#[doc(hidden)]
 pub use decode::open;
+#[doc(hidden)]
 pub use delimited::Dialect;
-pub use error::{Error, Fault, Reject, Result, Shortage};
+#[doc(hidden)]
+pub use error::Shortage;
+pub use error::{Error, Fault, Reject, Result};
+#[doc(hidden)]
 pub use find::{Found, find, table_with_log};
+#[doc(hidden)]
 pub use input::{Input, Resume};
+#[doc(hidden)]
 pub use kernel::Kernel;
+#[doc(hidden)]
 pub use layout::{Layout, Precedent};
+#[doc(hidden)]
 pub use list::{extension, is_hidden, list, list_paths};
 #[cfg(feature = "arrow")]
+#[doc(hidden)]
 pub use moment::read_moment;
+#[doc(hidden)]
 pub use names::same_name;
 pub use options::{Format, ReadOptions, ValueType};
+#[doc(hidden)]
 pub use part::Part;
 pub use place::Place;
+#[doc(hidden)]
 pub use reader::Reader;
 pub use remedy::Remedy;
 #[cfg(feature = "arrow")]
+#[doc(hidden)]
 pub use shape::Shape;
+#[doc(hidden)]
 pub use split::{WHOLE_FILE, split_ranges};
 #[cfg(feature = "arrow")]
 pub use surprise::Surprise;
+#[doc(hidden)]
 pub use unpack::{is_container, unpack};
+#[doc(hidden)]
 pub use values::likeness::{Cause, Likeness};
+#[doc(hidden)]
 pub use version::{FileVersion, changed_while_read};

@@ -106,19 +106,15 @@ impl Error {
 /// Says that `name` is not a known `what`, and which known one is nearest if any is close.
 pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 12;
-    const CLOSE: f64 = 0.5;
     let known: Vec<&str> = known.into_iter().collect();
-    let likeness =
-        |other: &str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-    let Some(nearest) = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) else {
+    if known.is_empty() {
         return format!("unknown {what} `{name}`; none is expected here");
-    };
-    if likeness(nearest) < CLOSE {
-        let listed = (known.len() <= LISTED).then(|| format!(" (one of: {})", known.join(", ")));
-        return format!("unknown {what} `{name}`{}", listed.unwrap_or_default());
     }
-    let listed = (2..=LISTED).contains(&known.len()).then(|| format!(" (one of: {})", known.join(", ")));
-    format!("unknown {what} `{name}`; did you mean `{nearest}`?{}", listed.unwrap_or_default())
+    let nearest = chunkmill_output::nearest(name, known.iter().copied());
+    let is_listed = known.len() <= LISTED && (known.len() > 1 || nearest.is_none());
+    let suggested = nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
+    let listed = if is_listed { format!(" (one of: {})", known.join(", ")) } else { String::new() };
+    format!("unknown {what} `{name}`{suggested}{listed}")
 }
 
 /// Runs `work`, turning a panic into its message.

@@ -61,7 +61,6 @@ fn limit_stops_before_the_broken_files() {
     folder.run(&["sql", "SELECT count(*) FROM 'd'"]).ends(1, &["line 9001"]);
 }
 
-#[cfg(unix)]
 #[test]
 fn many_files_need_few_descriptors() {
     let folder = Folder::new();
@@ -131,7 +130,6 @@ fn rows_of_a_slow_pipe_come_at_once_and_a_closed_pipe_ends_quietly() {
     assert_eq!(Ran::from(child.wait_with_output().unwrap()).ends(0, &[]).stderr, "");
 }
 
-#[cfg(unix)]
 #[test]
 fn ctrl_c_exits_130_and_leaves_the_old_file() {
     let folder = Folder::with([("out.csv", "kept\n")]);

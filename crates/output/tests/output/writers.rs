@@ -333,7 +333,6 @@ fn a_dropped_writer_leaves_the_old_file_and_nothing_else() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn links_permissions_and_fifos_survive() {
     use std::os::unix::fs::{PermissionsExt, symlink};

@@ -134,7 +134,6 @@ impl Process {
         let mut command = process::Command::new(if is_path { folder.join(program) } else { program.into() });
         command.args(arguments).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
         // Ctrl-C at the terminal must not reach the program, which still has queued chunks to serve.
-        #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn().map_err(|error| format!("cannot start `{program}`: {error}"))?;
         let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
@@ -167,11 +166,8 @@ impl Process {
             }
         }
         // The whole group, for the program may be a script around the one that hangs.
-        #[cfg(unix)]
-        {
-            use rustix::process::{Pid, Signal, kill_process_group};
-            _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        }
+        use rustix::process::{Pid, Signal, kill_process_group};
+        _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         _ = self.child.kill();
         _ = self.child.wait();
         None

@@ -16,6 +16,7 @@ fn a_mistake_names_its_place_and_the_nearest_valid_name() {
         (valid.replace("1000", "-1"), ":3:15: sample_rate must be above 0"),
         (valid.replace("path", "listen = 'x'\npath"), "either `path` or `listen`"),
         (valid.replace("'stft'", "'sftf'"), ":6:8: unknown value `sftf`; did you mean `stft`?"),
+        (valid.replace("nfft", "colour"), ":7:1: unknown key `colour` (one of: "),
         (valid.replace("nfft", "nftt"), ":7:1: unknown key `nftt`; did you mean `nfft`?"),
         (valid.replace("20", "200"), ":7:8: nfft (200) is more than chunk_size (100)"),
         (valid.replace("20", "20\noverlap = 10"), ":8:11: overlap must be a fraction"),

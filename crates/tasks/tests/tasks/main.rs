@@ -1,6 +1,5 @@
 //! Analyses run through the public API, on real files, sockets and processes.
 
-#[cfg(unix)]
 mod command;
 mod config;
 mod kernels;
