@@ -27,7 +27,7 @@ impl DB for Engine {
 }
 
 /// Floats may differ in their last digits. All else must be equal.
-fn agree(_: Normalizer, found: &[Vec<String>], wanted: &[String]) -> bool {
+pub(super) fn agree(_: Normalizer, found: &[Vec<String>], wanted: &[String]) -> bool {
     let float = |text: &str| text.trim().parse::<f64>().ok().filter(|_| text.contains('.'));
     let is_close = |(found, wanted): (&str, &str)| {
         found == wanted
@@ -66,6 +66,11 @@ fn casts_and_functions_of_every_family_agree_with_duckdb() {
 #[test]
 fn aggregates_and_windows_agree_with_duckdb() {
     check("duckdb-aggregates.slt");
+}
+
+#[test]
+fn generated_queries_agree_with_duckdb() {
+    check("duckdb-generated.slt");
 }
 
 #[test]

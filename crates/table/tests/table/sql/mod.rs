@@ -4,6 +4,7 @@ mod asof;
 mod cases;
 mod functions;
 mod guesses;
+mod laws;
 mod limits;
 mod samples;
 mod sums;
