@@ -3,7 +3,6 @@
 //! The binder builds typed [`Expr`]s with [`call`], [`cast`], [`compare`] and [`aggregate`], which settle every
 //! operand's type. [`Expr::lower`] then gives DataFusion expressions that need no coercion or simplifying.
 
-mod aggregates;
 mod arrays;
 mod calendar;
 mod casts;
@@ -14,24 +13,22 @@ mod error;
 mod expr;
 mod input;
 mod json;
-mod kernel;
 mod keys;
 mod lower;
 mod opaque;
 mod plain;
-mod scalars;
-mod signature;
 pub mod types;
-mod windows;
 
 pub use aggregates::*;
 pub use casts::{cast, convert, try_cast};
-pub use catalogue::{Arguments, Class, Function, call, catalogue, families, lookup};
+pub use catalogue::{Arguments, Class, Function, call, catalogue, families, lookup, scalar_udfs};
+use catalogue::{aggregates, scalars, signature, windows};
 pub use coercion::{common_type, condition, unify};
 pub use comparison::{comparable, compare, in_list};
 pub use error::{Error, ErrorKind, Result};
+use expr::kernel;
 pub use expr::{ColumnId, Expr, Kind, SortKey};
-pub use kernel::{Kernel, scalar_udfs};
+pub use kernel::Kernel;
 pub use keys::{key, sort_key};
 pub use opaque::opaque;
 pub use plain::{plain_aggregate, row_number};

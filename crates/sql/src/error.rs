@@ -10,7 +10,7 @@ use datafusion::common::DataFusionError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 use unicode_width::UnicodeWidthChar;
 
-use crate::sources::{Origin, SourceId};
+use crate::{Origin, SourceId};
 
 /// The result of parsing or planning.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -100,10 +100,7 @@ impl Error {
     pub fn unknown_column(name: String, known: Vec<String>, mut sources: Vec<SourceId>) -> Self {
         sources.sort_unstable();
         sources.dedup();
-        let is_nested_as =
-            |path: &&String| path.rsplit_once('.').is_some_and(|(_, last)| last.eq_ignore_ascii_case(&name));
         let nearest = nearest(&name, known.iter().map(String::as_str)).map(str::to_owned);
-        let nearest = nearest.or_else(|| known.iter().find(is_nested_as).cloned());
         let advice = nearest.as_ref().map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
         let message = format!("there is no column {name}{advice}");
         Self::new(ErrorKind::Name, message).because(Cause::UnknownName { name, nearest, sources })

@@ -10,6 +10,7 @@
 mod bind;
 mod error;
 mod lower;
+mod origin;
 mod parse;
 mod plan;
 mod rules;
@@ -20,8 +21,9 @@ pub use chunkmill_functions::ErrorKind;
 use datafusion::logical_expr::LogicalPlan;
 pub use error::{Cause, Error, Place, Result};
 pub use lower::Sequence;
+pub use origin::{Origin, SourceId};
 pub use parse::{Statement, parse};
-pub use sources::{Doubt, Needs, Order, Origin, Request, Setting, SourceId, Sources, Table, spelled_name};
+pub use sources::{Doubt, Needs, Order, Request, Setting, Sources, Table, spelled_name};
 
 /// How a statement is planned.
 #[derive(Clone, Debug, Default)]

@@ -10,8 +10,7 @@ use chunkmill_functions::{AggregateCall, ColumnId, Expr, Kind, SortKey, WindowCa
 use datafusion::arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 
-use crate::Result;
-use crate::sources::{Order, Origin, SourceId};
+use crate::{Order, Origin, Result, SourceId};
 
 pub(crate) type ColumnSet = BTreeSet<ColumnId>;
 

@@ -7,10 +7,7 @@ use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use crate::Result;
-
-/// A source's position among those of one query.
-pub type SourceId = usize;
+use crate::{Origin, Result, SourceId};
 
 /// The tables that a query can name.
 pub trait Sources {
@@ -83,15 +80,6 @@ pub struct Table {
     pub hidden: Vec<FieldRef>,
     /// How many of the first `columns` are parsed from text, and so have a spelling and a guessed type.
     pub spelled: usize,
-}
-
-/// A column of a source, or a field nested in one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Origin {
-    /// The source.
-    pub source: SourceId,
-    /// The column's name, and those of the fields on the way.
-    pub path: Vec<String>,
 }
 
 /// Why comparing a column as text may not be what the query means.

@@ -1,6 +1,7 @@
 //! Casts between all types.
 
 mod dates;
+mod maps;
 mod nested;
 mod numbers;
 mod print;
@@ -11,6 +12,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use datafusion::arrow::compute::{self, CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
+pub(crate) use maps::maps;
 pub(crate) use numbers::{digits, divide_rounding, exact_literal, power_of_ten};
 pub(crate) use print::{json as to_json, write_float};
 

@@ -55,7 +55,7 @@ pub(super) fn from_nested(values: &ArrayRef, to: &DataType, mode: Mode) -> Resul
         }
     };
     let Some((key, item)) = entry_types(to) else { return Ok(new_null_array(to, rows)) };
-    arrays::maps(cast_with(&keys, key, Mode::Strict)?, cast_with(&items, item, mode)?, &lengths, valid)
+    super::maps(cast_with(&keys, key, Mode::Strict)?, cast_with(&items, item, mode)?, &lengths, valid)
 }
 
 /// An item, field or entry: its name if it has one, and its value unless that is null.
@@ -143,7 +143,7 @@ fn assemble(rows: Vec<Option<Vec<Part>>>, source: &DataType, to: &DataType, mode
         (DataType::List(item), _) => arrays::lists(cast(values, item.data_type())?, &lengths, valid),
         (_, Some((key, value))) => {
             let keys: ArrayRef = Arc::new(all().map(|(key, _)| key.as_deref()).collect::<StringViewArray>());
-            arrays::maps(cast_with(&keys, key, Mode::Strict)?, cast(values, value)?, &lengths, valid)
+            super::maps(cast_with(&keys, key, Mode::Strict)?, cast(values, value)?, &lengths, valid)
         }
         _ => Ok(new_null_array(to, rows.len())),
     }

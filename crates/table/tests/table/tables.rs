@@ -73,7 +73,9 @@ fn fields_pick_their_columns_and_never_round_them() {
     let table = Table::read(&session, "a.csv").unwrap();
     assert_eq!(rows::<Row>(&table), [Row { zip: "100".into(), price: 2.0, day: "2024-01-31".into() }]);
     assert!(table.rows::<Id>().next().unwrap().is_err());
-    assert!(matches!(table.rows::<Sale>().next(), Some(Err(Error::UnknownColumn { .. }))));
+    assert!(
+        matches!(table.rows::<Sale>().next(), Some(Err(error)) if error.kind() == chunkmill_table::ErrorKind::Name)
+    );
 }
 
 #[test]

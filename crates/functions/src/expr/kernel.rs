@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::input::Input;
-use crate::{Expr, Kind, Result, casts, catalogue, comparison, keys, scalars};
+use crate::{Expr, Kind, Result};
 
 /// Computes a column from columns.
 pub(crate) type Run = fn(&Input) -> Result<ArrayRef>;
@@ -100,17 +100,6 @@ impl Expr {
             Err(error) => Some(Err(error)),
         }
     }
-}
-
-/// Every kernel, for a worker to find by name. The plan that it receives carries each call's result type.
-pub fn scalar_udfs() -> &'static [Arc<ScalarUDF>] {
-    static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
-        let listed = catalogue().flat_map(|function| function.signatures).filter_map(|it| it.kernel());
-        let internal = [casts::KERNELS, comparison::KERNELS, keys::KERNELS];
-        let internal = internal.into_iter().chain(scalars::KERNELS.iter().copied()).flatten().copied();
-        listed.chain(internal).map(|kernel| kernel.udf(None)).collect()
-    });
-    &ALL
 }
 
 impl fmt::Debug for Kernel {

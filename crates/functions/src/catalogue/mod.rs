@@ -1,10 +1,17 @@
 //! The one list of functions. Only what is in it can be called.
 
+pub(crate) mod aggregates;
+pub(crate) mod scalars;
+pub(crate) mod signature;
+pub(crate) mod windows;
+
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::logical_expr::ScalarUDF;
 
 use crate::error::error;
-use crate::{Error, Expr, Result, Signature, aggregates, scalars, signature, windows};
+use crate::{Error, Expr, Result, Signature, casts, comparison, keys};
 
 /// A function or an operator, with all that the manual says of it.
 #[derive(Debug)]
@@ -118,9 +125,10 @@ pub fn lookup(name: &str) -> Option<&'static Function> {
 
 /// The refusal of a name that is not in the catalogue.
 pub(crate) fn unknown(name: &str) -> Error {
-    let distances = BY_NAME.keys().map(|known| (strsim::osa_distance(name, known), known));
-    match distances.min().filter(|(distance, _)| *distance <= (name.len() / 4).min(2)) {
-        Some((_, known)) => error!(Name, "there is no function {name}; did you mean {known}?"),
+    let mut known: Vec<&str> = BY_NAME.keys().map(|known| &**known).collect();
+    known.sort_unstable();
+    match chunkmill_output::nearest(name, known) {
+        Some(known) => error!(Name, "there is no function {name}; did you mean {known}?"),
         None => error!(Name, "there is no function {name}"),
     }
 }
@@ -137,4 +145,15 @@ pub fn call(name: &str, arguments: Arguments) -> Result<Expr> {
 /// A call with no named arguments, for functions that are written in terms of others.
 pub(crate) fn apply(name: &str, values: impl Into<Vec<Expr>>) -> Result<Expr> {
     call(name, Arguments::of(values.into()))
+}
+
+/// Every kernel, for a worker to find by name. The plan that it receives carries each call's result type.
+pub fn scalar_udfs() -> &'static [Arc<ScalarUDF>] {
+    static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
+        let listed = catalogue().flat_map(|function| function.signatures).filter_map(|it| it.kernel());
+        let internal = [casts::KERNELS, comparison::KERNELS, keys::KERNELS];
+        let internal = internal.into_iter().chain(scalars::KERNELS.iter().copied()).flatten().copied();
+        listed.chain(internal).map(|kernel| kernel.udf(None)).collect()
+    });
+    &ALL
 }

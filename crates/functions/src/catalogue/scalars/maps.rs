@@ -108,14 +108,14 @@ static MAP: Kernel = Kernel::new("map", |a| {
     if lengths != counts {
         return Err(error!(Value, "a map needs as many values as keys"));
     }
-    arrays::maps(keys, values, &lengths, valid)
+    crate::casts::maps(keys, values, &lengths, valid)
 })
 .fallible();
 
 static FROM_ENTRIES: Kernel = Kernel::new("map_from_entries", |a| {
     let (entries, lengths) = arrays::flatten(a.stored(0))?;
     let mut pair = arrays::fields(&entries)?;
-    arrays::maps(pair.remove(0), pair.remove(0), &lengths, a.valid([0]))
+    crate::casts::maps(pair.remove(0), pair.remove(0), &lengths, a.valid([0]))
 })
 .fallible();
 
@@ -158,7 +158,7 @@ static CONCAT: Kernel = Kernel::new("map_concat", |a| {
     }
     let (firsts, lasts): (Vec<usize>, Vec<usize>) = pairs.into_iter().unzip();
     let valid = (0..a.rows).map(|row| a.operands.iter().any(|map| map.array.is_valid(map.at(row)))).collect();
-    arrays::maps(arrays::gather(keys, &firsts)?, arrays::gather(values, &lasts)?, &lengths, Some(valid))
+    crate::casts::maps(arrays::gather(keys, &firsts)?, arrays::gather(values, &lasts)?, &lengths, Some(valid))
 });
 
 fn types_of(map: &Expr) -> (DataType, DataType) {

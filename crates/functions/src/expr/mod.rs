@@ -1,5 +1,7 @@
 //! Typed expressions. Every operand already has the type that its operator takes.
 
+pub(crate) mod kernel;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
