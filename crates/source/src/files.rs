@@ -59,6 +59,10 @@ impl Files {
         self.folders.iter().filter(move |it| is_checked && it.is_in_every_path).map(|it| it.key.as_str())
     }
 
+    pub(crate) fn has_folder(&self, key: &str) -> bool {
+        self.folders.iter().any(|folder| same_name(&folder.key, key))
+    }
+
     /// If the column at `path` is that of folders, the doubt about it.
     pub(crate) fn doubt(&self, path: &[String]) -> Option<Option<Doubt>> {
         let is_it = |folder: &&FolderColumn| folder.is_in_every_path && path == [folder.key.as_str()];

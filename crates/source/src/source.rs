@@ -74,6 +74,8 @@ impl Source {
             |input| sniff(input, &options, &[], false).map_or(Some(Format::Delimited), |it| it.format());
         let typical = strays::kinds(&files).into_iter().take(1).chain(files.by_likelihood()).find_map(format);
         if !matches!(typical, Some(Format::Parquet | Format::Arrow)) {
+            // Empty files are of no format, whichever was asked for.
+            options.format = options.format.filter(|it| typical.is_some() || *it == Format::Lines);
             strays::check(&files, &options, at.watch)?;
             return Ok(source(Content::Text(Box::new(TextSource::new(files, options, at)?))));
         }
@@ -132,6 +134,17 @@ impl Source {
         files.likely = (0..files.inputs.len()).collect();
         *footers = Arc::new(Footers::read(files, footers.options.clone(), at)?);
         Ok(true)
+    }
+
+    /// Whether the source has a column of this name that the options can give a type.
+    pub fn takes_type(&self, name: &str) -> bool {
+        match &self.content {
+            Content::Store(_) => false,
+            Content::Parquet(files, footers) => files.has_folder(name) || footers.has(name),
+            Content::Text(text) => {
+                text.files.has_folder(name) || text.columns().iter().any(|it| same_name(it.name(), name))
+            }
+        }
     }
 
     /// Why the column or field at `path` is text, if it does not sort as its values would.

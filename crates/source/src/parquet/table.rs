@@ -74,14 +74,13 @@ impl ParquetTable {
         {
             return Err(Error::Read(dispute.clone().into()).into());
         }
+        let decoded = (Access::Decoded { is_splittable: false }, ObjectStoreUrl::local_filesystem());
         let mut groups: BTreeMap<(Access, ObjectStoreUrl), Vec<_>> = BTreeMap::new();
         for position in positions {
             let footer = self.footers.files.get(&position);
             if let Some(footer) = footer.ok_or_else(|| DataFusionError::External(Box::new(UnreadFooter)))? {
                 let kind = match footer.access {
-                    Access::Decoded { .. } => {
-                        (Access::Decoded { is_splittable: false }, ObjectStoreUrl::local_filesystem())
-                    }
+                    Access::Decoded { .. } => decoded.clone(),
                     access => (access, storage(&footer.input)?),
                 };
                 groups.entry(kind).or_default().push((position, footer));
@@ -89,6 +88,12 @@ impl ParquetTable {
         }
         if groups.is_empty() {
             return Ok(Arc::new(EmptyExec::new(schema)));
+        }
+        // One partition keeps the order of the files, which two scans would not. Ours reads all but chunks.
+        if partitions == 1 && groups.len() > 1 && groups.keys().all(|(access, _)| *access != Access::Chunk) {
+            let mut all: Vec<_> = groups.into_values().flatten().collect();
+            all.sort_by_key(|&(position, _)| position);
+            groups = BTreeMap::from([(decoded, all)]);
         }
         let scans = groups.into_iter().map(|((access, storage), files)| {
             let scan = match access {

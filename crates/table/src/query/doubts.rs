@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use chunkmill_scan::{Remedy, same_name};
+use chunkmill_scan::Remedy;
 use chunkmill_source::Source;
 use chunkmill_sql::Origin;
 
@@ -22,11 +22,8 @@ pub(super) fn all(run: &Run) -> Vec<String> {
         run.settings.with_hint(note, Some(Remedy::Skip))
     });
     let typed = texts().flat_map(|text| &text.options.types).chain(&run.settings.options.types);
-    let is_there =
-        |name: &str| texts().any(|text| text.columns().iter().any(|it| same_name(it.name(), name)));
-    let unused = typed.filter(|(name, _)| !is_there(name));
-    let unused =
-        unused.map(|(name, _)| format!("a type is given for {name}, but no text file has that column"));
+    let unused = typed.filter(|(name, _)| !run.opened.sources.iter().any(|source| source.takes_type(name)));
+    let unused = unused.map(|(name, _)| format!("a type is given for {name}, but no file has that column"));
     // A column that the query itself treats as text was meant as text.
     let used = run.scans.used.iter().filter(|column| !run.textual.contains(column));
     titles.chain(unused).chain(of_columns(run, used)).collect()

@@ -61,6 +61,14 @@ fn a_folder_s_value_is_typed_like_a_field_unless_that_would_change_it() {
 }
 
 #[test]
+fn a_folder_s_text_that_looks_like_numbers_is_ordered_only_with_a_type() {
+    let folder = Folder::with([("d/price=9.50/a.csv", "n\n1\n"), ("d/price=10.25/a.csv", "n\n2\n")]);
+    folder.refuses("SELECT max(price) FROM 'd'", &["9.50", "--type price="]);
+    let ran = folder.run(&["sql", "SELECT max(price) AS p FROM 'd'", "--type", "price=float"]);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("p\n10.25\n", ""));
+}
+
+#[test]
 fn what_lies_beside_a_table_is_never_counted_as_its_rows() {
     let count = "SELECT count(*) AS n FROM 'd'";
     let with = |name, content| {

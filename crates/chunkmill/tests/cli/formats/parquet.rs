@@ -7,7 +7,7 @@ use chunkmill::table::datafusion::parquet::schema::parser::parse_message_type;
 use chunkmill::table::{Session, Table};
 
 use super::{fixture, with_fixtures};
-use crate::harness::Folder;
+use crate::harness::{Folder, gzip};
 
 /// A file with the one column `x`, of bytes with this annotation.
 fn annotated(annotation: &str, values: &[&[u8]]) -> Vec<u8> {
@@ -203,6 +203,7 @@ fn rows_are_those_of_the_row_groups_and_empty_files_add_none() {
     let folder = Folder::with([("d/a.parquet", Vec::new()), ("d/b.parquet", uncounted)]);
     assert_eq!(folder.sql("SELECT count(*) AS n FROM 'd'"), "n\n3\n");
     assert_eq!(folder.sql("SELECT * FROM 'd'"), "x\na\nb\nc\n");
+    assert_eq!(folder.sql("SELECT count(*) AS n FROM read_parquet('d/a.parquet')"), "n\n0\n");
 }
 
 #[test]
@@ -216,4 +217,22 @@ fn a_store_widens_a_column_only_where_no_value_can_change() {
     append("d/b.parquet", "TIMESTAMP '2024-02-01 10:00:00'").ok();
     assert_eq!(folder.sql("SELECT day(x) AS d, hour(x) AS h FROM 'store' ORDER BY x"), "d,h\n31,0\n1,10\n");
     append("d/c.parquet", "'soon'").ends(1, &["'x' would have to change from timestamp to text"]);
+}
+
+#[test]
+fn a_column_that_is_text_only_because_files_disagree_is_not_ordered() {
+    let folder = Folder::new();
+    folder.save("d/a.parquet", "SELECT 40 AS x");
+    folder.save("d/b.parquet", "SELECT 'pending' AS x");
+    folder.refuses("SELECT max(x) FROM 'd'", &["different types", "pending", "d/b.parquet", "--type x="]);
+    let ran = folder.run(&["sql", "SELECT max(x) AS x FROM 'd'", "--type", "x=text"]);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("x\npending\n", ""));
+}
+
+#[test]
+fn plain_and_compressed_files_keep_their_order() {
+    let folder = Folder::new();
+    (1..=3).for_each(|number| folder.save(&format!("d/{number}.parquet"), &format!("SELECT {number} AS x")));
+    folder.write("d/2.parquet", gzip(std::fs::read(folder.path("d/2.parquet")).unwrap()));
+    assert_eq!(folder.sql("SELECT x, row_number() OVER () AS n FROM 'd' ORDER BY x"), "x,n\n1,1\n2,2\n3,3\n");
 }
