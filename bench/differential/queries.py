@@ -128,6 +128,11 @@ CASTS = [["integer", "float", "decimal", "boolean"]] * 3 + [
     ["interval"],
     ["integer[]", "text[]"],
 ]
+# Window functions have a generator of their own, and DuckDB takes no ORDER BY in its aggregates of JSON.
+NOT_AGGREGATED = {
+    *("row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"),
+    *("first_value", "last_value", "nth_value", "json_group_array", "json_group_object"),
+}
 GIVE_SETS = {"list_distinct", "list_intersect"}
 TAKE_ORDER = {"first", "last", "any_value", "list", "string_agg", "mode"}
 
@@ -178,8 +183,8 @@ class Generator:
     def __init__(self, random: Random, known: set[str]) -> None:
         """`known` are the functions that the peer has."""
         self.random, self.pick = random, random.choice
-        self.scalars = [it for it in signatures("scalars") if it.name in known]
-        self.aggregates = [it for it in signatures("aggregates") if it.name in known and not it.name.startswith("json")]
+        self.scalars = [it for it in signatures(of_many_rows=False) if it.name in known]
+        self.aggregates = [it for it in signatures(of_many_rows=True) if it.name in known and it.name not in NOT_AGGREGATED]
         self.aliases = 0
         self.common: list[tuple[str, list[str]]] = []
 
@@ -321,7 +326,7 @@ class Generator:
         return [argument(place, word) for place, word in enumerate(words)]
 
     def scalar_call(self, scope: Scope) -> Node:
-        if self.chance(0.15) or not self.scalars:
+        if self.chance(0.15):
             return self.value(self.pick(KINDS), scope, 3, extremes=True)
         if self.chance(0.1):
             family = self.pick(CASTS)

@@ -66,10 +66,11 @@ def constants(name: str) -> dict[int, list[str]]:
 
 
 @cache
-def signatures(folder: str) -> list[Signature]:
-    """Those that are declared in this folder of the crate, but for operators."""
-    text = "".join(path.read_text() for path in sorted((SOURCE / folder).rglob("*.rs")))
-    found = re.findall(r'(?<!volatile\()"([a-z_0-9]+)\(([a-zT?.,\[\] ]*)\) -> ([a-zT\[\]]+)"', text)
+def signatures(of_many_rows: bool) -> list[Signature]:
+    """Those of the scalar functions, or of the aggregates and window functions. Operators are left out."""
+    text = "".join(path.read_text() for path in sorted(SOURCE.rglob("*.rs")))
+    maker = "declared" if of_many_rows else "(?:kernel|fallible|rewrite|custom)"
+    found = re.findall(maker + r'\(\s*"([a-z_0-9]+)\(([a-zT?.,\[\] ]*)\) -> ([a-zT\[\]]+)"', text)
     # DuckDB indexes JSON only with brackets, and by this name takes a character of its text.
     found = [it for it in found if not (it[0] == "list_extract" and it[1].startswith("json"))]
     every = [Signature(name, tuple(filter(None, parameters.split(", "))), result) for name, parameters, result in found]
