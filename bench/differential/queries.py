@@ -375,6 +375,9 @@ class Generator:
         order = node("")
         if name.startswith("arg_"):
             args[1] = node("", "row(", args[1], f", {scope.names[0].sql})")
+        elif name == "avg" and args[0].kind == "date":
+            # DuckDB would give nanoseconds.
+            args[0] = node("timestamp", "CAST(", args[0], " AS TIMESTAMP)")
         elif name in TAKE_ORDER:
             # Both uses are the same text, which is not shrunk.
             args[0] = node("", f"coalesce({args[0].sql()})")
@@ -386,7 +389,9 @@ class Generator:
             "float[]" if name in ("quantile_cont", "median", "mad") and args[0].kind in PARAMETERS["number"] else signature.result
         )
         kind = "any" if kind in ("number", "float[]") and args[0].kind not in PARAMETERS["number"] else kind
-        return node(kind, f"{name}(", "DISTINCT " * is_distinct, joined(args), order, ")", self.filter(scope), over or "")
+        call = node(kind, f"{name}(", "DISTINCT " * is_distinct, joined(args), order, ")", self.filter(scope), over or "")
+        # DuckDB's mean of intervals may be some microseconds too long.
+        return node("float", "round(epoch(", call, "), 1)") if (name, args and args[0].kind) == ("avg", "interval") else call
 
     def over(self, scope: Scope, needs_total_order: bool, has_frame: bool) -> Node:
         partition = self.maybe(0.5, "PARTITION BY ", self.column(scope), " ")
@@ -401,7 +406,8 @@ class Generator:
         if units == "RANGE":
             times = ["INTERVAL 1 DAY", "INTERVAL 1 MONTH", "INTERVAL 36 HOUR"]
             by_kind = {
-                "integer": distances,
+                # DuckDB can lose peers at `0 PRECEDING EXCLUDE ...`.
+                "integer": distances[1:],
                 "float": ["0.5", "2"],
                 "decimal": ["1", "1.5"],
                 "date": ["1", "29", *times],
