@@ -46,28 +46,28 @@ fn set_time(folder: &Folder, name: &str, time: SystemTime) {
 #[test]
 fn logs_that_grow_rotate_and_are_compressed_give_each_row_once() {
     let (folder, mut random, mut next) =
-        (Folder::with([("in/app.log", csv(0..2))]), fastrand::Rng::with_seed(7), 2);
+        (Folder::with([("in/app.csv", csv(0..2))]), fastrand::Rng::with_seed(7), 2);
     append(&folder, "").ok();
     for round in 0..12 {
         let mut write = |count: usize| {
-            grow(&folder, "in/app.log", numbers(next..next + count));
+            grow(&folder, "in/app.csv", numbers(next..next + count));
             next += count;
         };
         write(random.usize(0..3));
         if round % 3 != 2 {
-            if folder.path("in/app.log.2.gz").exists() {
-                fs::remove_file(folder.path("in/app.log.2.gz")).unwrap();
+            if folder.path("in/app.csv.2.gz").exists() {
+                fs::remove_file(folder.path("in/app.csv.2.gz")).unwrap();
             }
-            if folder.path("in/app.log.1").exists() {
-                compress(&folder, "in/app.log.1", "in/app.log.2.gz");
+            if folder.path("in/app.csv.1").exists() {
+                compress(&folder, "in/app.csv.1", "in/app.csv.2.gz");
             }
             // By a rename, or by a copy and a truncation.
             if random.bool() {
-                rename(&folder, "in/app.log", "in/app.log.1");
+                rename(&folder, "in/app.csv", "in/app.csv.1");
             } else {
-                folder.write("in/app.log.1", folder.read("in/app.log"));
+                folder.write("in/app.csv.1", folder.read("in/app.csv"));
             }
-            folder.write("in/app.log", "n\n");
+            folder.write("in/app.csv", "n\n");
             write(random.usize(0..3));
         }
         append(&folder, "").ok();
