@@ -206,6 +206,13 @@ impl<'a> Matching<'a> {
         Ok(surveyor.survey(&input, &Known::from_iter(old.content.clone()))?.prefixes.is_empty())
     }
 
+    /// Whether a file has no rows, and a name that rotating another listed file gives. A quiet day leaves such a log,
+    /// which has no content to be known by, and in time takes the name of one that was deleted.
+    fn is_rotated_blank(&self, position: usize) -> bool {
+        let Stamp { path, is_bare, .. } = &self.listed[position];
+        *is_bare && path.match_indices(['.', '-']).any(|(end, _)| self.at_path.contains_key(&path[..end]))
+    }
+
     /// Takes the copies that a rotation has made of files that are still there. Returns each with its original's path.
     fn take_rotated_copies(&mut self) -> Vec<(usize, String)> {
         let mut copies = Vec::new();
@@ -249,6 +256,9 @@ pub fn compare(
         for (index, old) in indices.clone().zip(&part.files) {
             let is_open = matching.successors[index].is_none() && !old.is_superseded && !old.is_bare;
             let Some(position) = matching.free_at(old).next().filter(|_| is_open) else { continue };
+            if matching.is_rotated_blank(position) {
+                continue;
+            }
             match if_changed {
                 IfChanged::Refuse => {
                     let file = inputs[position].name().to_owned();

@@ -76,6 +76,16 @@ fn logs_that_grow_rotate_and_are_compressed_give_each_row_once() {
 }
 
 #[test]
+fn the_log_of_a_quiet_day_may_take_the_name_of_a_deleted_one() {
+    let folder = Folder::with([("in/app.csv.1", csv(0..2)), ("in/app.csv", csv(0..0))]);
+    append(&folder, "").ok();
+    rename(&folder, "in/app.csv", "in/app.csv.1");
+    folder.write("in/app.csv", csv(2..3));
+    append(&folder, "").ok();
+    assert_eq!(stored(&folder), csv(0..3));
+}
+
+#[test]
 fn a_file_is_known_in_any_compression_and_also_halfway_through_a_rotation() {
     let folder = Folder::with([("in/a.csv.gz", gzip(csv(0..3)))]);
     append(&folder, "").ok();
