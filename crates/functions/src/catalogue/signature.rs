@@ -279,6 +279,8 @@ pub(crate) fn wrong_arguments(function: &Function, arguments: &[Expr]) -> Error 
     let takes_text =
         function.signatures.iter().flat_map(Signature::parameters).any(|it| it.starts_with("text"));
     let advice = if has_text && !takes_text { "; cast the text first" } else { "" };
-    let takes = takes.collect::<Vec<_>>().join(" or ");
+    // Only the manual explains these two words.
+    let takes =
+        takes.collect::<Vec<_>>().join(" or ").replace("moment", "timestamp").replace("whole", "integer");
     error!(Type, "{name} takes {takes}, but was given ({}){advice}", given.join(", "))
 }

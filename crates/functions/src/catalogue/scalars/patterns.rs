@@ -10,7 +10,7 @@ use regex::{CaptureLocations, Regex, RegexBuilder};
 use super::{constant_texts, scalar};
 use crate::arrays::{self, checked_size};
 use crate::error::{error, excerpt};
-use crate::input::{Input, Int, List, Optional, Text};
+use crate::input::{Input, Int, List, Nullable, Optional, Text};
 use crate::signature::{kernel, rewrite};
 use crate::types::{TEXT, item_type, list_of, struct_of};
 use crate::{Expr, Function, Kernel, Result};
@@ -77,9 +77,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "regexp_split_to_array('a, b;c', '[,;] ?')",
         &[kernel("regexp_split_to_array(text, text, text?) -> text[]", |a| {
             let mut patterns = Patterns::default();
-            a.try_map((Text, Text, Optional(Text)), |(text, pattern, options)| {
-                let (regex, mut rest, mut parts) = (&patterns.get(pattern, options)?.regex, text, Vec::new());
-                while let Some(found) = regex.find(rest).filter(|_| !rest.is_empty()) {
+            a.try_map((Text, Nullable(Text), Optional(Text)), |(text, pattern, options)| {
+                let pattern = pattern.map(|pattern| patterns.get(pattern, options)).transpose()?;
+                let (mut rest, mut parts) = (text, Vec::new());
+                while let Some(found) =
+                    pattern.as_ref().and_then(|it| it.regex.find(rest)).filter(|_| !rest.is_empty())
+                {
                     // An empty match at the start splits off one character.
                     let span = if found.end() == 0 {
                         rest.ceil_char_boundary(1)..rest.ceil_char_boundary(1)
