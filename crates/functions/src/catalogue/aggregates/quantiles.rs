@@ -144,17 +144,16 @@ impl Number for i128 {
         self.saturating_sub(other).saturating_abs()
     }
 
-    /// A decimal is cut short, and a time is rounded.
+    /// A time is rounded. As in DuckDB, a narrow decimal is cut towards zero, and a wide one towards `from`.
     fn between(from: Self, to: Self, weight: f64, data_type: &DataType) -> Self {
-        let (low, high, weight) = if from <= to { (from, to, weight) } else { (to, from, 1.0 - weight) };
-        let step = high.abs_diff(low) as f64 * weight;
-        let after = |step: f64| low.saturating_add_unsigned(step as u128).min(high);
-        match data_type {
-            _ if weight == 1.0 => high,
-            DataType::Decimal128(..) if after(step) < 0 => after(step.ceil()),
-            DataType::Decimal128(..) => after(step),
-            _ => after(step.round()),
-        }
+        let step = to.abs_diff(from) as f64 * if to < from { -weight } else { weight };
+        let is_exact_as_float = from.unsigned_abs().max(to.unsigned_abs()) < 1 << f64::MANTISSA_DIGITS;
+        let point = match data_type {
+            DataType::Decimal128(..=18, _) if is_exact_as_float => (from as f64 + step) as Self,
+            DataType::Decimal128(..) => from.saturating_add(step as Self),
+            _ => from.saturating_add(step.round() as Self),
+        };
+        point.clamp(from.min(to), from.max(to))
     }
 }
 
