@@ -370,7 +370,7 @@ class Generator:
     def aggregate_call(self, scope: Scope, over: Node | None = None) -> Node:
         signature = self.pick(self.aggregates)
         name, picks = signature.name, signature.result.startswith("any")
-        args = self.arguments(signature, scope.flat(), 0.5 if picks or name in ("count", "sum", "histogram") else 0)
+        args = self.arguments(signature, scope.flat(), 0.5 if picks or name in ("count", "sum") else 0)
         is_distinct = bool(args) and not name.startswith("arg_") and self.chance(0.2)
         order = node("")
         if name.startswith("arg_"):
