@@ -30,7 +30,7 @@ fn a_column_kept_as_text_says_why() {
     folder.run(&["sql", "SELECT sum(v) FROM 't.csv'"]).ends(1, &odd);
     let told = folder.run(&["sql", "SELECT sum(v) AS s FROM 't.csv'", "--null", "***"]);
     assert_eq!((told.stdout.as_str(), told.stderr.as_str()), ("s\n4\n", ""));
-    folder.run(&["sql", "SELECT max(price) FROM 't.csv'"]).ends(0, &["price is text", "$5.50"]);
+    folder.run(&["sql", "SELECT max(price) FROM 't.csv'"]).ends(1, &["price is text", "$5.50"]);
 }
 
 #[test]
