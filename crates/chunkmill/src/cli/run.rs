@@ -8,6 +8,7 @@ use std::time::Instant;
 use chunkmill::flow::{Pool, PoolBuilder};
 use chunkmill::tasks::{self, Analysis, Config, Mode, Monitor, Registry, Report, Source};
 
+#[cfg(feature = "cluster")]
 use super::cluster::ClusterArgs;
 use super::progress::{self, Bar, counted, say};
 use super::{Failure, interrupt};
@@ -37,6 +38,7 @@ pub struct Args {
     /// Run this many jobs at once [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    #[cfg(feature = "cluster")]
     #[command(flatten)]
     cluster: ClusterArgs,
 }

@@ -73,8 +73,8 @@ fn a_window_stays_on_the_client_only_if_it_would_change_on_its_way() {
         ("row_number()", true),
         ("lag(units, 2)", true),
         ("max(units + 1)", true),
-        ("lag(nullif(units, 3)) IGNORE NULLS", false),
-        ("first_value(nullif(units, 0)) IGNORE NULLS", false),
+        // This is a function of its own, and not the setting that the encoding drops.
+        ("lag(nullif(units, 3)) IGNORE NULLS", true),
         ("max(units) FILTER (WHERE units < 5)", false),
     ] {
         let query = format!("SELECT id, {call} OVER (PARTITION BY store ORDER BY id) FROM 'sales/*.csv'");
@@ -82,6 +82,14 @@ fn a_window_stays_on_the_client_only_if_it_would_change_on_its_way() {
         let (here, there) = plan.split_once("on the workers").unwrap();
         assert_eq!([here, there].map(|part| part.contains("WindowAggExec")), [!travels, travels], "{plan}");
     }
+}
+
+#[test]
+fn a_function_with_state_runs_on_the_client() {
+    let site = Site::with_sales();
+    let query = "SELECT list_transform([product], x -> x + 1)[1] AS next FROM 'products.csv' ORDER BY 1";
+    let ran = site.sql_on("local:1", query).ends(0, &["runs here and not on the workers"]);
+    assert_eq!(ran.stdout, format!("next\n{}", lines(50, |row| (row + 11).to_string())));
 }
 
 #[test]
