@@ -22,7 +22,7 @@ use datafusion::execution::memory_pool::{
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SpillFile, TempFileFactory};
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{BinaryExpr, col};
+use datafusion::physical_expr::expressions::{BinaryExpr, col, lit};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -270,18 +270,6 @@ async fn an_exchange_that_two_threads_spill_into_waits_for_rows_that_it_has() {
     }
 }
 
-/// `enable_leaf_expression_pushdown` in `exec/src/setup.rs`
-#[tokio::test]
-async fn pushing_down_a_field_loses_a_computed_column() {
-    let session = session();
-    run(&session, "CREATE TABLE nested AS SELECT 1 AS a, named_struct('b', 2) AS s").await.unwrap();
-    let sql = "SELECT a, s['b'] FROM (SELECT -a AS a, s FROM nested)";
-    let first = async || run(&session, sql).await.unwrap()[0].column(0).as_primitive::<Int64Type>().value(0);
-    assert_eq!(first().await, 1);
-    run(&session, "SET datafusion.optimizer.enable_leaf_expression_pushdown = false").await.unwrap();
-    assert_eq!(first().await, -1);
-}
-
 // Plans on the wire
 
 fn sent(plan: &Plan, session: &SessionContext) -> Plan {
@@ -353,10 +341,16 @@ fn the_scheduler_swaps_the_sides_of_a_join_whatever_order_was_planned() {
 }
 
 /// `functions/src/opaque.rs`
-#[tokio::test]
-async fn a_constant_is_taken_for_one_above_an_outer_join_too() {
-    let sql = "SELECT c FROM t LEFT JOIN (SELECT 5 AS c, n FROM t WHERE n < 9) AS u USING (n) ORDER BY c";
-    assert!(!shown(&plan(&session(), sql).await).contains("SortExec"));
+#[test]
+fn a_constant_is_taken_for_one_above_an_outer_join_too() {
+    let n = col("n", &batch(0).schema()).unwrap();
+    let columns = [(n.clone(), "n".to_owned()), (lit(5), "c".to_owned())];
+    let padded = Arc::new(ProjectionExec::try_new(columns, rows(1)).unwrap());
+    let (on, mode, nulls) =
+        (vec![(n.clone(), n)], PartitionMode::Partitioned, NullEquality::NullEqualsNothing);
+    let join = HashJoinExec::try_new(rows(2), padded, on, None, &JoinType::Left, None, mode, nulls, false);
+    let join: Plan = Arc::new(join.unwrap());
+    assert!(!join.equivalence_properties().constants().is_empty());
 }
 
 /// `exec/src/pushdown.rs`

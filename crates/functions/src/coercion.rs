@@ -52,11 +52,12 @@ fn type_cost(from: &DataType, to: &DataType) -> Option<u32> {
     })
 }
 
-/// Casts `value` where the query does not say so. As text, a number is as its file spells it, and JSON is unquoted.
+/// Casts `value` where the query does not say so. As text, a number or a time is as its file spells it, and JSON is
+/// unquoted.
 pub(crate) fn implicit(value: Expr, to: &DataType) -> Result<Expr> {
     match (&value.data_type, to) {
         (&JSON, &TEXT) => Ok(Expr::call(&UNQUOTE, vec![value], TEXT)),
-        (number, &TEXT) if number.is_numeric() => spelled(value),
+        (from, &TEXT) if from.is_numeric() || matches!(from, DataType::Time64(_)) => spelled(value),
         (from, _) if item_type(from) == Some(&JSON) && item_type(to) == Some(&TEXT) => {
             cast(cast(value, &JSON)?, to)
         }

@@ -100,7 +100,7 @@ fn quoted_line_breaks_survive_any_split() {
 
 #[test]
 fn one_large_file_is_read_in_parts() {
-    let folder = folder_of(&[("a.csv", format!("k,v\n{}", "1,\"x\ny\"\n".repeat(5000)).as_bytes())]);
+    let folder = folder_of(&[("a.csv", format!("k,v\n{}", "1,\"x\ny\"\n".repeat(6000)).as_bytes())]);
     let parts = files::delimited(&folder).split_size(4000).try_fold(|| (), |(), _| Ok(()));
     assert!(parts.count().unwrap() >= 10);
 }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -30,8 +31,8 @@ pub(super) fn query_context(given: Arc<TaskContext>) -> Arc<TaskContext> {
 }
 
 /// The exchange between two stages gathers a full batch of rows, whatever they weigh. Thousands of states that each hold
-/// a list can exceed the memory limit there. So where states are nested, the exchange runs in a context whose batch
-/// size is 1, and passes on each batch as it comes.
+/// a list can exceed the memory limit there. So where states are nested or serialised, the exchange runs in a context
+/// whose batch size is 1, and passes on each batch as it comes.
 pub(super) fn start_input(
     plan: &AggregateExec,
     partition: usize,
@@ -41,7 +42,8 @@ pub(super) fn start_input(
     let follows_stage = input
         .downcast_ref::<RepartitionExec>()
         .is_some_and(|exchange| !exchange.preserve_order() && exchange.input().is::<GroupExec>());
-    if !follows_stage || !input.schema().fields().iter().any(|field| field.data_type().is_nested()) {
+    let may_be_heavy = |field: &FieldRef| field.data_type().is_nested() || field.data_type().is_binary();
+    if !follows_stage || !input.schema().fields().iter().any(may_be_heavy) {
         return input.execute(partition, context.clone());
     }
     let config = context.session_config().clone().with_batch_size(1);

@@ -29,6 +29,6 @@ fn a_worker_can_tell_all_kernels_apart() {
 fn only_a_near_name_is_suggested() {
     let refusal = |name| call(name, Arguments::of(vec![Expr::literal(1_i64)])).unwrap_err();
     assert_eq!(refusal("yeer").message, "there is no function yeer; did you mean year?");
-    assert_eq!(refusal("getenv").message, "there is no function getenv");
+    assert_eq!(refusal("download").message, "there is no function download");
     assert_eq!(refusal("getenv").kind, ErrorKind::Name);
 }

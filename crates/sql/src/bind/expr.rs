@@ -5,10 +5,11 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator;
 use datafusion::logical_expr::Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, Spanned,
+    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr as Sql,
     Subscript, TrimWhereField, UnaryOperator, Value,
 };
 
+use super::span::span;
 use super::{Binder, literal, types};
 use crate::error::fail;
 use crate::parse::{EXPRESSION_DEPTH, EXPRESSION_SIZE, too_deep, too_large};
@@ -32,9 +33,8 @@ impl<'a> Binder<'a> {
                 }
                 Ok(bound)
             }
-            // The span of a chain that is too long would be found by recursion too.
             Err(error) if error.kind() == ErrorKind::Limit => Err(error),
-            Err(error) => Err(blame(error, origins).at(|| expr.span())),
+            Err(error) => Err(blame(error, origins).at(|| span(expr))),
         }
     }
 
@@ -44,7 +44,7 @@ impl<'a> Binder<'a> {
 
     pub(super) fn condition(&mut self, expr: &'a Sql) -> Result<Expr> {
         let value = self.expr(expr)?;
-        functions::condition(value).map_err(|fault| Error::from(fault).at(|| expr.span()))
+        functions::condition(value).map_err(|fault| Error::from(fault).at(|| span(expr)))
     }
 
     /// Calls a function of the catalogue.

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use chunkmill_functions::{self as functions, AggregateCall, ColumnId, Expr, Kind};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator::Eq;
-use datafusion::sql::sqlparser::ast::{Expr as Sql, GroupByExpr, Spanned};
+use datafusion::sql::sqlparser::ast::{Expr as Sql, GroupByExpr};
 
 use super::Binder;
+use super::span::span;
 use super::star::Item;
 use crate::Result;
 use crate::error::{error, fail, refuse};
@@ -103,7 +104,7 @@ impl<'a> Binder<'a> {
                 grouping.sets.iter().flat_map(|first| sets.iter().map(|next| [&first[..], next].concat()));
             grouping.sets = product.collect();
         }
-        self.level().refuse_calls(&grouping.keys, "GROUP BY").map_err(|error| error.at(|| clause.span()))?;
+        self.level().refuse_calls(&grouping.keys, "GROUP BY").map_err(|error| error.at(|| span(clause)))?;
         Ok((!terms.is_empty()).then_some(grouping))
     }
 
@@ -114,7 +115,7 @@ impl<'a> Binder<'a> {
         position: &mut dyn FnMut(Expr) -> usize,
     ) -> Result<Vec<Vec<usize>>> {
         if matches!(term, Sql::Cube(lists) if lists.len() > CUBE_COLUMNS) {
-            return Err(error!(Limit, "CUBE takes at most {CUBE_COLUMNS} columns").at(|| term.span()));
+            return Err(error!(Limit, "CUBE takes at most {CUBE_COLUMNS} columns").at(|| span(term)));
         }
         let mut set = |terms: &'a [Sql]| {
             let keys = terms.iter().map(|term| match super::select::by_position(term, items, "GROUP BY")? {

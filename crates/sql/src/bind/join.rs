@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use chunkmill_functions::Expr;
 use datafusion::logical_expr::Operator as Comparison;
-use datafusion::sql::sqlparser::ast::{Expr as Sql, Join, JoinConstraint, JoinOperator, Spanned};
+use datafusion::sql::sqlparser::ast::{Expr as Sql, Join, JoinConstraint, JoinOperator};
 
 use super::scope::{Entry, Input, Scope, Sight};
+use super::span::span;
 use super::{Binder, expr};
 use crate::Result;
 use crate::error::{fail, refuse};
@@ -55,7 +56,7 @@ impl<'a> Binder<'a> {
             }
             JoinConstraint::Natural => self.natural_join(left, right, form),
         };
-        joined.map_err(|error| error.at(|| join.relation.span()))
+        joined.map_err(|error| error.at(|| span(&join.relation)))
     }
 
     fn combine(&mut self, mut left: Input, mut right: Input, form: Form, on: Vec<Expr>) -> Result<Input> {

@@ -20,6 +20,7 @@ mod scope;
 mod select;
 mod set;
 mod source;
+mod span;
 mod star;
 mod subquery;
 mod table_function;

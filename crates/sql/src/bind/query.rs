@@ -3,9 +3,10 @@
 use chunkmill_functions::{self as functions, Expr};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator as Comparison;
-use datafusion::sql::sqlparser::ast::{Expr as Sql, LimitClause, OrderBy, Query, SetExpr, Spanned, Values};
+use datafusion::sql::sqlparser::ast::{Expr as Sql, LimitClause, OrderBy, Query, SetExpr, Values};
 
 use super::scope::{Input, Scope};
+use super::span::span;
 use super::{Binder, Column, Relation, literal};
 use crate::error::{fail, refuse};
 use crate::parse::{NESTING, too_deep};
@@ -125,7 +126,7 @@ impl<'a> Binder<'a> {
             Some(rows @ ..0) => fail!(Value, "LIMIT and OFFSET cannot be negative, as {rows} is"),
             _ => Ok(count),
         });
-        checked.map_err(|error| error.at(|| written.span()))
+        checked.map_err(|error| error.at(|| span(written)))
     }
 
     fn values(&mut self, values: &'a Values) -> Result<Relation> {

@@ -6,11 +6,12 @@ use chunkmill_functions::{self as functions, ColumnId, Expr, Kind, SortKey};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator::Eq;
 use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr as Sql, GroupByExpr, OrderBy, OrderByKind, Select, SelectItem, Spanned, Value,
+    Distinct, Expr as Sql, GroupByExpr, OrderBy, OrderByKind, Select, SelectItem, Value,
 };
 
 use super::group::{Grouping, Groups};
 use super::scope::{Input, Sight};
+use super::span::span;
 use super::star::Item;
 use super::{Binder, Column, Relation, same_name};
 use crate::Result;
@@ -83,7 +84,7 @@ impl<'a> Binder<'a> {
                 _ if level.has_window(&columns) || !level.calls.windows.is_empty() => Ok(()),
                 _ => Err(error!(Syntax, "QUALIFY needs a window function; use WHERE")),
             };
-            checked.map(|()| Some(test)).map_err(|error| error.at(|| written.span()))
+            checked.map(|()| Some(test)).map_err(|error| error.at(|| span(written)))
         };
         let filter = condition(self, &select.selection, "WHERE")?;
         let grouping = self.group_by(&select.group_by, items)?;
@@ -112,7 +113,7 @@ impl<'a> Binder<'a> {
         let keys = terms.iter().map(|term| {
             refuse([(term.with_fill.is_some(), "WITH FILL")])?;
             let value = self.output_term(&term.expr, items, "ORDER BY")?;
-            self.sort_key(value, term.options).map_err(|error| error.at(|| term.expr.span()))
+            self.sort_key(value, term.options).map_err(|error| error.at(|| span(&term.expr)))
         });
         keys.collect()
     }

@@ -4,11 +4,12 @@ use chunkmill_functions::{self as functions, Expr};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr as Sql, Ident, ObjectName, RenameSelectItem, SelectItem,
-    SelectItemQualifiedWildcardKind, Spanned, WildcardAdditionalOptions,
+    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
 use super::call::Call;
 use super::scope::{Entry, Sight};
+use super::span::span;
 use super::{Binder, Column, same_name};
 use crate::error::{fail, refuse};
 use crate::plan::Context;
@@ -52,7 +53,7 @@ impl<'a> Binder<'a> {
                 }
                 other => fail!(Unsupported, "{other} is not supported in a select list"),
             };
-            items.extend(bound.map_err(|error| error.at(|| item.span()))?);
+            items.extend(bound.map_err(|error| error.at(|| span(item)))?);
             if items.len() > COLUMNS {
                 fail!(Limit, "a select list has at most {COLUMNS} columns");
             }

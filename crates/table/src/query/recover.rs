@@ -47,6 +47,10 @@ impl Run<'_> {
                 }
                 Cause::Columns(columns) => self.widen(refusal, &columns, can_restart),
                 Cause::DoubtfulOrder(column) => self.widen(refusal, &[column], can_restart),
+                // The value may have failed because its column was kept as text.
+                _ if refusal.kind() == chunkmill_sql::ErrorKind::Value => {
+                    Err(self.with_doubts(refusal, &self.scans.used))
+                }
                 _ => Err(refusal.into()),
             },
             other => Err(other),
@@ -74,10 +78,15 @@ impl Run<'_> {
                 return Ok(text.guess.grow(&text.files, 0, Some(&self.names)).map(drop)?);
             }
         }
-        Err(doubts::of_columns(self, columns)
-            .into_iter()
-            .fold(refusal, chunkmill_sql::Error::explained)
-            .into())
+        Err(self.with_doubts(refusal, columns))
+    }
+
+    fn with_doubts<'a>(
+        &self,
+        refusal: chunkmill_sql::Error,
+        columns: impl IntoIterator<Item = &'a Origin>,
+    ) -> Error {
+        doubts::of_columns(self, columns).into_iter().fold(refusal, chunkmill_sql::Error::explained).into()
     }
 
     /// Looks further for a name in these sources. Says whether there was anywhere left to look.

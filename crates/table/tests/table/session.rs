@@ -23,7 +23,7 @@ fn batches_have_the_final_types() {
 
 #[tokio::test]
 async fn an_empty_result_still_has_its_schema_in_async_code() {
-    let query = Session::new().unwrap().sql("SELECT 1.5 AS v WHERE false").unwrap();
+    let query = Session::new().unwrap().sql("SELECT 1.5::DOUBLE AS v WHERE false").unwrap();
     let batches: Vec<RecordBatch> = query.batches().into_stream().try_collect().await.unwrap();
     let [batch] = &batches[..] else { panic!("{batches:?}") };
     assert_eq!((batch.num_rows(), batch.schema().field(0).data_type()), (0, &DataType::Float64));

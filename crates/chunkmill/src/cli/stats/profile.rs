@@ -70,7 +70,7 @@ impl Profile {
                 is_approximate: batch["approximate"].as_boolean().value(row),
                 bars: bars.as_primitive::<UInt64Type>().values().to_vec(),
                 labels: labels
-                    .as_string::<i32>()
+                    .as_string_view()
                     .iter()
                     .flatten()
                     .map(|it| printable(it).into_owned())

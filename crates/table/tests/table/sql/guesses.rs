@@ -32,6 +32,13 @@ fn a_literal_that_is_no_value_of_the_type_is_compared_with_the_spelling() {
 }
 
 #[test]
+fn a_time_of_day_is_matched_as_it_is_spelled_and_ordered_as_a_time() {
+    let (_folder, session) = folder(&[("t.csv", "at\n9:05\n10:30\n")]);
+    let sql = "SELECT count_if(t.at LIKE '9:%'), min(t.at) = TIME '09:05:00' FROM 't.csv' t";
+    assert_eq!(answer(&session, sql), "1 true");
+}
+
+#[test]
 fn functions_of_text_see_the_spelling_through_any_step() {
     let (_folder, session) = folder(&[("v.csv", "k,version\na,1.10\nb,2.50\n")]);
     for rows in [

@@ -21,7 +21,7 @@ fn queries_past_a_limit_are_refused() {
         (nested("NOT ", "", 9_000), "nested too deeply"),
         (nested("CASE WHEN true THEN ", " END", 3_000), "nested too deeply"),
         (nested("", "::INT", 9_000), "nested too deeply"),
-        (nested("", "[1]", 9_000), "nested too deeply"),
+        (nested("", "[1]", 9_000), "tokens with no comma"),
         (nested("(SELECT ", ")", 70), "nested too deeply"),
         (nested("CAST(", " AS", 40), "syntax error"),
         (nested("1 UNION ALL SELECT ", "", 2_000), "more than 1000 tables"),
