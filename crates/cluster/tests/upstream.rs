@@ -10,7 +10,6 @@ use ballista_scheduler::physical_optimizer::join_selection::JoinSelection;
 use ballista_scheduler::planner::{DefaultDistributedPlanner, DistributedPlanner};
 use ballista_scheduler::state::task_builder::restrict_plan_to_partitions;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
-use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, JoinType, NullEquality, Result};
 use datafusion::datasource::MemTable;

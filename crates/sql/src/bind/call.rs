@@ -44,7 +44,8 @@ impl<'a> Call<'a> {
                 other => fail!(Unsupported, "{other} is not supported in a call"),
             }
         }
-        let counts_rows = parts.name == "count" && !parts.is_distinct;
+        let counts_rows =
+            parts.name == "count" && !parts.is_distinct || crate::parse::RANKS.contains(&&*parts.name);
         if !(counts_rows && matches!(list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])) {
             parts.arguments = list.args.iter().map(argument).collect::<Result<_>>()?;
         }

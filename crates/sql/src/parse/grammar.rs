@@ -1,9 +1,7 @@
 //! Where DuckDB's grammar and the parser's differ: its tokens, written as the parser can read them.
 
-use chunkmill_functions::Exclude;
-use datafusion::sql::sqlparser::ast::{Expr, Value};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Word};
+use datafusion::sql::sqlparser::tokenizer::{Token, Word};
 
 use crate::Result;
 use crate::error::fail;
@@ -11,12 +9,8 @@ use crate::error::fail;
 /// How many tokens to take out, and what to put in their place.
 pub(super) type Replacement = Option<(usize, Vec<Token>)>;
 
-const EXCLUSIONS: [(&str, Exclude); 4] = [
-    ("current row", Exclude::CurrentRow),
-    ("group", Exclude::Group),
-    ("ties", Exclude::Ties),
-    ("no others", Exclude::NoOthers),
-];
+/// Window functions that take an `ORDER BY` of their own and nothing else.
+pub(crate) const RANKS: &[&str] = &["row_number", "rank", "percent_rank", "cume_dist"];
 const SAMPLE_METHODS: &[&str] = &["bernoulli", "system", "reservoir"];
 
 /// Whether `token` is one of these unquoted words.
@@ -54,6 +48,14 @@ pub(super) fn adapt(settled: &[Token], rest: &[Token]) -> Result<Replacement> {
         [test, ..] if is(test, &["isnull", "notnull"]) && settled.last().is_some_and(ends_operand) => {
             let not = is(test, &["notnull"]).then(|| word("NOT"));
             Some((1, [word("IS")].into_iter().chain(not).chain([word("NULL")]).collect()))
+        }
+        // With no argument, the parser would read `ORDER` as one.
+        [Token::LParen, order, by, ..]
+            if is(order, &["order"])
+                && is(by, &["by"])
+                && settled.last().is_some_and(|name| is(name, RANKS)) =>
+        {
+            Some((1, vec![Token::LParen, Token::Mul]))
         }
         [Token::Mul, Token::Mul, ..] => Some((2, vec![Token::Caret])),
         [filter, Token::LParen, next, ..]
@@ -187,50 +189,4 @@ fn sample_clause(keyword: Token, rest: &[Token], before: usize) -> (usize, Vec<T
         _ => {}
     }
     (before + taken, clause)
-}
-
-/// The parser has no `EXCLUDE` in a window's frame. It is moved to the front of the call's `PARTITION BY`, as a
-/// placeholder, which no query can hold once its parameters are bound.
-pub(super) fn move_frame_exclusions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let (mut settled, mut brackets) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), Vec::new());
-    for token in tokens {
-        match token.token {
-            Token::LParen => brackets.push(settled.len()),
-            Token::RParen => {
-                brackets.pop().into_iter().for_each(|open| move_exclusion(&mut settled, open + 1))
-            }
-            _ => {}
-        }
-        settled.push(token);
-    }
-    settled
-}
-
-/// `tokens[start..]` is all that is in one pair of brackets.
-fn move_exclusion(tokens: &mut Vec<TokenWithSpan>, start: usize) {
-    let ending = EXCLUSIONS.iter().find_map(|(name, _)| {
-        let words: Vec<_> = ["exclude"].into_iter().chain(name.split(' ')).collect();
-        let at = tokens.len().checked_sub(words.len()).filter(|&at| at > start)?;
-        let follows_bound = is(&tokens[at - 1].token, &["preceding", "following", "row"]);
-        let is_there = tokens[at..].iter().zip(&words).all(|(token, word)| is(&token.token, &[word]));
-        (follows_bound && is_there).then_some((at, name))
-    });
-    let Some((at, name)) = ending else { return };
-    let span = tokens[at].span;
-    tokens.truncate(at);
-    let starts_clause = |token: &Token| is(token, &["partition", "order", "rows", "range", "groups"]);
-    let first = start + usize::from(!starts_clause(&tokens[start].token));
-    let mark = Token::Placeholder((*name).to_owned());
-    let (at, put) = match is(&tokens[first].token, &["partition"]) {
-        true => (tokens.len().min(first + 2), vec![mark, Token::Comma]),
-        false => (first, vec![Token::make_keyword("PARTITION"), Token::make_keyword("BY"), mark]),
-    };
-    tokens.splice(at..at, put.into_iter().map(|token| TokenWithSpan::new(token, span)));
-}
-
-/// What a term of `PARTITION BY` excludes from the frame, if it stands for that.
-pub(crate) fn frame_exclusion(term: &Expr) -> Option<Exclude> {
-    let Expr::Value(value) = term else { return None };
-    let Value::Placeholder(mark) = &value.value else { return None };
-    EXCLUSIONS.into_iter().find(|(name, _)| name == mark).map(|(_, exclude)| exclude)
 }

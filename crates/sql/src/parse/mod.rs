@@ -1,5 +1,6 @@
 //! From the text of a script to its statements.
 
+mod brackets;
 mod dialect;
 mod grammar;
 mod limits;
@@ -7,12 +8,13 @@ mod tokens;
 
 use std::sync::Arc;
 
+pub(crate) use brackets::frame_exclusion;
 use datafusion::sql::sqlparser::ast::{self, CreateTableOptions, CreateView, Ident, ObjectName, Query};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token};
 use dialect::Chunkmill;
-pub(crate) use grammar::frame_exclusion;
+pub(crate) use grammar::RANKS;
 pub(crate) use limits::{
     CUBE_COLUMNS, EXPRESSION_DEPTH, EXPRESSION_SIZE, NESTING, OPERATORS, TABLES, too_deep, too_large,
     too_many_tables,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
 
+use super::brackets;
 use super::dialect::Chunkmill;
 use super::grammar::{self, Replacement, is};
 use super::limits;
@@ -19,7 +20,7 @@ pub(super) fn read(sql: &str, parameters: &[(String, String)]) -> Result<Vec<Tok
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     limits::check(&tokens)?;
     let bound = replace(tokens, |_, rest| bind(rest, parameters))?;
-    Ok(grammar::move_frame_exclusions(replace(bound, grammar::adapt)?))
+    Ok(brackets::adapt(replace(bound, grammar::adapt)?))
 }
 
 pub(super) fn words(tokens: &[TokenWithSpan]) -> Arc<[String]> {
