@@ -25,6 +25,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, col, lit};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -343,8 +344,8 @@ fn the_scheduler_swaps_the_sides_of_a_join_whatever_order_was_planned() {
 #[test]
 fn a_constant_is_taken_for_one_above_an_outer_join_too() {
     let n = col("n", &batch(0).schema()).unwrap();
-    let columns = [(n.clone(), "n".to_owned()), (lit(5), "c".to_owned())];
-    let padded = Arc::new(ProjectionExec::try_new(columns, rows(1)).unwrap());
+    let is_five = Arc::new(BinaryExpr::new(n.clone(), Operator::Eq, lit(5_i64)));
+    let padded = Arc::new(FilterExec::try_new(is_five, rows(1)).unwrap());
     let (on, mode, nulls) =
         (vec![(n.clone(), n)], PartitionMode::Partitioned, NullEquality::NullEqualsNothing);
     let join = HashJoinExec::try_new(rows(2), padded, on, None, &JoinType::Left, None, mode, nulls, false);

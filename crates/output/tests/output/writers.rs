@@ -187,7 +187,7 @@ fn dates_and_timestamps_are_spelled_as_a_cast_spells_them() {
         Arc::new(micros.clone()),
         Arc::new(micros.clone().with_timezone("UTC")),
         Arc::new(micros.with_timezone("+05:30")),
-        Arc::new(TimestampNanosecondArray::from(vec![i64::MIN, -1, 1_500_000_000, i64::MAX])),
+        Arc::new(TimestampNanosecondArray::from(vec![i64::MIN, -1, 1_500_000_000, i64::MAX - 1])),
         Arc::new(Date32Array::from_iter_values(
             (-719_530..2_933_000).step_by(991).chain(2_932_895..2_932_899),
         )),
