@@ -24,6 +24,7 @@ class Law:
 LAWS = {
     "threads": Law(flags=("--threads", "7")),
     "memory": Law(flags=("--threads", "2", "--memory-limit", "100MB")),
+    "spills": Law(flags=("--threads", "2", "--spill-always")),
     "cluster": Law(flags=("--cluster", "local:2")),
     "optional-rules": Law(flags=("--threads", "1", "--no-optional-rules")),
     "csv": Law("csv"),

@@ -9,23 +9,24 @@ use std::time::Duration;
 use ballista_scheduler::physical_optimizer::join_selection::JoinSelection;
 use ballista_scheduler::planner::{DefaultDistributedPlanner, DistributedPlanner};
 use ballista_scheduler::state::task_builder::restrict_plan_to_partitions;
-use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DataFusionError, JoinType, NullEquality, Result};
+use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::datasource::MemTable;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::memory_pool::{
-    FairSpillPool, MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool,
+    MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool,
 };
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SpillFile, TempFileFactory};
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{BinaryExpr, col, lit};
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, col, lit};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::filter_pushdown::FilterDescription;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -93,15 +94,6 @@ async fn aggregate(sql: &str) -> AggregateExec {
     found.unwrap()
 }
 
-/// The bytes of text that the last column of `batch` keeps alive.
-fn text_held(batch: &RecordBatch) -> usize {
-    batch.columns().last().unwrap().as_string_view().data_buffers().iter().map(|buffer| buffer.len()).sum()
-}
-
-fn is_exhausted<T>(outcome: Result<T>) -> bool {
-    outcome.is_err_and(|error| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)))
-}
-
 // Operators and memory
 
 /// `exec/src/group/distinct.rs`
@@ -110,15 +102,6 @@ async fn distinct_texts_are_counted_in_a_table_for_each_group() {
     let groups = aggregate("SELECT n, count(DISTINCT s), min(s), avg(n) FROM t GROUP BY n").await;
     let count = &groups.aggr_expr()[0];
     assert!(count.is_distinct() && !count.groups_accumulator_supported());
-}
-
-/// `uncounted_bytes` in `exec/src/group/groups.rs`
-#[tokio::test]
-async fn array_agg_leaves_the_text_of_views_out_of_its_size() {
-    let groups = aggregate("SELECT n, array_agg(s) FROM t GROUP BY n").await;
-    let mut lists = groups.aggr_expr()[0].create_groups_accumulator().unwrap();
-    lists.update_batch(&[batch(0).column(1).clone()], &[0; ROWS as usize], None, 1).unwrap();
-    assert!(lists.size() < ROWS as usize * TEXT_BYTES, "{}", lists.size());
 }
 
 /// `exec/src/group/exchange.rs`
@@ -132,51 +115,10 @@ async fn an_exchange_gathers_batches_by_their_rows_whatever_they_weigh() {
     assert_eq!(batches.iter().map(RecordBatch::num_rows).collect::<Vec<_>>(), [8, 8]);
 }
 
-/// `exec/src/window.rs`
-#[tokio::test]
-async fn a_window_over_whole_partitions_collects_all_of_them() {
-    let batches = run(&session(), "SELECT sum(n) OVER (PARTITION BY n) FROM t").await.unwrap();
-    assert_eq!(batches[0].num_rows(), 50 * ROWS as usize);
-}
-
-/// `flatten_window` in `exec/src/flat_text.rs`
-#[tokio::test]
-async fn a_moving_window_keeps_the_text_that_it_has_passed() {
-    let batches = run(&session(), "SELECT lag(n) OVER (), lead(n) OVER (), s FROM t").await.unwrap();
-    assert!(text_held(batches.last().unwrap()) > 40 * ROWS as usize * TEXT_BYTES);
-}
-
-/// `flatten_sort` in `exec/src/flat_text.rs`
-#[tokio::test]
-async fn a_sort_with_a_limit_keeps_the_text_of_every_batch_that_gave_it_a_row() {
-    let batches = run(&session(), "SELECT s FROM t ORDER BY n % 1000 LIMIT 50").await.unwrap();
-    assert!(text_held(&batches[0]) > 100 * 50 * TEXT_BYTES, "{}", text_held(&batches[0]));
-}
-
-/// `Joins::Merged` in `exec/src/setup.rs`, and the retry in `table` that uses it
-#[tokio::test]
-async fn a_hash_join_cannot_spill_and_one_partition_gets_no_merge_join() {
-    let session = session_with(Arc::new(FairSpillPool::new(1 << 20)));
-    let join = "SELECT * FROM t a JOIN t b USING (n)";
-    assert!(is_exhausted(run(&session, join).await));
-    run(&session, "SET datafusion.optimizer.prefer_hash_join = false").await.unwrap();
-    assert!(shown(&plan(&session, join).await).contains("HashJoinExec"));
-}
-
-/// The overdraft in `exec/src/pool.rs`
-#[test]
-fn operators_that_spill_leave_a_fair_pool_no_room_for_a_merge() {
-    let pool: Arc<dyn MemoryPool> = Arc::new(FairSpillPool::new(1000));
-    let sort = MemoryConsumer::new("sort").with_can_spill(true).register(&pool);
-    sort.try_grow(1000).unwrap();
-    assert!(is_exhausted(MemoryConsumer::new("merge").register(&pool).try_grow(1)));
-}
-
-/// Lists its consumers, and refuses those whose name starts with `refused` with an error of our own.
+/// Lists its consumers.
 #[derive(Debug, Default)]
 struct Spy {
     names: Mutex<Vec<String>>,
-    refused: Option<&'static str>,
 }
 
 impl std::fmt::Display for Spy {
@@ -198,11 +140,8 @@ impl MemoryPool for Spy {
 
     fn shrink(&self, _: &MemoryReservation, _: usize) {}
 
-    fn try_grow(&self, reservation: &MemoryReservation, _: usize) -> Result<()> {
-        match self.refused.filter(|name| reservation.consumer().name().starts_with(name)) {
-            Some(_) => Err(DataFusionError::External("refused".into())),
-            None => Ok(()),
-        }
+    fn try_grow(&self, _: &MemoryReservation, _: usize) -> Result<()> {
+        Ok(())
     }
 
     fn reserved(&self) -> usize {
@@ -210,16 +149,10 @@ impl MemoryPool for Spy {
     }
 }
 
-/// `exec/src/pool.rs` tells operators apart by these names. If this fails, follow the new ones.
+/// `exec/src/error.rs` tells operators apart by these names. If this fails, follow the new ones.
 #[tokio::test]
 async fn a_pool_knows_its_consumers_by_these_names() {
     for (sql, name) in [
-        ("SELECT * FROM t ORDER BY s", "ExternalSorter["),
-        ("SELECT * FROM t ORDER BY s", "ExternalSorterMerge["),
-        ("SELECT * FROM t ORDER BY s LIMIT 1", "TopK["),
-        ("SELECT * FROM t a JOIN t b USING (n)", "HashJoin"),
-        ("SELECT * FROM range(2) a, range(2) b", "CrossJoin"),
-        ("SELECT * FROM range(2) a JOIN range(2) b ON a.value < b.value", "NestedLoopJoin"),
         ("SELECT median(n) FROM t", "Aggregate"),
         (
             "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT * FROM r",
@@ -230,14 +163,6 @@ async fn a_pool_knows_its_consumers_by_these_names() {
         run(&session_with(spy.clone()), sql).await.unwrap();
         assert!(spy.names.lock().unwrap().iter().any(|it| it.starts_with(name)), "{sql}: {spy:?}");
     }
-}
-
-/// `refusal` in `exec/src/pool.rs`
-#[tokio::test]
-async fn a_nested_loop_join_does_not_spill_on_an_error_of_our_own() {
-    let spy = Spy { refused: Some("NestedLoopJoinLoad[0]"), ..Spy::default() };
-    let join = "SELECT * FROM range(2) a JOIN range(2) b ON a.value < b.value";
-    assert!(run(&session_with(Arc::new(spy)), join).await.is_err());
 }
 
 /// Does what a second thread would, while the first is making its file.
@@ -274,19 +199,6 @@ async fn an_exchange_that_two_threads_spill_into_waits_for_rows_that_it_has() {
 
 fn sent(plan: &Plan, session: &SessionContext) -> Plan {
     physical_plan_from_bytes(&physical_plan_to_bytes(plan.clone()).unwrap(), &session.task_ctx()).unwrap()
-}
-
-/// `cluster/src/wire/round_trip.rs`
-#[tokio::test]
-async fn a_window_loses_its_filter_and_ignore_nulls_on_the_wire() {
-    let session = session();
-    for call in ["sum(n) FILTER (WHERE n > 1)", "lag(nullif(n, 1)) IGNORE NULLS"] {
-        let here =
-            plan(&session, &format!("SELECT {call} OVER (ORDER BY n) FROM (VALUES (0), (1), (2)) v(n)"))
-                .await;
-        let there = collect(sent(&here, &session), session.task_ctx()).await.unwrap();
-        assert_ne!(collect(here, session.task_ctx()).await.unwrap(), there, "{call}");
-    }
 }
 
 /// `cluster/src/wire/round_trip.rs`, and checked arithmetic as functions in `sql`
@@ -353,11 +265,21 @@ fn a_constant_is_taken_for_one_above_an_outer_join_too() {
     assert!(!join.equivalence_properties().constants().is_empty());
 }
 
-/// `exec/src/pushdown.rs`
+/// `filters_to_scans` in `exec/src/rules.rs`
 #[tokio::test]
 async fn a_filter_doubles_at_each_projection_that_it_is_pushed_through() {
     let steps = (0..6).fold("t".to_owned(), |below, _| format!("(SELECT n * n AS n FROM {below})"));
     let plan = shown(&plan(&session(), &format!("SELECT n FROM {steps} WHERE n > 5")).await);
     let filter = plan.lines().find(|line| line.contains("FilterExec")).unwrap();
     assert!(filter.matches('*').count() + plan.matches("__common_expr").count() > 6, "{plan}");
+}
+
+/// `exec/src/routing.rs`
+#[test]
+fn a_pushed_filter_finds_its_column_by_name() {
+    let twice = ["n", "n"].map(|name| (col(name, &batch(0).schema()).unwrap(), name.to_owned()));
+    let input: Plan = Arc::new(ProjectionExec::try_new(twice, rows(1)).unwrap());
+    let second: Arc<dyn PhysicalExpr> = Arc::new(Column::new("n", 1));
+    let pushed = FilterDescription::from_children(vec![second], &[&input]).unwrap().parent_filters();
+    assert_eq!(pushed[0][0].predicate.to_string(), "n@0");
 }

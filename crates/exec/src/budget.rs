@@ -71,11 +71,6 @@ impl Budget {
     pub fn output_bytes(self) -> usize {
         (self.pool_bytes / 4).min(64 << 20)
     }
-
-    /// The largest side of a join that all threads share a single copy of.
-    pub fn broadcast_bytes(self) -> usize {
-        (self.pool_bytes / 8).min(32 << 20)
-    }
 }
 
 /// The machine's memory, or its container's.

@@ -18,7 +18,7 @@ pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     RecordBatch::try_new_with_options(batch.schema(), columns, &rows)
 }
 
-fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(match array.data_type() {
         DataType::Utf8View if has_slack(array.as_string_view()) => Arc::new(array.as_string_view().gc()),
         DataType::BinaryView if has_slack(array.as_binary_view()) => Arc::new(array.as_binary_view().gc()),

@@ -30,8 +30,6 @@ pub enum Error {
 pub enum Operator {
     Join,
     Sort,
-    /// A sort with a limit.
-    TopK,
     Window,
     Aggregate,
     Recursion,
@@ -43,12 +41,32 @@ pub enum Operator {
     Other,
 }
 
+/// DataFusion tells a pool nothing of a consumer but its name. Ours, and its own, have these words in theirs.
+const CONSUMERS: &[(&str, Operator)] = &[
+    ("Join", Operator::Join),
+    ("Sort", Operator::Sort),
+    ("Window", Operator::Window),
+    ("Recursive", Operator::Recursion),
+    ("Aggregate", Operator::Aggregate),
+    ("Repartition", Operator::Exchange),
+    ("Writer", Operator::Writer),
+];
+
+impl Operator {
+    pub(crate) fn of_consumer(name: &str) -> Self {
+        CONSUMERS.iter().find(|(word, _)| name.contains(word)).map_or(Self::Other, |&(_, operator)| operator)
+    }
+
+    pub(crate) fn consumer(self) -> &'static str {
+        CONSUMERS.iter().find(|(_, operator)| *operator == self).map_or("Query", |(word, _)| word)
+    }
+}
+
 impl fmt::Display for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Join => "the join",
             Self::Sort => "the sort",
-            Self::TopK => "ORDER BY with this LIMIT",
             Self::Window => "the window",
             Self::Aggregate => "the state of an aggregate",
             Self::Recursion => "the recursive query",

@@ -156,7 +156,8 @@ impl Lanes {
     #[inline]
     pub fn compare(&self, row: usize, other: &Self, other_row: usize, first: usize) -> Ordering {
         let mut orders = self.all[first..].iter().zip(&other.all[first..]);
-        let decisive = |(own, other): (&Lane, &Lane)| Some(own.compare(row, other, other_row)).filter(|it| it.is_ne());
+        let decisive =
+            |(own, other): (&Lane, &Lane)| Some(own.compare(row, other, other_row)).filter(|it| it.is_ne());
         orders.find_map(decisive).unwrap_or(Ordering::Equal)
     }
 

@@ -1,42 +1,56 @@
 //! The memory budget, spilling, and our own operators. It knows nothing of SQL text or of sources.
 //!
-//! - The `budget` divides the memory limit. Operators reserve their part from a `pool`, and what does not fit goes to a
-//!   `spool` in the `scratch` folder.
-//! - One rule in `operators` puts `group` and `window` in the place of DataFusion's.
+//! - The `budget` divides the memory limit. An operator reserves its part from a `pool` through its `workspace`, and what
+//!   does not fit goes to a `spool` in the `scratch` folder, by way of a `partitioner` if it has keys.
+//! - Operators size their `batches` by `weights`, leave the rows `held` in them, and compare keys as `lanes`.
+//! - The `rules` put `join`, `order_by`, `window`, `top` and `group` in the place of DataFusion's `operators`.
 //! - A `watch` carries one query's progress, notes, cancellation and tasks.
 //!
 //! This crate serves `chunkmill-table`, and any release may change it.
 
 #![allow(missing_docs, reason = "not API")]
 
+mod batches;
+mod best;
 mod budget;
 mod compact;
-mod display;
 mod error;
-mod flat_text;
 mod group;
+mod held;
+mod join;
+mod lanes;
 mod operators;
+mod order_by;
+mod partitioner;
 mod pool;
-mod pushdown;
+mod routing;
+mod rules;
+mod runtime_filter;
 mod scratch;
 mod sequence;
 mod setup;
 mod shared;
+mod sort;
 mod sorted_groups;
 mod spool;
+mod top;
 mod watch;
+mod weights;
 mod window;
+mod workspace;
 
 pub use budget::Budget;
 pub use compact::compact;
 pub use error::{Error, Operator, Result, cause};
-pub use flat_text::flatten_text;
-pub use operators::{OwnOperators, with_own_operators, with_stock_operators};
+pub use operators::{with_own_operators, with_stock_operators};
 pub use pool::Memory;
-pub use pushdown::physical_rules;
+pub use routing::with_runtime_filters;
+pub use rules::physical_rules;
+pub use runtime_filter::RuntimeFilter;
 pub use scratch::Scratch;
 pub use sequence::SequenceExec;
-pub use setup::{Joins, config, runtime, task_context};
+pub use setup::{config, runtime, task_context};
 pub use shared::{Launch, SharedTable};
 pub use spool::{Spool, SpoolWriter};
 pub use watch::{Listener, Progress, Watch};
+pub use workspace::spill_always;

@@ -53,10 +53,11 @@ fn with_overdraft(limit: usize) -> usize {
     limit.saturating_add(limit / 4)
 }
 
-/// Operators that can spill get equal parts of what the others leave.
+/// An operator that can spill gets two thirds of what the others leave.
 ///
-/// Between them they fill the pool. A sort that asks for its first batch, or a merge that must start before any
-/// memory is freed, would then fail. So whoever has nothing to spill may overdraw the limit by a quarter.
+/// So one that is alone has most of the memory, and there is always some for the next. When another grows, the first is
+/// refused at its next request, and spills. What cannot spill does not wait for that, and may overdraw the limit by a
+/// quarter.
 #[derive(Debug)]
 struct Pool {
     memory: Memory,
@@ -67,80 +68,34 @@ struct Pool {
 #[derive(Debug, Default)]
 struct Usage {
     consumers: usize,
-    spillers: usize,
-    merges: usize,
     reserved: usize,
-    unspillable: usize,
-    in_joins: usize,
-}
-
-const SORT: &str = "ExternalSorter";
-const MERGE: &str = "ExternalSorterMerge";
-const NESTED_LOOP: &str = "NestedLoopJoin";
-
-/// DataFusion tells a pool nothing of a consumer but its name, and whether it can spill.
-fn operator_of(consumer: &MemoryConsumer) -> Operator {
-    const NAMES: &[(&str, Operator)] = &[
-        ("Join", Operator::Join),
-        ("SMJ", Operator::Join),
-        ("TopK", Operator::TopK),
-        ("Sort", Operator::Sort),
-        ("Window", Operator::Window),
-        ("Recursive", Operator::Recursion),
-        ("Aggregate", Operator::Aggregate),
-        ("Repartition", Operator::Exchange),
-        ("Writer", Operator::Writer),
-    ];
-    NAMES.iter().find(|(name, _)| consumer.name().contains(name)).map_or(Operator::Other, |&(_, it)| it)
-}
-
-fn is_merge(consumer: &MemoryConsumer) -> bool {
-    consumer.name().starts_with(MERGE)
 }
 
 impl Usage {
     fn allows(&self, reservation: &MemoryReservation, bytes: usize, limit: usize) -> bool {
-        let (consumer, held) = (reservation.consumer(), reservation.size());
-        let (wanted, total) = (held.saturating_add(bytes), self.reserved.saturating_add(bytes));
-        // A merge in memory counts again the rows that its sort has reserved, so a full pool must not refuse it. A
-        // merge of spill files takes all that it is given, and would starve the other sorts. So each merge has a
-        // part of its own, and a sort gathers no more than that part can hold with the keys encoded.
-        if consumer.name().starts_with(SORT) {
-            let part = limit / self.merges.max(1);
-            match is_merge(consumer) {
-                true if wanted <= part => return true,
-                false if wanted <= part / 4 * 3 => {}
-                _ if held > 0 => return false,
-                _ => {}
-            }
+        let (held, total) = (reservation.size(), self.reserved.saturating_add(bytes));
+        let left = limit.saturating_sub(self.reserved.saturating_sub(held));
+        match reservation.consumer().can_spill() {
+            true => held.saturating_add(bytes) <= left / 3 * 2,
+            false => total <= with_overdraft(limit),
         }
-        let fair_part = limit.saturating_sub(self.unspillable) / self.spillers.max(1);
-        consumer.can_spill() && wanted <= fair_part
-            || (!consumer.can_spill() || held == 0) && total <= with_overdraft(limit)
     }
+}
 
-    fn refusal(&self, consumer: &MemoryConsumer, limit: usize) -> DataFusionError {
-        let operator = operator_of(consumer);
-        // These spill on this variant alone, and would fail on any other error.
-        if consumer.name().starts_with(NESTED_LOOP) || operator == Operator::Aggregate && consumer.can_spill()
-        {
-            return DataFusionError::ResourcesExhausted(consumer.name().to_owned());
+fn refusal(consumer: &MemoryConsumer) -> DataFusionError {
+    match Operator::of_consumer(consumer.name()) {
+        // DataFusion's grouping spills on this variant alone, and would fail on any other error.
+        Operator::Aggregate if consumer.can_spill() => {
+            DataFusionError::ResourcesExhausted(consumer.name().to_owned())
         }
-        // An operator that a join has starved fits once the join is done in another way.
-        Error::OutOfMemory(if self.in_joins > limit / 2 { Operator::Join } else { operator }).into()
+        operator => Error::OutOfMemory(operator).into(),
     }
 }
 
 impl Pool {
-    fn change(&self, usage: &mut Usage, consumer: &MemoryConsumer, change: impl Fn(&mut usize)) {
+    fn change(&self, usage: &mut Usage, change: impl Fn(&mut usize)) {
         change(&mut self.memory.totals.lock().reserved);
         change(&mut usage.reserved);
-        if !consumer.can_spill() {
-            change(&mut usage.unspillable);
-            if operator_of(consumer) == Operator::Join {
-                change(&mut usage.in_joins);
-            }
-        }
     }
 }
 
@@ -149,37 +104,33 @@ impl MemoryPool for Pool {
         "chunkmill"
     }
 
-    fn register(&self, consumer: &MemoryConsumer) {
+    fn register(&self, _: &MemoryConsumer) {
         let mut usage = self.usage.lock();
         self.memory.totals.lock().pools += usize::from(usage.consumers == 0);
         usage.consumers += 1;
-        usage.spillers += usize::from(consumer.can_spill());
-        usage.merges += usize::from(is_merge(consumer));
     }
 
-    fn unregister(&self, consumer: &MemoryConsumer) {
+    fn unregister(&self, _: &MemoryConsumer) {
         let mut usage = self.usage.lock();
         usage.consumers -= 1;
-        usage.spillers -= usize::from(consumer.can_spill());
-        usage.merges -= usize::from(is_merge(consumer));
         self.memory.totals.lock().pools -= usize::from(usage.consumers == 0);
     }
 
-    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.change(&mut self.usage.lock(), reservation.consumer(), |count| *count += bytes);
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        self.change(&mut self.usage.lock(), |count| *count += bytes);
     }
 
-    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.change(&mut self.usage.lock(), reservation.consumer(), |count| *count -= bytes);
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        self.change(&mut self.usage.lock(), |count| *count -= bytes);
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let mut usage = self.usage.lock();
         let limit = self.memory.limit(usage.reserved);
         if !usage.allows(reservation, bytes, limit) {
-            return Err(usage.refusal(reservation.consumer(), limit));
+            return Err(refusal(reservation.consumer()));
         }
-        self.change(&mut usage, reservation.consumer(), |count| *count += bytes);
+        self.change(&mut usage, |count| *count += bytes);
         Ok(())
     }
 

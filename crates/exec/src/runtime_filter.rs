@@ -42,7 +42,10 @@ enum Set {
 }
 
 fn bloom_bits(hash: u64, words: &[u64]) -> (usize, u64) {
-    ((hash >> 32) as usize & (words.len() - 1), 1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63))
+    (
+        (hash >> 32) as usize & (words.len() - 1),
+        1 << (hash & 63) | 1 << (hash >> 6 & 63) | 1 << (hash >> 12 & 63),
+    )
 }
 
 impl BuildKeys {
@@ -92,7 +95,8 @@ impl BuildKeys {
 
     fn bounds(&self) -> Option<[ScalarValue; 2]> {
         let kind = &self.first_type;
-        let is_signed = kind.is_signed_integer() || matches!(kind, DataType::Date32 | DataType::Timestamp(..));
+        let is_signed =
+            kind.is_signed_integer() || matches!(kind, DataType::Date32 | DataType::Timestamp(..));
         let (least, most) = self.span.filter(|_| is_signed)?;
         let value = |word| ScalarValue::from(signed(word)).cast_to(kind).ok();
         Some([value(least)?, value(most)?])

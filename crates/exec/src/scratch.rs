@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::execution::{SpillFile, SpillWriter, TempFileFactory};
+use datafusion::execution::{SpillFile, SpillWriter, TaskContext, TempFileFactory};
 use futures::{Stream, stream};
 use parking_lot::Mutex;
 
@@ -21,6 +21,12 @@ const READ_BYTES: u64 = 128 << 10;
 pub struct Scratch(pub PathBuf);
 
 impl Scratch {
+    /// That of a query's session, or else the system's.
+    pub(crate) fn of(context: &TaskContext) -> Self {
+        let own = context.session_config().get_extension::<Self>();
+        own.map_or_else(|| Self(std::env::temp_dir()), Arc::unwrap_or_clone)
+    }
+
     pub fn file(&self) -> io::Result<File> {
         tempfile::tempfile_in(&self.0).map_err(|cause| self.explain(cause))
     }

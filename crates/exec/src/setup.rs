@@ -14,26 +14,14 @@ use crate::pool::Memory;
 use crate::scratch::Scratch;
 use crate::watch::Watch;
 
-/// How tables are joined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Joins {
-    /// The smaller side is held in memory.
-    Hashed,
-    /// Both sides are sorted, which spills.
-    Merged,
-}
-
-pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
-    // DataFusion plans no merge join for a single partition.
-    let partitions = if joins == Joins::Merged { budget.threads.max(2) } else { budget.threads };
-    let mut config =
-        SessionConfig::new().with_target_partitions(partitions).with_batch_size(budget.batch_rows(0));
+pub fn config(budget: Budget, scratch: &Scratch) -> Result<SessionConfig> {
+    let mut config = SessionConfig::new()
+        .with_target_partitions(budget.threads)
+        .with_batch_size(budget.batch_rows(0))
+        .with_extension(Arc::new(scratch.clone()));
     let options = config.options_mut();
     // The binder's columns may all be null, and carry no metadata, whatever the operator below them knows.
     options.execution.skip_physical_aggregate_schema_check = true;
-    if budget.is_tight() {
-        options.execution.sort_spill_reservation_bytes = 2 << 20;
-    }
     // When two threads spill into one exchange at once, its reader waits for ever at the end of the first open file,
     // although the next rows are in the second. Ending each file after one batch prevents that deadlock.
     options.set("datafusion.execution.max_spill_file_size_bytes", "1")?;
@@ -45,8 +33,6 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     optimizer.enable_round_robin_repartition = false;
     // Choosing to interleave a union can fail an assertion, once the inputs that allowed it have been planned anew.
     optimizer.prefer_existing_union = true;
-    optimizer.prefer_hash_join = joins == Joins::Hashed;
-    optimizer.hash_join_single_partition_threshold = budget.broadcast_bytes();
     Ok(config)
 }
 

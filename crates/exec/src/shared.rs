@@ -121,7 +121,7 @@ impl Once {
             }
             let writer = match &mut spill {
                 Some(writer) => writer,
-                None => spill.insert(SpoolWriter::new(&context.runtime_env(), self.plan.schema())?),
+                None => spill.insert(SpoolWriter::new(context, self.plan.schema())?),
             };
             writer.write(&batch)?;
         }

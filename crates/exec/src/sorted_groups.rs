@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use chunkmill_functions::PROFILE;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
@@ -14,10 +15,9 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode, Partitioning};
 
-/// Sorts the input of each grouping that computes nothing but the aggregate named `function`.
-pub(crate) fn sort_groups(plan: Arc<dyn ExecutionPlan>, function: &str) -> Result<Arc<dyn ExecutionPlan>> {
-    plan.transform_down(|node| Ok(sorted(&node, function)?.map_or(Transformed::no(node), Transformed::yes)))
-        .data()
+/// Sorts the input of each grouping that computes nothing but `profile`.
+pub(crate) fn sort_groups(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    plan.transform_down(|node| Ok(sorted(&node)?.map_or(Transformed::no(node), Transformed::yes))).data()
 }
 
 /// The stage that sees the rows, if `node` is the last stage of an aggregation.
@@ -36,11 +36,11 @@ fn first_stage(node: &Arc<dyn ExecutionPlan>) -> Option<&AggregateExec> {
     }
 }
 
-fn sorted(node: &Arc<dyn ExecutionPlan>, function: &str) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+fn sorted(node: &Arc<dyn ExecutionPlan>) -> Result<Option<Arc<dyn ExecutionPlan>>> {
     let applies = |first: &&AggregateExec| {
         let mut functions = first.aggr_expr().iter().map(|aggregate| aggregate.fun().name()).peekable();
         functions.peek().is_some()
-            && functions.all(|name| name == function)
+            && functions.all(|name| name == PROFILE)
             && first.group_expr().is_single()
             && *first.input_order_mode() == InputOrderMode::Linear
     };

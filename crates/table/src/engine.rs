@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chunkmill_exec::{
-    Budget, Joins, Memory, OwnOperators, Scratch, SequenceExec, config, flatten_text, physical_rules,
-};
+use chunkmill_exec::{Budget, Memory, Scratch, SequenceExec, config, physical_rules};
 use chunkmill_source::Buckets;
 use chunkmill_sql::Sequence;
 use datafusion::catalog::Session;
@@ -19,19 +17,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
 /// It knows no function by name, since a bound plan holds the functions themselves.
-pub(crate) fn state(
-    budget: Budget,
-    memory: &Memory,
-    scratch: &Scratch,
-    joins: Joins,
-) -> Result<SessionState> {
+pub(crate) fn state(budget: Budget, memory: &Memory, scratch: &Scratch) -> Result<SessionState> {
     let builder = SessionStateBuilder::new()
-        .with_config(config(budget, joins)?)
+        .with_config(config(budget, scratch)?)
         .with_runtime_env(runtime(budget, memory, scratch)?)
         .with_physical_optimizer_rules(physical_rules())
-        .with_physical_optimizer_rule(Arc::new(OwnOperators {
-            sorted_aggregate: chunkmill_functions::PROFILE,
-        }))
         .with_query_planner(Arc::new(Planner));
     Ok(builder.build())
 }
@@ -41,7 +31,7 @@ pub(crate) fn with_functions(state: SessionState) -> SessionState {
     SessionStateBuilder::new_from_existing(state)
         .with_scalar_functions(chunkmill_functions::scalar_udfs().to_vec())
         .with_aggregate_functions(chunkmill_functions::aggregate_udfs().to_vec())
-        .with_window_functions(chunkmill_functions::window_udfs().to_vec())
+        .with_window_functions(vec![chunkmill_functions::window_udf()])
         .build()
 }
 
@@ -60,7 +50,7 @@ impl QueryPlanner for Planner {
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
-        planner.create_physical_plan(&flatten_text(plan.clone())?, session).await
+        planner.create_physical_plan(plan, session).await
     }
 }
 

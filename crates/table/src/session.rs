@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use chunkmill_exec::{Budget, Joins, Listener, Memory, Progress, Scratch, Watch};
+use chunkmill_exec::{Budget, Listener, Memory, Progress, Scratch, Watch};
 use chunkmill_output::OutputOptions;
 use chunkmill_scan::limits::DEFAULT_MAX_RECORD_BYTES;
 use chunkmill_scan::{Input, ReadOptions, Reject, Remedy};
@@ -50,6 +50,7 @@ pub(crate) struct Settings {
     pub runtime: Handle,
     pub remote: Option<Arc<dyn Remote>>,
     pub skips_optional_rules: bool,
+    spills_always: bool,
     pub parameters: Vec<(String, String)>,
     stdin: OnceLock<Input>,
     /// Of the query that opened standard input last.
@@ -73,6 +74,7 @@ pub struct SessionBuilder {
     on_reject: Option<RejectHandler>,
     remote: Option<Arc<dyn Remote>>,
     skips_optional_rules: bool,
+    spills_always: bool,
 }
 
 impl SessionBuilder {
@@ -140,6 +142,12 @@ impl SessionBuilder {
         Self { skips_optional_rules, ..self }
     }
 
+    /// Spills whatever can be spilled, so that tests can compare the answers.
+    #[doc(hidden)]
+    pub fn spill_always(self, spills_always: bool) -> Self {
+        Self { spills_always, ..self }
+    }
+
     /// Checks the settings and starts the threads.
     pub fn build(mut self) -> Result<Session> {
         let wrong = |setting, problem| Error::Setting { setting, problem };
@@ -178,6 +186,7 @@ impl SessionBuilder {
             runtime: threads.handle().clone(),
             remote: self.remote,
             skips_optional_rules: self.skips_optional_rules,
+            spills_always: self.spills_always,
             parameters: self.parameters,
             stdin: OnceLock::new(),
             stdin_reader: Arc::default(),
@@ -256,8 +265,11 @@ impl Settings {
     }
 
     /// A planner for this session's threads, or for its cluster.
-    pub fn planner(&self, joins: Joins) -> Result<SessionState> {
-        let mut state = engine::state(self.budget, &self.memory, &self.scratch, joins)?;
+    pub fn planner(&self) -> Result<SessionState> {
+        let mut state = engine::state(self.budget, &self.memory, &self.scratch)?;
+        if self.spills_always {
+            *state.config_mut() = chunkmill_exec::spill_always(state.config().clone());
+        }
         if let Some(remote) = &self.remote {
             remote.configure(state.config_mut().options_mut());
         }

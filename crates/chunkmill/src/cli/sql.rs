@@ -38,6 +38,9 @@ pub struct Args {
     /// Plan with no rule that only saves time
     #[arg(long, hide = true)]
     no_optional_rules: bool,
+    /// Spill whatever can be spilled
+    #[arg(long, hide = true)]
+    spill_always: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -68,6 +71,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         .parameters
         .into_iter()
         .fold(args.resources.builder(), bind)
+        .spill_always(args.spill_always)
         .skip_optional_rules(args.no_optional_rules);
     args.cluster.with_session(builder, &args.resources, &args.read, |session| {
         let queries = match &args.file {

@@ -21,7 +21,7 @@ fn groups_sorts_and_joins_spill() {
     let groups = "SELECT count(*) AS n, sum(s) AS s, max(c) AS c FROM (SELECT sum(id) s, count(*) c FROM 't.csv' GROUP BY key)";
     assert_eq!(run(&folder, groups).ok(), format!("n,s,c\n{},{},2\n", ROWS / 2, ROWS * (ROWS - 1) / 2));
     let plan = run(&folder, &format!("EXPLAIN ANALYZE {groups}")).ok();
-    assert!(plan.contains("spill_count=32"), "{plan}");
+    assert!(plan.contains("spill_count=1"), "{plan}");
 
     let disorder = "SELECT count(*) AS n FROM (SELECT key < lag(key) OVER (ORDER BY key, id) AS bad FROM 't.csv') WHERE NOT bad";
     assert_eq!(run(&folder, disorder).ok(), format!("n\n{}\n", ROWS - 1));
@@ -35,9 +35,9 @@ fn groups_sorts_and_joins_spill() {
 }
 
 #[test]
-fn windows_hold_one_partition_at_a_time() {
+fn a_window_may_be_larger_than_memory() {
     let folder = folder();
-    for size in [1, 7, 1000] {
+    for size in [1, 7, 1000, ROWS] {
         let query = format!(
             "SELECT count(key) AS n FROM (SELECT key, id // {size} AS part, count(*) OVER w AS c, min(id) OVER w AS first \
              FROM 't.csv' WINDOW w AS (PARTITION BY id // {size})) WHERE first = part * {size} AND c = {size}"
@@ -91,8 +91,31 @@ fn heavy_groups_pass_between_threads_a_few_at_a_time() {
 }
 
 #[test]
+fn one_group_may_be_larger_than_memory() {
+    let query = "SELECT mode(key)[300:] AS mode, median(key)[300:] AS middle, count(DISTINCT key) AS keys, \
+                 count(DISTINCT id) AS ids, length(string_agg(id, '' ORDER BY key)) AS digits FROM 't.csv'";
+    let mut keys: Vec<_> = (0..ROWS / 2).map(|key| format!("k{key}")).collect();
+    keys.sort();
+    let digits: usize = (0..ROWS).map(|id| id.to_string().len()).sum();
+    let expected =
+        format!("mode,middle,keys,ids,digits\nk0,{},{},{ROWS},{digits}\n", keys[ROWS / 4 - 1], ROWS / 2);
+    assert_eq!(run(&folder(), query).ok(), expected);
+}
+
+#[test]
+fn a_join_with_one_hot_key_may_be_larger_than_memory_and_read_from_a_pipe() {
+    let folder = folder();
+    let query = "SELECT count(*) AS n, max(a.key || b.key) IS NOT NULL AS read FROM 't.csv' a FULL JOIN '-' b \
+                 ON (CASE WHEN a.id > 1 THEN -1 ELSE a.id END) = (CASE WHEN b.id > 1 THEN b.id ELSE -1 END)";
+    let flags = ["sql", query, "--memory-limit", "100MB", "--tmp-dir", "spill"];
+    // All but two rows of each side: those of `a` match the other two of `b`, and those of `b` nothing.
+    let expected = format!("n,read\n{},true\n", 2 * (ROWS - 2) + 2 + (ROWS - 2));
+    assert_eq!(folder.run_with_stdin(&flags, folder.read("t.csv")).ok(), expected);
+}
+
+#[test]
 fn what_cannot_spill_names_the_step_and_the_flag() {
-    run(&folder(), "SELECT max(key) FROM (FROM 't.csv' QUALIFY id < avg(id) OVER ())")
+    run(&folder(), "SELECT max(key) OVER (ORDER BY id ROWS 1 PRECEDING EXCLUDE CURRENT ROW) FROM 't.csv'")
         .ends(1, &["window", "--memory-limit"]);
     run(&folder(), "SELECT string_agg(key, ',') FROM 't.csv'").ends(1, &["aggregate", "--memory-limit"]);
 }

@@ -8,7 +8,6 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -19,7 +18,7 @@ const HELD_BYTES: usize = 32 << 20;
 
 /// The memory and the disk that the partitions of one job share.
 pub struct SpoolBudget {
-    runtime: Arc<RuntimeEnv>,
+    context: Arc<TaskContext>,
     schema: SchemaRef,
     free_bytes: AtomicUsize,
 }
@@ -39,12 +38,12 @@ pub struct SpoolWriter<'a> {
 }
 
 impl SpoolBudget {
-    pub fn new(context: &TaskContext, schema: SchemaRef) -> Self {
+    pub fn new(context: &Arc<TaskContext>, schema: SchemaRef) -> Self {
         let free_bytes = match context.memory_pool().memory_limit() {
             MemoryLimit::Finite(bytes) => HELD_BYTES.min(bytes / POOL_SHARE),
             _ => HELD_BYTES,
         };
-        Self { runtime: context.runtime_env(), schema, free_bytes: free_bytes.into() }
+        Self { context: context.clone(), schema, free_bytes: free_bytes.into() }
     }
 
     pub fn spool(&self) -> SpoolWriter<'_> {
@@ -54,7 +53,7 @@ impl SpoolBudget {
 
 impl SpoolWriter<'_> {
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let SpoolBudget { runtime, schema, free_bytes } = self.budget;
+        let SpoolBudget { context, schema, free_bytes } = self.budget;
         let bytes = get_record_batch_memory_size(&batch);
         self.spool.bytes += bytes;
         let writer = match &mut self.writer {
@@ -63,7 +62,7 @@ impl SpoolWriter<'_> {
                 self.spool.held.push(batch);
                 return Ok(());
             }
-            None => self.writer.insert(chunkmill_exec::SpoolWriter::new(runtime, schema.clone())?),
+            None => self.writer.insert(chunkmill_exec::SpoolWriter::new(context, schema.clone())?),
         };
         writer.write(&batch)
     }

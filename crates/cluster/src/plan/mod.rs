@@ -100,7 +100,6 @@ fn needs_one_process(node: &Plan) -> bool {
     node.is::<RecursiveQueryExec>()
         || node.is::<WorkTableExec>()
         || node.is::<AnalyzeExec>()
-        || round_trip::has_private_window_settings(node)
         || loses_its_order(node)
 }
 

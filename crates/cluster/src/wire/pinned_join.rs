@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::Distribution;
@@ -31,6 +31,12 @@ pub fn needs_all_matches(join: &Plan) -> bool {
 
 #[derive(Debug)]
 pub struct PinnedJoin(pub Plan);
+
+/// For a worker, whose plan is past the scheduler.
+pub fn unpinned(plan: Plan) -> Result<Plan> {
+    let bare = |node: &Plan| node.downcast_ref::<PinnedJoin>().map(|pinned| pinned.0.clone());
+    plan.transform_up(|node| Ok(bare(&node).map_or(Transformed::no(node), Transformed::yes))).data()
+}
 
 impl DisplayAs for PinnedJoin {
     fn fmt_as(&self, style: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {

@@ -15,15 +15,11 @@ use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column, DynamicFilterPhysicalExpr};
-use datafusion::physical_expr::window::{
-    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
-};
+use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
-use datafusion::physical_plan::windows::{
-    BoundedWindowAggExec, WindowAggExec, WindowUDFExpr, create_udwf_window_expr,
-};
+use datafusion::physical_plan::windows::WindowAggExec;
 
 use super::codec::Codec;
 use super::protocol::Plan;
@@ -83,7 +79,6 @@ fn same_plan(ours: &Plan, theirs: &Plan) -> Result<bool> {
         && expressions(ours, &options)? == expressions(theirs, &options)?
         && all_pairs(aggregates(ours), aggregates(theirs), |ours, theirs| same_aggregate(ours, theirs))
         && all_pairs(windows(ours), windows(theirs), |ours, theirs| same_window(&**ours, &**theirs))
-        && !has_private_window_settings(ours)
         && all_pairs(&ours.children(), &theirs.children(), |ours, theirs| {
             same_plan(ours, theirs).unwrap_or(false)
         }))
@@ -166,54 +161,13 @@ fn same_aggregate(ours: &AggregateFunctionExpr, theirs: &AggregateFunctionExpr) 
 }
 
 fn windows(node: &Plan) -> &[Arc<dyn WindowExpr>] {
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    node.downcast_ref().map(WindowAggExec::window_expr).or(bounded).unwrap_or_default()
+    node.downcast_ref().map(WindowAggExec::window_expr).unwrap_or_default()
 }
 
-fn window_aggregate(window: &dyn WindowExpr) -> Option<&AggregateFunctionExpr> {
-    let sliding = window.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
-    window.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr).or(sliding)
-}
-
-fn window_function(window: &dyn WindowExpr) -> Option<&WindowUDFExpr> {
-    window.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr().as_any().downcast_ref()
-}
-
+/// All else about a window is in its operands.
 fn same_window(ours: &dyn WindowExpr, theirs: &dyn WindowExpr) -> bool {
     let order = |window: &dyn WindowExpr| window.order_by().iter().map(|key| key.options).collect::<Vec<_>>();
-    let aggregates = window_aggregate(ours).zip(window_aggregate(theirs));
-    let functions = window_function(ours).zip(window_function(theirs));
-    ours.get_window_frame() == theirs.get_window_frame()
-        && order(ours) == order(theirs)
-        && (aggregates.is_some_and(|(ours, theirs)| same_aggregate(ours, theirs))
-            || functions
-                .is_some_and(|(ours, theirs)| ours.fun() == theirs.fun() && ours.args() == theirs.args()))
-}
-
-/// Whether a window of this step has `FILTER` or `IGNORE NULLS`, or was reversed, none of which is encoded.
-///
-/// They have no accessor, and windows have no equality. So a window is built again from its public parts, which are
-/// all that travels, and the two are compared whole by their `Debug` output. Nothing is looked for in that text.
-pub fn has_private_window_settings(node: &Plan) -> bool {
-    let rebuild = |window: &dyn WindowExpr| -> Option<Box<dyn WindowExpr>> {
-        let (keys, order, frame) =
-            (window.partition_by(), window.order_by(), window.get_window_frame().clone());
-        if let Some(call) = window_function(window) {
-            let (input, name) = (node.children().first()?.schema(), window.name().to_owned());
-            let call = create_udwf_window_expr(call.fun(), call.args(), &input, name, false).ok()?;
-            return Some(Box::new(StandardWindowExpr::new(call, keys, order, frame)));
-        }
-        let aggregate = Arc::new(window_aggregate(window).filter(|it| !it.is_reversed())?.clone());
-        Some(if window.as_any().is::<PlainAggregateWindowExpr>() {
-            Box::new(PlainAggregateWindowExpr::new(aggregate, keys, order, frame, None))
-        } else {
-            Box::new(SlidingAggregateWindowExpr::new(aggregate, keys, order, frame, None))
-        })
-    };
-    let is_public = |window: &dyn WindowExpr| {
-        rebuild(window).is_some_and(|it| format!("{it:?}") == format!("{window:?}"))
-    };
-    !windows(node).iter().all(|window| is_public(&**window))
+    order(ours) == order(theirs)
 }
 
 /// No query can make these plans at will.

@@ -35,6 +35,7 @@ use crate::options::Options;
 use crate::wire::codec::Codec;
 use crate::wire::fault::Fault;
 use crate::wire::peers::Peers;
+use crate::wire::pinned_join::unpinned;
 use crate::wire::protocol::{Plan, task_config};
 
 pub struct Runner {
@@ -146,7 +147,7 @@ impl Runner {
         let context = TaskContext::from(self.engine.state())
             .with_session_config(task_config(&self.config, &task.props))
             .with_runtime(self.engine.task_runtime()?);
-        let plan = Codec::default().decode(&task.plan, &context)?;
+        let plan = unpinned(Codec::default().decode(&task.plan, &context)?)?;
         let on_note = self.options.on_note.clone();
         let plan = self.engine.adopt(plan, &context, move |note| on_note(&format!("note: {note}")))?;
         Ok((plan, Arc::new(context)))

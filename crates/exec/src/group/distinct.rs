@@ -66,7 +66,7 @@ impl GroupsAccumulator for DistinctTexts {
         all: usize,
     ) -> Result<()> {
         let (is_counted, mut numbers) = (counts_row(&values[0], filter), Vec::new());
-        self.texts.intern(values, &mut numbers)?;
+        self.texts.intern(values, groups.len(), &mut numbers)?;
         let rows = (0..groups.len()).filter(|&row| is_counted(row));
         self.pairs.extend(rows.map(|row| (groups[row] as u32, numbers[row] as u32)));
         self.groups = all;

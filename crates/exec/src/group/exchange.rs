@@ -1,10 +1,9 @@
-//! Keeping groups small on their way between stages and through files, where no budget covers them.
+//! Keeping groups small on their way between stages, where no budget covers them.
 //!
 //! Batches are usually sized in rows, but one group's state can hold megabytes of its values.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -12,14 +11,6 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 
 use super::GroupExec;
-
-const BATCH_BYTES: usize = 1 << 20;
-
-/// How many of `groups` go in one batch.
-pub(super) fn batch_rows(groups: &RecordBatch, most: usize) -> usize {
-    let row_bytes = groups.get_array_memory_size() / groups.num_rows().max(1);
-    (BATCH_BYTES / row_bytes.max(1)).clamp(1, most)
-}
 
 /// The query's real context. An exchange hands its own context to the stage below it, which would otherwise work on
 /// one row at a time as well.

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use chunkmill_functions::{InOrder, holds_values, in_order};
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, aggregate_expressions};
 
@@ -17,18 +19,26 @@ use super::keys::Keys;
 
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
+/// Values that an aggregate holds are copied so many times over when they leave, as states or as results.
+const COPIES: usize = 4;
+
 /// What is grouped by, and what is aggregated.
+#[derive(Clone)]
 pub(super) struct Grouping {
     pub key_schema: SchemaRef,
+    pub state_schema: SchemaRef,
+    row_schema: SchemaRef,
     keys: Exprs,
     aggregates: Vec<Aggregate>,
 }
 
+#[derive(Clone)]
 struct Aggregate {
     function: Arc<AggregateFunctionExpr>,
     arguments: Exprs,
     filter: Option<Arc<dyn PhysicalExpr>>,
     state_columns: usize,
+    holds_values: bool,
 }
 
 impl Grouping {
@@ -37,13 +47,65 @@ impl Grouping {
         let aggregates = plan.aggr_expr().iter().zip(arguments).zip(plan.filter_expr());
         let aggregate = |((function, arguments), filter): ((&Arc<AggregateFunctionExpr>, _), &Option<_>)| {
             let state_columns = function.state_fields()?.len();
-            Ok(Aggregate { function: function.clone(), arguments, filter: filter.clone(), state_columns })
+            let holds_values = holds_values(function);
+            Ok(Aggregate {
+                function: function.clone(),
+                arguments,
+                filter: filter.clone(),
+                state_columns,
+                holds_values,
+            })
         };
+        let key_schema = plan.group_expr().group_schema(&plan.input().schema())?;
+        let states = plan.aggr_expr().iter().map(|function| function.state_fields());
+        let states = states.collect::<Result<Vec<_>>>()?.concat();
+        let fields = key_schema
+            .fields()
+            .iter()
+            .chain(&states)
+            .map(|it| Field::new("state", it.data_type().clone(), true));
         Ok(Self {
-            key_schema: plan.group_expr().group_schema(&plan.input().schema())?,
+            state_schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+            key_schema,
+            row_schema: plan.input_schema(),
             keys: plan.group_expr().input_exprs(),
             aggregates: aggregates.map(aggregate).collect::<Result<_>>()?,
         })
+    }
+
+    /// The keys among the columns of states.
+    pub fn state_keys(&self) -> Exprs {
+        (0..self.keys.len()).map(|key| Arc::new(Column::new("state", key)) as _).collect()
+    }
+
+    /// The results, if there are no keys.
+    pub fn on_no_rows(&self) -> Result<Vec<ArrayRef>> {
+        self.aggregates.iter().map(|it| it.function.create_accumulator()?.evaluate()?.to_array()).collect()
+    }
+
+    pub fn holds_values(&self) -> bool {
+        self.aggregates.iter().any(|aggregate| aggregate.holds_values)
+    }
+
+    /// For each column of the results, whether its aggregate holds values.
+    pub fn are_held(&self) -> Vec<bool> {
+        self.keys.iter().map(|_| false).chain(self.aggregates.iter().map(|it| it.holds_values)).collect()
+    }
+
+    pub fn held_in_order(&self) -> impl Iterator<Item = Result<Box<dyn InOrder>>> {
+        self.aggregates.iter().filter(|it| it.holds_values).map(|it| in_order(&it.function, &self.row_schema))
+    }
+
+    /// The same without the aggregates that hold values, the columns of its states, and those of theirs.
+    pub fn without_held(&self) -> (Self, Vec<usize>, Vec<usize>) {
+        let (mut own, mut theirs) = (Vec::from_iter(0..self.keys.len()), Vec::new());
+        for aggregate in &self.aggregates {
+            let first = own.len() + theirs.len();
+            if aggregate.holds_values { &mut theirs } else { &mut own }
+                .extend(first..first + aggregate.state_columns);
+        }
+        let aggregates = self.aggregates.iter().filter(|it| !it.holds_values).cloned().collect();
+        (Self { aggregates, ..self.clone() }, own, theirs)
     }
 }
 
@@ -57,13 +119,6 @@ impl Aggregate {
         }
         let function = self.function.clone();
         Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())))
-    }
-
-    /// `array_agg` keeps the arrays that it is given, and leaves the text of their views out of its size.
-    fn uncounted_bytes(&self, given: &[ArrayRef]) -> usize {
-        let keeps_them =
-            self.function.fun().name() == "array_agg" && self.function.groups_accumulator_supported();
-        given.iter().filter(|_| keeps_them).map(|array| array.get_buffer_memory_size()).sum()
     }
 
     fn inputs(&self, rows: &RecordBatch) -> Result<(Vec<ArrayRef>, Option<BooleanArray>)> {
@@ -82,49 +137,53 @@ pub(super) struct Groups {
     grouping: Arc<Grouping>,
     keys: Keys,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
-    uncounted_bytes: usize,
     numbers: Vec<usize>,
 }
 
 impl Groups {
     pub fn new(grouping: Arc<Grouping>) -> Result<Self> {
         let accumulators = grouping.aggregates.iter().map(Aggregate::accumulator).collect::<Result<_>>()?;
-        Ok(Self {
-            keys: Keys::new(&grouping.key_schema)?,
-            accumulators,
-            uncounted_bytes: 0,
-            numbers: Vec::new(),
-            grouping,
-        })
+        Ok(Self { keys: Keys::new(&grouping.key_schema)?, accumulators, numbers: Vec::new(), grouping })
     }
 
     pub fn len(&self) -> usize {
         self.keys.len()
     }
 
+    /// With room to double the tables, and to take the groups out.
     pub fn bytes(&self) -> usize {
-        self.keys.bytes()
-            + self.uncounted_bytes
-            + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
+        let roomy = |bytes: usize| bytes + bytes / 2;
+        let states = self.grouping.aggregates.iter().zip(&self.accumulators);
+        let states = states
+            .map(|(it, state)| if it.holds_values { COPIES * state.size() } else { roomy(state.size()) });
+        roomy(self.keys.bytes()) + states.sum::<usize>()
+    }
+
+    /// The groups of these states.
+    pub fn numbers_of_states(&mut self, states: &RecordBatch) -> Result<&[usize]> {
+        self.keys.intern(
+            &states.columns()[..self.grouping.keys.len()],
+            states.num_rows(),
+            &mut self.numbers,
+        )?;
+        Ok(&self.numbers)
     }
 
     pub fn add_rows(&mut self, rows: &RecordBatch) -> Result<()> {
-        self.keys.intern(&evaluate(&self.grouping.keys, rows)?, &mut self.numbers)?;
+        self.keys.intern(&evaluate(&self.grouping.keys, rows)?, rows.num_rows(), &mut self.numbers)?;
         for (aggregate, accumulator) in self.grouping.aggregates.iter().zip(&mut self.accumulators) {
             let (arguments, filter) = aggregate.inputs(rows)?;
-            self.uncounted_bytes += aggregate.uncounted_bytes(&arguments);
             accumulator.update_batch(&arguments, &self.numbers, filter.as_ref(), self.keys.len())?;
         }
         Ok(())
     }
 
     pub fn add_states(&mut self, states: &RecordBatch) -> Result<()> {
-        let (keys, mut rest) = states.columns().split_at(self.grouping.keys.len());
-        self.keys.intern(keys, &mut self.numbers)?;
+        self.numbers_of_states(states)?;
+        let mut rest = &states.columns()[self.grouping.keys.len()..];
         for (aggregate, accumulator) in self.grouping.aggregates.iter().zip(&mut self.accumulators) {
             let own;
             (own, rest) = rest.split_at(aggregate.state_columns);
-            self.uncounted_bytes += aggregate.uncounted_bytes(own);
             accumulator.merge_batch(own, &self.numbers, self.keys.len())?;
         }
         Ok(())

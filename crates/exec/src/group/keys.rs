@@ -1,29 +1,31 @@
-//! Numbering the distinct keys of a grouping, in the order that they are first seen.
+//! Numbering the distinct keys of a grouping.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayData, ArrayRef, AsArray, ByteView, StringViewArray, make_array};
-use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use datafusion::arrow::array::{Array, ArrayData, ArrayRef, AsArray, StringViewArray, make_array};
+use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::{Result, resources_err};
+use datafusion::common::Result;
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use foldhash::fast::RandomState;
 
-use super::slots::Slots;
+use super::columns::Columns;
+use super::slots::{STRIDE, Slots};
+use super::texts::LongTexts;
+use crate::lanes::{INLINE_BYTES, values_as};
+use crate::{Error, Operator};
 
-/// Rows whose slots and keys are fetched together. What is fetched must still be in the cache when it is used.
-const STRIDE: usize = 256;
-/// Text up to this length is inside its view.
-const INLINE_BYTES: u32 = 12;
-const BLOCK_BYTES: usize = 256 << 10;
+/// Ours for text and for values of a fixed width, and DataFusion's for the rest.
+pub(crate) struct Keys(Kind);
 
-/// Ours for one column of text or of 64-bit integers, and DataFusion's for the rest.
-pub(super) enum Keys {
+enum Kind {
     Text(Table<u128>, LongTexts),
     Words(Table<u64>, DataType),
+    /// Any number of columns, also none.
+    Columns(Columns),
     Other(Box<dyn GroupValues>),
 }
 
@@ -32,61 +34,64 @@ impl Keys {
         Ok(match schema.fields().iter().map(|field| field.data_type()).collect::<Vec<_>>()[..] {
             [DataType::Utf8View] => Self::text(),
             [kind @ (DataType::Int64 | DataType::UInt64 | DataType::Timestamp(..))] => {
-                Self::Words(Table::default(), kind.clone())
+                Self(Kind::Words(Table::default(), kind.clone()))
             }
-            _ => Self::Other(new_group_values(schema.clone(), &GroupOrdering::None)?),
+            _ => Self(match Columns::new(schema) {
+                Some(columns) => Kind::Columns(columns),
+                None => Kind::Other(new_group_values(schema.clone(), &GroupOrdering::None)?),
+            }),
         })
     }
 
     pub fn text() -> Self {
-        Self::Text(Table::default(), LongTexts::default())
+        Self(Kind::Text(Table::default(), LongTexts::default()))
     }
 
     /// Replaces `groups` by the number of each row's key.
-    pub fn intern(&mut self, columns: &[ArrayRef], groups: &mut Vec<usize>) -> Result<()> {
-        if self.len() + columns[0].len() >= Slots::MOST_GROUPS {
-            return resources_err!("Aggregate has too many groups for one table");
+    pub fn intern(&mut self, columns: &[ArrayRef], rows: usize, groups: &mut Vec<usize>) -> Result<()> {
+        if self.len() + rows >= Slots::MOST_GROUPS {
+            return Err(Error::OutOfMemory(Operator::Aggregate).into());
         }
-        match self {
-            Self::Text(table, long) => {
+        match &mut self.0 {
+            Kind::Text(table, long) => {
                 let texts = columns[0].as_string_view();
                 table.intern(texts.views(), texts.nulls(), &mut Views { texts, long }, groups);
             }
-            Self::Words(table, _) => {
-                let data = columns[0].to_data();
-                let words = ScalarBuffer::<u64>::new(data.buffers()[0].clone(), data.offset(), data.len());
-                table.intern(&words, data.nulls(), &mut Words, groups);
+            Kind::Words(table, _) => {
+                table.intern(&values_as(&columns[0]), columns[0].nulls(), &mut Words, groups)
             }
-            Self::Other(values) => values.intern(columns, groups)?,
+            Kind::Columns(table) => table.intern(columns, rows, groups)?,
+            Kind::Other(values) => values.intern(columns, groups)?,
         }
         Ok(())
     }
 
     pub fn len(&self) -> usize {
-        match self {
-            Self::Text(table, _) => table.keys.len(),
-            Self::Words(table, _) => table.keys.len(),
-            Self::Other(values) => values.len(),
+        match &self.0 {
+            Kind::Text(table, _) => table.keys.len(),
+            Kind::Words(table, _) => table.keys.len(),
+            Kind::Columns(table) => table.len(),
+            Kind::Other(values) => values.len(),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        match self {
-            Self::Text(table, long) => table.bytes() + long.bytes,
-            Self::Words(table, _) => table.bytes(),
-            Self::Other(values) => values.size(),
+        match &self.0 {
+            Kind::Text(table, long) => table.bytes() + long.bytes(),
+            Kind::Words(table, _) => table.bytes(),
+            Kind::Columns(table) => table.bytes(),
+            Kind::Other(values) => values.size(),
         }
     }
 
     /// The keys, by their numbers.
     pub fn finish(self) -> Result<Vec<ArrayRef>> {
-        Ok(match self {
-            Self::Text(table, long) => {
+        Ok(match self.0 {
+            Kind::Text(table, long) => {
                 let (views, nulls) = table.finish();
-                let blocks: Vec<Buffer> = long.blocks.into_iter().map(Buffer::from_vec).collect();
-                vec![Arc::new(StringViewArray::try_new(views.into(), blocks, nulls)?)]
+                vec![Arc::new(long.finish(views, nulls)?)]
             }
-            Self::Words(table, kind) => {
+            Kind::Words(table, kind) => {
                 let (words, nulls) = table.finish();
                 let data = ArrayData::builder(kind)
                     .len(words.len())
@@ -94,13 +99,14 @@ impl Keys {
                     .add_buffer(Buffer::from_vec(words));
                 vec![make_array(data.build()?)]
             }
-            Self::Other(mut values) => values.emit(EmitTo::All)?,
+            Kind::Columns(table) => table.finish()?,
+            Kind::Other(mut values) => values.emit(EmitTo::All)?,
         })
     }
 }
 
 #[derive(Default)]
-pub(super) struct Table<K> {
+struct Table<K> {
     slots: Slots,
     keys: Vec<K>,
     null_group: Option<usize>,
@@ -205,13 +211,6 @@ impl Column<u64> for Words {
     }
 }
 
-/// The text of the keys that do not fit in their views.
-#[derive(Default)]
-pub(super) struct LongTexts {
-    blocks: Vec<Vec<u8>>,
-    bytes: usize,
-}
-
 struct Views<'a> {
     texts: &'a StringViewArray,
     long: &'a mut LongTexts,
@@ -229,29 +228,11 @@ impl Column<u128> for Views<'_> {
 
     #[inline(always)]
     fn equals(&self, row: usize, view: u128, kept: u128) -> bool {
-        if view as u32 <= INLINE_BYTES {
-            return view == kept;
-        }
-        let ByteView { length, buffer_index, offset, .. } = kept.into();
-        // The low half of a view is the length and the first four bytes.
-        view as u64 == kept as u64
-            && self.long.blocks[buffer_index as usize][offset as usize..][..length as usize]
-                == *self.texts.value(row).as_bytes()
+        self.long.equals(self.texts, row, view, kept)
     }
 
     #[inline]
     fn keep(&mut self, row: usize, view: u128) -> u128 {
-        if view as u32 <= INLINE_BYTES {
-            return view;
-        }
-        let (text, LongTexts { blocks, bytes }) = (self.texts.value(row).as_bytes(), &mut *self.long);
-        if blocks.last().is_none_or(|block| block.capacity() - block.len() < text.len()) {
-            blocks.push(Vec::with_capacity(text.len().max(BLOCK_BYTES)));
-            *bytes += text.len().max(BLOCK_BYTES);
-        }
-        let last = blocks.len() - 1;
-        let kept = ByteView::from(view).with_buffer_index(last as u32).with_offset(blocks[last].len() as u32);
-        blocks[last].extend_from_slice(text);
-        kept.into()
+        self.long.keep(self.texts, row, view)
     }
 }

@@ -1,20 +1,23 @@
 //! `GROUP BY` with our own hash table and spilling, and DataFusion's plans and accumulators.
 //!
 //! DataFusion's operator waits for memory at each row once its table outgrows the cache, and spills by sorting, which
-//! can itself run out of memory. Here `keys` probes the slots of many rows at once, and `spill` partitions the groups
-//! into files by their hash, each of which is then grouped alone.
+//! can itself run out of memory. Here `keys` probes the slots of many rows at once, and the groups spill into buckets by
+//! their hash, each of which is then grouped alone. The values of a group that is too `huge` for that are sorted.
 
+mod columns;
 mod distinct;
 mod exchange;
 mod groups;
+mod huge;
 mod keys;
 mod slots;
-mod spill;
 mod stream;
+mod texts;
 
 use std::fmt;
 use std::sync::Arc;
 
+use chunkmill_functions::holds_values;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -25,7 +28,9 @@ use datafusion::physical_plan::{
     PlanProperties, ReplaceChildrenOptions,
 };
 
-use crate::display::renamed;
+pub(crate) use self::keys::Keys;
+use crate::Operator;
+use crate::workspace::Workspace;
 
 #[derive(Debug)]
 pub(crate) struct GroupExec {
@@ -34,10 +39,11 @@ pub(crate) struct GroupExec {
 }
 
 impl GroupExec {
-    /// `None` for an aggregate that DataFusion can stream or stop early.
+    /// `None` for an aggregate that DataFusion can stream or stop early, or that has one small state.
     pub fn replacing(aggregate: &AggregateExec) -> Option<Self> {
-        let is_hashed = aggregate.group_expr().is_single()
-            && !aggregate.group_expr().is_empty()
+        let keys = aggregate.group_expr();
+        let is_hashed = (keys.is_single() && !keys.is_empty()
+            || keys.is_true_no_grouping() && aggregate.aggr_expr().iter().any(|call| holds_values(call)))
             && aggregate.limit_options().is_none()
             && *aggregate.input_order_mode() == InputOrderMode::Linear;
         is_hashed.then(|| Self { aggregate: aggregate.clone(), metrics: ExecutionPlanMetricsSet::new() })
@@ -50,7 +56,8 @@ impl GroupExec {
 
 impl DisplayAs for GroupExec {
     fn fmt_as(&self, style: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        renamed(self.name(), &self.aggregate, style, f)
+        let text = fmt::from_fn(|f| self.aggregate.fmt_as(style, f)).to_string();
+        f.write_str(&text.replacen(self.aggregate.name(), self.name(), 1))
     }
 }
 
@@ -84,7 +91,9 @@ impl ExecutionPlan for GroupExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        stream::start(&self.aggregate, partition, &exchange::query_context(context), &self.metrics)
+        let space =
+            Workspace::new(Operator::Aggregate, exchange::query_context(context), &self.metrics, partition);
+        stream::start(&self.aggregate, partition, space)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

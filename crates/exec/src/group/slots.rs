@@ -1,5 +1,7 @@
 //! A hash table from hashes to the numbers of groups. The keys are kept by its user.
 
+/// Rows whose slots and keys are fetched together. What is fetched must still be in the cache when it is used.
+pub(super) const STRIDE: usize = 256;
 /// Small enough for a core's cache. Up to this size the table is kept sparse, since a collision costs more than room.
 const CACHED_SLOTS: usize = 1 << 15;
 const FIRST_SLOTS: usize = 1 << 8;

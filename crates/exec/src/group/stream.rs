@@ -1,119 +1,127 @@
 //! One partition of a grouping: take in rows, make room when told to, and emit the groups.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, UInt32Array};
-use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, AggregateOutputMode};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, SpillMetrics};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::exchange;
 use super::groups::{Grouping, Groups};
-use super::spill::{Partitioner, SpilledPartition};
-use crate::compact::compact;
+use super::{exchange, huge};
+use crate::batches::{Batches, MOST_ROWS, Piece, batch_of, copy_rows, regular};
+use crate::partitioner::{MOST_LEVELS, Partitioner};
+use crate::spool::Spool;
+use crate::weights::Weights;
+use crate::workspace::{Holding, LEAST_BYTES, Workspace};
 
 /// A partial stage passes rows through ungrouped once it has this many groups, if they are most of its rows.
 const TRIAL_GROUPS: usize = 80_000;
-/// Groups may take this much although the pool is full, as a join can leave it, or they would spill for ever.
-const LEAST_BYTES: usize = 2 << 20;
+/// A state that holds values is one row on its way, and may take this fraction of the memory.
+const STATE_FRACTION: usize = 32;
 
 pub(super) fn start(
     plan: &AggregateExec,
     partition: usize,
-    context: &Arc<TaskContext>,
-    metrics: &ExecutionPlanMetricsSet,
+    space: Workspace,
 ) -> Result<SendableRecordBatchStream> {
     let grouping = Arc::new(Grouping::of(plan)?);
-    let consumer = MemoryConsumer::new(format!("Aggregate[{partition}]")).with_can_spill(true);
+    let most_held = match space.context.memory_pool().memory_limit() {
+        MemoryLimit::Finite(limit) if grouping.holds_values() => (limit / STATE_FRACTION).max(LEAST_BYTES),
+        _ => usize::MAX,
+    };
     let grouper = Grouper {
-        input: Some(exchange::start_input(plan, partition, context)?),
+        input: Some(exchange::start_input(plan, partition, &space.context)?.boxed()),
         takes_rows: plan.mode().input_mode() == AggregateInputMode::Raw,
         is_final: plan.mode().output_mode() == AggregateOutputMode::Final,
-        key_columns: grouping.key_schema.fields().len(),
-        groups: Groups::new(grouping)?,
+        groups: Groups::new(grouping.clone())?,
+        grouping,
+        most_held,
         rows_grouped: 0,
         passes_through: false,
-        level: 0,
+        bucket: None,
         partitioner: None,
         waiting: Vec::new(),
         output: None,
         schema: plan.schema(),
-        batch_rows: context.session_config().batch_size(),
-        reservation: consumer.register(context.memory_pool()),
-        runtime: context.runtime_env(),
-        baseline: BaselineMetrics::new(metrics, partition),
-        spills: SpillMetrics::new(metrics, partition),
+        memory: space.holding(),
+        space: space.clone(),
     };
-    let batches = futures::stream::try_unfold(grouper, |mut grouper| async {
-        let batch = grouper.next().await?.inspect(|batch| grouper.baseline.record_output(batch.num_rows()));
-        Ok(batch.map(|batch| (batch, grouper)))
-    });
-    Ok(Box::pin(RecordBatchStreamAdapter::new(plan.schema(), batches)))
+    let batches = stream::try_unfold(grouper, |mut own| async { Ok(own.next().await?.map(|it| (it, own))) });
+    Ok(space.output(plan.schema(), batches))
+}
+
+/// States on disk, none of whose groups is anywhere else.
+#[derive(Clone)]
+struct Bucket {
+    /// How often they have been partitioned.
+    level: u64,
+    states: Spool,
 }
 
 struct Grouper {
-    /// The plan's input, and after it each spilled partition in turn.
-    input: Option<SendableRecordBatchStream>,
+    /// The plan's input, and after it each bucket in turn.
+    input: Option<Batches>,
     takes_rows: bool,
     /// A partial stage may emit a group several times, so it never spills.
     is_final: bool,
-    key_columns: usize,
+    grouping: Arc<Grouping>,
     groups: Groups,
+    /// How large groups may grow that will have to leave as states.
+    most_held: usize,
     rows_grouped: usize,
     passes_through: bool,
-    level: u32,
+    bucket: Option<Bucket>,
     partitioner: Option<Partitioner>,
-    waiting: Vec<SpilledPartition>,
-    /// Groups that are being emitted, and how many have been.
-    output: Option<(RecordBatch, usize)>,
+    waiting: Vec<Bucket>,
+    output: Option<Batches>,
     schema: SchemaRef,
-    batch_rows: usize,
-    reservation: MemoryReservation,
-    runtime: Arc<RuntimeEnv>,
-    baseline: BaselineMetrics,
-    spills: SpillMetrics,
+    memory: Holding,
+    space: Workspace,
 }
 
 impl Grouper {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let clock = self.space.clock();
         loop {
-            if let Some(batch) = self.next_output()? {
-                return Ok(Some(batch));
+            if let Some(output) = &mut self.output {
+                if let Some(batch) = output.try_next().await? {
+                    return Ok(Some(batch));
+                }
+                self.output = None;
+                self.memory.free();
             }
             let Some(input) = &mut self.input else {
-                let Some(spilled) = self.waiting.pop() else { return Ok(None) };
-                (self.level, self.takes_rows) = (spilled.level, false);
-                self.input = Some(spilled.states.read()?);
-                // Reading a file never waits, so this is where the query can be stopped.
-                tokio::task::yield_now().await;
+                let Some(bucket) = self.waiting.pop() else { return Ok(None) };
+                (self.input, self.takes_rows) = (Some(regular(bucket.states.read()?)), false);
+                (self.bucket, self.memory) = (Some(bucket), self.space.holding());
                 continue;
             };
             let batch = input.try_next().await?;
-            let clock = self.baseline.elapsed_compute().clone();
-            let _timer = clock.timer();
+            let timer = clock.timer();
             match batch {
                 Some(rows) if rows.num_rows() == 0 => {}
                 Some(rows) if self.passes_through => {
-                    return Ok(Some(RecordBatch::try_new(
-                        self.schema.clone(),
-                        self.groups.lone_states(&rows)?,
-                    )?));
+                    return batch_of(&self.schema, self.groups.lone_states(&rows)?, rows.num_rows())
+                        .map(Some);
                 }
-                Some(batch) => self.add(&batch)?,
+                Some(batch) if self.add(&batch)? => {
+                    drop(timer);
+                    self.make_room().await?;
+                }
+                Some(_) => {}
                 None => self.end_input()?,
             }
         }
     }
 
-    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+    /// Says whether the groups must leave memory.
+    fn add(&mut self, batch: &RecordBatch) -> Result<bool> {
         if self.takes_rows {
             self.groups.add_rows(batch)?
         } else {
@@ -121,69 +129,89 @@ impl Grouper {
         }
         self.rows_grouped += batch.num_rows();
         let bytes = self.groups.bytes();
-        let is_full = self.reservation.try_resize(bytes).is_err() && bytes > LEAST_BYTES;
-        if self.is_final {
-            return if is_full { self.spill() } else { Ok(()) };
-        }
+        let is_full = !self.memory.try_resize(bytes);
         let is_futile =
             self.groups.len() * 5 > self.rows_grouped * 4 && (is_full || self.groups.len() > TRIAL_GROUPS);
-        self.passes_through = is_futile && self.takes_rows;
-        if is_full || self.passes_through { self.emit() } else { Ok(()) }
+        self.passes_through = is_futile && self.takes_rows && !self.is_final;
+        let will_leave = !self.is_final || self.partitioner.is_some();
+        Ok(is_full || self.passes_through || will_leave && bytes > self.most_held)
+    }
+
+    async fn make_room(&mut self) -> Result<()> {
+        if !self.is_final {
+            return self.emit();
+        }
+        if let Some(bucket) =
+            self.bucket.as_ref().filter(|_| self.partitioner.is_none() && self.grouping.holds_values())
+        {
+            self.groups = Groups::new(self.grouping.clone())?;
+            self.memory.free();
+            self.output =
+                huge::in_order(&self.grouping, &bucket.states, self.schema.clone(), &self.space).await?;
+            self.input = self.output.is_none().then(|| bucket.states.read().map(regular)).transpose()?;
+            if self.output.is_some() {
+                return Ok(());
+            }
+        }
+        if self.level() >= MOST_LEVELS {
+            // No more partitioning will help, so these groups are held or refused.
+            self.memory = self.space.fixed_holding();
+            return self.memory.require(self.groups.bytes());
+        }
+        let clock = self.space.clock();
+        (clock.timer(), self.spill()).1
+    }
+
+    fn level(&self) -> u64 {
+        self.bucket.as_ref().map_or(0, |bucket| bucket.level)
     }
 
     fn spill(&mut self) -> Result<()> {
-        if self.groups.len() > 0 {
-            let states = self.groups.take(false)?;
-            let partitioner = match &mut self.partitioner {
-                Some(partitioner) => partitioner,
-                None => self.partitioner.insert(Partitioner::new(
-                    self.level,
-                    &states,
-                    self.runtime.clone(),
-                    self.spills.clone(),
-                )?),
-            };
-            partitioner.add(states, self.key_columns, self.batch_rows)?;
+        let (level, states) = (self.level(), self.grouping.state_schema.clone());
+        let new = || Partitioner::new(states.clone(), self.grouping.state_keys(), level, &self.space);
+        let partitioner = self.partitioner.get_or_insert_with(new);
+        if let count @ 1.. = self.groups.len() {
+            let all = batch_of(&states, self.groups.take(false)?, count)?;
+            for rows in Weights::of(&all).runs(count, MOST_ROWS) {
+                partitioner.add(Piece::borrowed(all.slice(rows.start, rows.len())))?;
+            }
+            partitioner.flush()?;
         }
-        self.reservation.free();
+        self.memory.free();
         Ok(())
     }
 
     fn end_input(&mut self) -> Result<()> {
         self.input = None;
-        if self.partitioner.is_none() {
-            return self.emit();
+        if self.partitioner.is_some() {
+            self.spill()?;
         }
-        self.spill()?;
+        let Some(partitioner) = self.partitioner.take() else {
+            if self.is_final && self.grouping.key_schema.fields().is_empty() && self.groups.len() == 0 {
+                let row = batch_of(&self.schema, self.grouping.on_no_rows()?, 1);
+                self.output = Some(stream::iter([row]).boxed());
+            }
+            return self.emit();
+        };
+        let (level, schema) = (self.level() + 1, &self.grouping.state_schema);
+        let buckets = partitioner.finish()?.into_iter().filter(|blocks| !blocks.is_empty());
         self.waiting
-            .extend(self.partitioner.take().map(Partitioner::finish).transpose()?.into_iter().flatten());
+            .extend(buckets.map(|blocks| Bucket { level, states: Spool::of(schema.clone(), blocks) }));
         Ok(())
     }
 
     fn emit(&mut self) -> Result<()> {
-        if self.groups.len() > 0 {
-            self.output =
-                Some((RecordBatch::try_new(self.schema.clone(), self.groups.take(self.is_final)?)?, 0));
+        if let count @ 1.. = self.groups.len() {
+            let all = batch_of(&self.schema, self.groups.take(self.is_final)?, count)?;
+            // Copies, since a slice would keep all the groups alive, and be counted as all of them by the next operator.
+            let runs = Weights::of(&all).runs(count, self.space.batch_rows());
+            let part = move |rows: Range<usize>| match rows.len() == count {
+                true => Ok(all.clone()),
+                false => copy_rows(&all, &UInt32Array::from_iter_values(rows.start as u32..rows.end as u32)),
+            };
+            self.output = Some(stream::iter(runs).map(part).boxed());
         }
         self.rows_grouped = 0;
         Ok(())
-    }
-
-    /// Copies, since a slice would keep all the groups alive, and be counted as all of them by the next operator.
-    fn next_output(&mut self) -> Result<Option<RecordBatch>> {
-        let Some((all, done)) = self.output.take() else { return Ok(None) };
-        let end = all.num_rows().min(done + exchange::batch_rows(&all, self.batch_rows));
-        let batch = match done == 0 && end == all.num_rows() {
-            true => all.clone(),
-            false => {
-                compact(&take_record_batch(&all, &UInt32Array::from_iter_values(done as u32..end as u32))?)?
-            }
-        };
-        if end < all.num_rows() {
-            self.output = Some((all, end));
-        } else {
-            self.reservation.free();
-        }
-        Ok(Some(batch))
     }
 }

@@ -71,10 +71,10 @@ impl Binder<'_> {
                 is_right.clone(),
                 keys.clone(),
                 order.clone(),
-            );
-            (self.context.copy(id), call)
+            )?;
+            Ok((self.context.copy(id), call))
         });
-        let carried: Vec<_> = carried.collect();
+        let carried: Vec<_> = carried.collect::<Result<_>>()?;
         let new_ids = own.iter().copied().chain(carried.iter().map(|call| call.0));
         let renamed: HashMap<_, _> = of_left.into_iter().chain(of_right).zip(new_ids).collect();
         for entry in left.scope.entries_mut().iter_mut().chain(right.scope.entries_mut()) {

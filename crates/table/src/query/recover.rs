@@ -1,6 +1,6 @@
-//! What a failed attempt teaches: a wider type, another column, another way to join, or nothing.
+//! What a failed attempt teaches: a wider type, another column, or nothing.
 
-use chunkmill_exec::{Joins, Operator, cause};
+use chunkmill_exec::cause;
 use chunkmill_scan as scan;
 use chunkmill_source::read::ScanFailure;
 use chunkmill_source::{Source, TextSource, UnreadFooter};
@@ -34,10 +34,6 @@ impl Run<'_> {
             return Ok(());
         }
         match Error::from(error) {
-            Error::OutOfMemory { operator: Operator::Join } if can_restart && self.joins == Joins::Hashed => {
-                self.joins = Joins::Merged;
-                Ok(())
-            }
             Error::Sql(refusal) => match refusal.cause().clone() {
                 Cause::UnknownName { name, sources, .. } if can_restart && self.find(&name, &sources)? => {
                     Ok(())

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use chunkmill_exec::{Joins, Watch};
+use chunkmill_exec::Watch;
 use chunkmill_source::Order;
 use chunkmill_source::read::Rejects;
 use chunkmill_sql::{Options, Origin};
@@ -28,7 +28,6 @@ pub(super) struct Run<'a> {
     /// As of the last planning.
     pub scans: Scans,
     pub textual: Vec<Origin>,
-    pub joins: Joins,
     pub state: SessionState,
     /// How often the sources have been searched for the sake of a name or a type.
     pub searches: usize,
@@ -48,8 +47,7 @@ impl<'a> Run<'a> {
             opened: Opened::default(),
             scans: Scans::default(),
             textual: Vec::new(),
-            joins: Joins::Hashed,
-            state: settings.planner(Joins::Hashed)?,
+            state: settings.planner()?,
             searches: 0,
         })
     }
@@ -78,7 +76,7 @@ impl<'a> Run<'a> {
                 Err(error) => self.recover(error, stage.get())?,
             }
             if stage.get() > Stage::Planning {
-                self.state = self.settings.planner(self.joins)?;
+                self.state = self.settings.planner()?;
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chunkmill_exec::{Budget, Joins, Memory, Scratch, Watch};
+use chunkmill_exec::{Budget, Memory, Scratch, Watch};
 use chunkmill_source::Allowance;
 use chunkmill_source::read::{Reading, TextScan};
 use datafusion::common::Result;
@@ -42,12 +42,7 @@ impl Engine {
         }
         let scratch = Scratch(tmp_dir);
         Ok(Self {
-            state: engine::with_functions(engine::state(
-                budget,
-                &Memory::new(budget.pool_bytes),
-                &scratch,
-                Joins::Hashed,
-            )?),
+            state: engine::with_functions(engine::state(budget, &Memory::new(budget.pool_bytes), &scratch)?),
             budget,
             scratch,
         })
@@ -92,7 +87,8 @@ impl Engine {
             let scan = FileScanConfigBuilder::from(scan.clone()).with_source(source).build();
             Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
         };
-        chunkmill_exec::with_own_operators(plan.transform_up(adopt).data()?)
+        let plan = chunkmill_exec::with_own_operators(plan.transform_up(adopt).data()?)?;
+        chunkmill_exec::with_runtime_filters(plan, context.session_config().options())
     }
 
     fn fit(&self, mut scan: TextScan, context: &TaskContext) -> TextScan {

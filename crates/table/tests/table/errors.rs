@@ -32,7 +32,7 @@ fn each_cause_has_its_kind_and_names_no_flag() {
         ("SELECT price + 9223372036854775807 FROM 't.csv'", ErrorKind::Value),
         ("SELECT * FROM 'no such file'", ErrorKind::File),
         ("SELECT * FROM 'ragged.csv'", ErrorKind::File),
-        ("SELECT * FROM range(5000000) AS a(x), range(5000000) AS b(y)", ErrorKind::Memory),
+        ("SELECT string_agg(repeat('x', 999) || n) FROM range(50000) AS a(n)", ErrorKind::Memory),
     ] {
         let error = failure(&session, sql);
         assert_eq!(error.kind(), kind, "{sql}: {error:?}");
@@ -50,8 +50,11 @@ fn each_cause_has_its_kind_and_names_no_flag() {
 fn the_step_that_does_not_fit_is_named_by_type() {
     let session = Session::builder().memory_limit(100_000_000).build().unwrap();
     for (sql, step) in [
-        ("SELECT * FROM range(5000000) AS a(x), range(5000000) AS b(y)", Operator::Join),
-        ("SELECT n, sum(n) OVER () FROM range(5000000) AS a(n)", Operator::Window),
+        ("SELECT string_agg(repeat('x', 999) || n) FROM range(50000) AS a(n)", Operator::Aggregate),
+        (
+            "SELECT n, sum(n) OVER (ROWS 1 PRECEDING EXCLUDE CURRENT ROW) FROM range(1000000) AS a(n)",
+            Operator::Window,
+        ),
     ] {
         let error = failure(&session, sql);
         assert!(matches!(error, Error::OutOfMemory { operator } if operator == step), "{sql}: {error:?}");

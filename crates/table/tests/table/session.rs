@@ -57,7 +57,7 @@ fn explain_shows_the_operators_that_run() {
         let query = Session::new().unwrap().sql(&format!("{explain} {sql}")).unwrap();
         let plan =
             pretty_format_batches(&query.batches().collect::<Result<Vec<_>>>().unwrap()).unwrap().to_string();
-        assert!(plan.contains("GroupExec: mode=") && plan.contains("PartitionWindowExec: "), "{plan}");
+        assert!(plan.contains("GroupExec: mode=") && plan.contains("WindowExec: "), "{plan}");
         assert!(!plan.contains("AggregateExec") && !plan.contains("WindowAggExec"), "{plan}");
     }
 }

@@ -9,7 +9,6 @@ use chunkmill_table::arrow::array::{
 };
 use chunkmill_table::arrow::buffer::OffsetBuffer;
 use chunkmill_table::arrow::datatypes::{DataType, Field};
-use chunkmill_table::datafusion::execution::runtime_env::RuntimeEnv;
 use futures::TryStreamExt;
 
 #[tokio::test]
@@ -28,13 +27,16 @@ async fn a_spool_holds_only_the_text_of_its_rows_and_is_read_many_times() {
     ];
     for column in columns {
         let batch = RecordBatch::try_from_iter([("v", column)]).unwrap();
-        let mut writer = SpoolWriter::new(&Arc::new(RuntimeEnv::default()), batch.schema()).unwrap();
+        let mut writer = SpoolWriter::in_folder(std::env::temp_dir(), batch.schema()).unwrap();
         let written = [batch.clone(), batch.slice(1, 1)];
         written.iter().for_each(|batch| writer.write(batch).unwrap());
         let spool = writer.finish().unwrap();
         assert!(spool.rows() == 3 && spool.bytes() < 4000, "{} bytes of {:?}", spool.bytes(), spool.schema());
         for reader in [spool.read().unwrap(), spool.read().unwrap()] {
-            assert_eq!(reader.try_collect::<Vec<_>>().await.unwrap(), written);
+            let read: Vec<_> = reader.try_collect().await.unwrap();
+            // A spool's reader skips this.
+            read.iter().for_each(|batch| batch.column(0).to_data().validate_full().unwrap());
+            assert_eq!(read, written);
         }
     }
 }

@@ -103,7 +103,7 @@ pub(crate) fn settled(value: Expr) -> Expr {
 }
 
 /// A cast that the caller knows to lose nothing that matters.
-pub(crate) fn retyped(value: Expr, to: &DataType) -> Expr {
+pub(super) fn retyped(value: Expr, to: &DataType) -> Expr {
     if value.data_type == *to { value } else { Expr::new(Kind::Widen, vec![value], to.clone()) }
 }
 

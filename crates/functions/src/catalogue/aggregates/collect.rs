@@ -1,5 +1,6 @@
 //! Aggregates that need all their values in order: `list`, `string_agg`, and `mode` with a rule for ties.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use datafusion::arrow::row::{RowConverter, Rows};
 use datafusion::common::Result;
 use foldhash::HashMap;
 
+use super::in_order::{Entries, InOrder, state_bytes};
 use super::method::{KeyBytes, Method, SortKeys, Started, decode, lists};
 use super::primitive::{Definition, Setup};
 use crate::error::error;
@@ -93,6 +95,13 @@ fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     std::iter::from_fn(move || Some((part()?, part()?)))
 }
 
+fn check_length(text: &[u8]) -> Result<()> {
+    match i32::try_from(text.len()) {
+        Ok(_) => Ok(()),
+        Err(_) => Err(error!(Limit, "the text of one group exceeds 2 GiB").into()),
+    }
+}
+
 impl Collect {
     /// The earliest of the most frequent values, as it was spelled.
     fn mode<'a>(&self, state: &'a Collected) -> Result<Option<&'a [u8]>> {
@@ -170,9 +179,7 @@ impl Method for Collect {
                 let mut texts = StringViewBuilder::with_capacity(states.len());
                 for state in states {
                     let text = state.values(usize::MAX).collect::<Vec<_>>().join(separator.as_slice());
-                    if i32::try_from(text.len()).is_err() {
-                        return Err(error!(Limit, "the text of one group exceeds 2 GiB").into());
-                    }
+                    check_length(&text)?;
                     texts.append_option((state.rows > 0).then(|| String::from_utf8_lossy(&text)));
                 }
                 Ok(Arc::new(texts.finish()))
@@ -183,5 +190,54 @@ impl Method for Collect {
     /// With room to sort the rows.
     fn heap_bytes(state: &Collected) -> usize {
         state.bytes.capacity() + state.rows * size_of::<(&[u8], &[u8])>()
+    }
+
+    fn in_order(self) -> Option<Box<dyn InOrder>> {
+        Some(Box::new(Appended { method: self, values: Collected::default() }))
+    }
+}
+
+/// Holds the values without their keys, and a text as it will be given.
+struct Appended {
+    method: Collect,
+    values: Collected,
+}
+
+impl InOrder for Appended {
+    fn split<'a>(&mut self, states: &'a ArrayRef, row: usize) -> Result<Entries<'a>> {
+        Ok(Box::new(rows_in(state_bytes(states, row)).map(|(key, value)| [key, value].map(Cow::Borrowed))))
+    }
+
+    fn add(&mut self, _: &[u8], value: &[u8]) -> Result<()> {
+        match &self.method.output {
+            Output::List { most } if self.values.rows >= *most => {}
+            Output::Text { separator } => {
+                self.values.bytes.extend(separator.iter().filter(|_| self.values.rows > 0));
+                self.values.bytes.extend(value);
+                self.values.rows += 1;
+            }
+            _ => self.values.push(&[], value),
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<ArrayRef> {
+        let values = std::mem::take(&mut self.values);
+        if !matches!(self.method.output, Output::Text { .. }) || values.rows == 0 {
+            return self.method.finish(&mut [values]);
+        }
+        check_length(&values.bytes)?;
+        let (mut texts, length) = (StringViewBuilder::new(), values.bytes.len() as u32);
+        let block = texts.append_block(values.bytes.into());
+        texts.try_append_view(block, 0, length)?;
+        Ok(Arc::new(texts.finish()))
+    }
+
+    fn size(&self) -> usize {
+        match self.method.output {
+            // Growing copies it.
+            Output::Text { .. } => 2 * self.values.bytes.len(),
+            _ => 2 * Collect::heap_bytes(&self.values),
+        }
     }
 }

@@ -1,17 +1,19 @@
 //! Accumulators that add booleans, integers and decimals in 128 bits.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, Float64Array, UInt64Array,
 };
-use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use datafusion::arrow::datatypes::{
-    DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Int64Type, UInt64Type,
+    ArrowPrimitiveType, DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Int64Type, UInt64Type,
 };
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
+use super::sliding::Running;
 use crate::error::error;
 
 /// The least number with too many digits.
@@ -273,5 +275,67 @@ impl Accumulator for OneTotal {
 
     fn size(&self) -> usize {
         size_of::<Self>()
+    }
+}
+
+/// The total of a frame that moves.
+pub(super) struct MovingTotal<T> {
+    all: OneTotal,
+    has_overflowed: bool,
+    values: PhantomData<fn(T)>,
+}
+
+impl<T> MovingTotal<T> {
+    pub(super) fn new(shape: Shape) -> Self {
+        Self { all: OneTotal::new(shape), has_overflowed: false, values: PhantomData }
+    }
+
+    #[inline]
+    fn set(&mut self, (total, wrapped): (i128, bool), count: u64) {
+        (self.all.total, self.all.count) = (total, count);
+        self.has_overflowed |= wrapped;
+    }
+}
+
+impl<T: ArrowPrimitiveType<Native: Into<i128>>> Running for MovingTotal<T> {
+    type Batch = ScalarBuffer<T::Native>;
+    type Value = (i128, u64);
+
+    fn read(operands: &[ArrayRef]) -> Result<Self::Batch> {
+        Ok(operands[0].as_primitive::<T>().values().clone())
+    }
+
+    #[inline]
+    fn add(&mut self, batch: &Self::Batch, row: usize) {
+        self.set(self.all.total.overflowing_add(batch[row].into()), self.all.count + 1);
+    }
+
+    #[inline]
+    fn remove(&mut self, batch: &Self::Batch, row: usize) {
+        self.set(self.all.total.overflowing_sub(batch[row].into()), self.all.count - 1);
+    }
+
+    fn clear(&mut self) {
+        self.set((0, false), 0);
+    }
+
+    #[inline]
+    fn value(&self) -> Self::Value {
+        (self.all.total, self.all.count)
+    }
+
+    fn array(&self, values: Vec<Self::Value>) -> Result<ArrayRef> {
+        let shape = self.all.shape;
+        if self.has_overflowed || !shape.average && values.iter().any(|it| it.0.unsigned_abs() >= TOO_LARGE) {
+            return Err(overflow());
+        }
+        let seen = NullBuffer::new(BooleanBuffer::collect_bool(values.len(), |row| values[row].1 > 0));
+        let seen = Some(seen).filter(|seen| seen.null_count() > 0);
+        Ok(match shape.average {
+            true => {
+                Arc::new(Float64Array::new(values.iter().map(|it| shape.mean(it.0, it.1)).collect(), seen))
+            }
+            false => shape.totals(values.iter().map(|it| it.0).collect(), seen),
+        })
     }
 }

@@ -13,11 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::method::{Method, Started, counted, parse, write};
 use super::primitive::{Definition, Setup};
+use super::sliding::{Motion, Running, Sliding};
 
 macro_rules! fold {
     ($name:literal, $state:ty, $finish:expr) => {
         Definition {
             inputs: <$state>::INPUTS,
+            sliding: Some(|motion| Queue::<$state>::new($finish, motion.slides).moving(motion)),
             ..Definition::new($name, |setup| start::<$state>(setup, $finish))
         }
     };
@@ -189,12 +191,45 @@ impl Pairs {
 }
 
 fn start<F: Fold>(setup: &Setup, finish: fn(F) -> Option<f64>) -> Result<Started> {
-    if setup.slides { Ok(Started::Alone(Queue::boxed(finish))) } else { Folding(finish).start() }
+    if setup.slides {
+        Ok(Started::Alone(Box::new(Queue::new(finish, true))))
+    } else {
+        Folding(finish).start()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Sum {
+    count: f64,
+    total: f64,
+}
+
+impl Fold for Sum {
+    #[inline]
+    fn add(self, value: f64, _: f64) -> Self {
+        self.merge(Self { count: 1.0, total: value })
+    }
+
+    #[inline]
+    fn merge(self, later: Self) -> Self {
+        Self { count: self.count + later.count, total: self.total + later.total }
+    }
+}
+
+fn totals(average: bool, slides: bool) -> Queue<Sum> {
+    match average {
+        true => Queue::new(|it| (it.count > 0.0).then_some(it.total / it.count), slides),
+        false => Queue::new(|it| (it.count > 0.0).then_some(it.total), slides),
+    }
 }
 
 /// The sum or mean of a moving window.
 pub(super) fn sliding_total(average: bool) -> Box<dyn Accumulator> {
-    Queue::boxed(if average { Moments::average } else { |it: Moments| (it.count > 0.0).then_some(it.sum) })
+    Box::new(totals(average, true))
+}
+
+pub(super) fn moving_total(average: bool, motion: Motion) -> Box<dyn Sliding> {
+    totals(average, motion.slides).moving(motion)
 }
 
 fn inputs<F: Fold>(operands: &[ArrayRef]) -> [&ScalarBuffer<f64>; 2] {
@@ -250,36 +285,77 @@ struct Queue<F> {
     older: Vec<F>,
     newer: Vec<[f64; 2]>,
     of_newer: F,
+    /// If not, no row is kept.
+    slides: bool,
 }
 
 impl<F: Fold> Queue<F> {
-    fn boxed(finish: fn(F) -> Option<f64>) -> Box<dyn Accumulator> {
-        Box::new(Self { finish, older: Vec::new(), newer: Vec::new(), of_newer: F::default() })
+    fn new(finish: fn(F) -> Option<f64>, slides: bool) -> Self {
+        Self { finish, older: Vec::new(), newer: Vec::new(), of_newer: F::default(), slides }
+    }
+}
+
+impl<F: Fold> Running for Queue<F> {
+    const INPUTS: usize = F::INPUTS;
+    type Batch = [ScalarBuffer<f64>; 2];
+    type Value = Option<f64>;
+
+    fn read(operands: &[ArrayRef]) -> Result<Self::Batch> {
+        Ok(inputs::<F>(operands).map(Clone::clone))
+    }
+
+    #[inline]
+    fn add(&mut self, [first, second]: &Self::Batch, row: usize) {
+        if self.slides {
+            self.newer.push([first[row], second[row]]);
+        }
+        self.of_newer = self.of_newer.add(first[row], second[row]);
+    }
+
+    #[inline]
+    fn remove(&mut self, _: &Self::Batch, _: usize) {
+        if self.older.is_empty() {
+            self.older.extend(self.newer.drain(..).rev().scan(F::default(), |later, [first, second]| {
+                *later = later.add(first, second);
+                Some(*later)
+            }));
+            self.of_newer = F::default();
+        }
+        self.older.pop();
+    }
+
+    fn clear(&mut self) {
+        self.older.clear();
+        self.newer.clear();
+        self.of_newer = F::default();
+    }
+
+    #[inline]
+    fn value(&self) -> Option<f64> {
+        (self.finish)(self.older.last().map_or(self.of_newer, |older| older.merge(self.of_newer)))
+    }
+
+    fn array(&self, values: Vec<Option<f64>>) -> Result<ArrayRef> {
+        Ok(Arc::new(Float64Array::from(values)))
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.older.capacity() * size_of::<F>() + self.newer.capacity() * size_of::<[f64; 2]>()
     }
 }
 
 impl<F: Fold> Accumulator for Queue<F> {
     fn update_batch(&mut self, operands: &[ArrayRef]) -> Result<()> {
-        let ([first, second], rows) = (inputs::<F>(operands), counted(operands, F::INPUTS, None));
-        for row in (0..first.len()).filter(|&row| rows.as_ref().is_none_or(|rows| rows.is_valid(row))) {
-            self.newer.push([first[row], second[row]]);
-            self.of_newer = self.of_newer.add(first[row], second[row]);
-        }
+        let (batch, rows) = (Self::read(operands)?, counted(operands, F::INPUTS, None));
+        let counts = |&row: &usize| rows.as_ref().is_none_or(|rows| rows.is_valid(row));
+        (0..operands[0].len()).filter(counts).for_each(|row| self.add(&batch, row));
         Ok(())
     }
 
     fn retract_batch(&mut self, operands: &[ArrayRef]) -> Result<()> {
-        let skipped = counted(operands, F::INPUTS, None).map_or(0, |rows| rows.null_count());
-        for _ in skipped..operands[0].len() {
-            if self.older.is_empty() {
-                self.older.extend(self.newer.drain(..).rev().scan(F::default(), |later, [first, second]| {
-                    *later = later.add(first, second);
-                    Some(*later)
-                }));
-                self.of_newer = F::default();
-            }
-            self.older.pop();
-        }
+        let (batch, rows) = (Self::read(operands)?, counted(operands, F::INPUTS, None));
+        (rows.map_or(0, |rows| rows.null_count())..operands[0].len())
+            .for_each(|row| self.remove(&batch, row));
         Ok(())
     }
 
@@ -288,8 +364,7 @@ impl<F: Fold> Accumulator for Queue<F> {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let of_older = self.older.last().copied().unwrap_or_default();
-        Ok((self.finish)(of_older.merge(self.of_newer)).into())
+        Ok(self.value().into())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
@@ -301,8 +376,6 @@ impl<F: Fold> Accumulator for Queue<F> {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>()
-            + self.older.capacity() * size_of::<F>()
-            + self.newer.capacity() * size_of::<[f64; 2]>()
+        size_of::<Self>() + self.heap_bytes()
     }
 }

@@ -11,7 +11,7 @@ use datafusion::common::{Result, ScalarValue, internal_datafusion_err, internal_
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use serde::{Deserialize, Serialize};
 
-use super::counted_rows;
+use super::{InOrder, counted_rows};
 use crate::error::error;
 
 /// How an aggregate is computed.
@@ -46,6 +46,11 @@ pub(super) trait Method: Debug + Send + Sync + Sized + 'static {
         0
     }
 
+    /// Every method whose state holds values has one.
+    fn in_order(self) -> Option<Box<dyn InOrder>> {
+        None
+    }
+
     fn start(self) -> Result<Started> {
         Ok(Started::Either(Box::new(self)))
     }
@@ -60,6 +65,7 @@ pub(super) enum Started {
 pub(super) trait Either {
     fn alone(self: Box<Self>) -> Box<dyn Accumulator>;
     fn grouped(self: Box<Self>) -> Box<dyn GroupsAccumulator>;
+    fn in_order(self: Box<Self>) -> Option<Box<dyn InOrder>>;
 }
 
 impl<M: Method> Either for M {
@@ -69,6 +75,10 @@ impl<M: Method> Either for M {
 
     fn grouped(self: Box<Self>) -> Box<dyn GroupsAccumulator> {
         Box::new(Grouped { method: *self, states: Vec::new(), heap_bytes: 0 })
+    }
+
+    fn in_order(self: Box<Self>) -> Option<Box<dyn InOrder>> {
+        Method::in_order(*self)
     }
 }
 

@@ -9,10 +9,12 @@ mod collect;
 mod entries;
 mod exact_totals;
 mod folds;
+mod in_order;
 mod integers;
 mod method;
 mod primitive;
 mod quantiles;
+mod sliding;
 mod statistics;
 mod sum;
 mod tally;
@@ -24,10 +26,13 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{self as logical, AggregateUDF};
 
-pub(crate) use binding::{Target, bind, positional, retyped, settled};
+pub(crate) use binding::{Target, bind, positional, settled};
 pub use exact_totals::counted_rows;
+pub use in_order::{Entries, InOrder, holds_values, in_order};
 pub use primitive::aggregate_udfs;
-pub(crate) use primitive::{array_of, holds_values, primitive, standalone};
+pub(crate) use primitive::{array_of, primitive, standalone};
+pub(crate) use sliding::{Latest, Motion, sliding};
+pub use sliding::{SizeCheck, Sliding, Step};
 pub use statistics::{PROFILE, profile_fields};
 
 use crate::{Arguments, ColumnId, Expr, Function, Result, SortKey, WindowCall};

@@ -20,6 +20,7 @@ use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFuncti
 use datafusion::physical_expr::expressions::{Column, Literal};
 
 use super::method::Started;
+use super::sliding::{Motion, Sliding};
 use super::sum::Total;
 use super::{bins, collect, folds, integers, quantiles, statistics, tally, winner};
 use crate::{Expr, SortKey};
@@ -36,13 +37,15 @@ pub(super) struct Definition {
     pub holds_values: bool,
     pub returns: fn(&[DataType]) -> DataType,
     pub start: fn(&Setup) -> Result<Started>,
+    /// Its kernel for windows, if it has one that is quicker than an accumulator.
+    pub sliding: Option<fn(Motion) -> Box<dyn Sliding>>,
 }
 
 impl Definition {
     /// A primitive of one input, with a small state, whose result has the type of the input.
     pub const fn new(name: &'static str, start: fn(&Setup) -> Result<Started>) -> Self {
         let returns = |given: &[DataType]| given[0].clone();
-        Self { name, inputs: 1, is_ordered: false, holds_values: false, returns, start }
+        Self { name, inputs: 1, is_ordered: false, holds_values: false, returns, start, sliding: None }
     }
 
     pub const fn ordered(self) -> Self {
@@ -76,8 +79,19 @@ pub(super) fn is_ordered(name: &str) -> bool {
 }
 
 /// Whether the state of this primitive grows with its rows.
-pub(crate) fn holds_values(name: &str) -> bool {
+pub(super) fn holds_values(name: &str) -> bool {
     definitions().any(|definition| definition.holds_values && definition.name == name)
+}
+
+pub(super) fn typed_sliding(name: &str, motion: Motion) -> Option<Box<dyn Sliding>> {
+    Some(definitions().find(|definition| definition.name == name)?.sliding?(motion))
+}
+
+/// `None` if the primitive has no definition.
+pub(super) fn started(name: &str, call: &AccumulatorArgs) -> Option<Result<Started>> {
+    definitions()
+        .find(|definition| definition.name == name)
+        .map(|definition| Own(definition).start(call, false))
 }
 
 /// Every aggregate that a plan may call.

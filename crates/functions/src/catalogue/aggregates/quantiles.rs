@@ -1,6 +1,8 @@
-//! Exact quantiles that interpolate, and the median absolute deviation. A group's numbers are held in memory.
+//! Exact quantiles that interpolate, and the median absolute deviation. They need all of a group's numbers.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType, Float64Type, ToByteSlice};
 use datafusion::common::{Result, ScalarValue};
 
+use super::in_order::{Entries, InOrder, state_bytes};
 use super::integers::{restored, widened};
 use super::method::{Method, Started, lists};
 use super::primitive::{Definition, Setup};
@@ -93,6 +96,8 @@ trait Number: ArrowNativeType {
     fn array(numbers: Vec<Option<Self>>, data_type: &DataType) -> Result<ArrayRef>;
     fn parse(bytes: &[u8]) -> impl Iterator<Item = Self>;
     fn order(&self, other: &Self) -> Ordering;
+    /// Bytes that sort in that order.
+    fn sort_key(self) -> Vec<u8>;
     fn distance(self, other: Self) -> Self;
     fn between(from: Self, to: Self, weight: f64, data_type: &DataType) -> Self;
 }
@@ -112,6 +117,12 @@ impl Number for f64 {
 
     fn order(&self, other: &Self) -> Ordering {
         self.total_cmp(other)
+    }
+
+    fn sort_key(self) -> Vec<u8> {
+        (if self.is_sign_negative() { !self.to_bits() } else { self.to_bits() | 1 << 63 })
+            .to_be_bytes()
+            .into()
     }
 
     fn distance(self, other: Self) -> Self {
@@ -138,6 +149,10 @@ impl Number for i128 {
 
     fn order(&self, other: &Self) -> Ordering {
         self.cmp(other)
+    }
+
+    fn sort_key(self) -> Vec<u8> {
+        (self ^ Self::MIN).to_be_bytes().into()
     }
 
     fn distance(self, other: Self) -> Self {
@@ -234,5 +249,74 @@ impl<N: Number> Method for Quantiles<N> {
 
     fn heap_bytes(numbers: &Vec<N>) -> usize {
         numbers.capacity() * size_of::<N>()
+    }
+
+    fn in_order(self) -> Option<Box<dyn InOrder>> {
+        Some(Box::new(Ranked { method: self, median: None, count: 0, seen: 0, wanted: BTreeMap::new() }))
+    }
+}
+
+/// Keeps only the numbers at the ranks that the quantiles lie between.
+struct Ranked<N> {
+    method: Quantiles<N>,
+    /// In the second round of a deviation, what the numbers are measured from.
+    median: Option<N>,
+    count: usize,
+    seen: usize,
+    wanted: BTreeMap<usize, N>,
+}
+
+impl<N: Number> Ranked<N> {
+    fn shares(&self) -> &[f64] {
+        self.method.shares.as_ref().map_or(&[0.5], |shares| &shares.all)
+    }
+}
+
+impl<N: Number> InOrder for Ranked<N> {
+    fn split<'a>(&mut self, states: &'a ArrayRef, row: usize) -> Result<Entries<'a>> {
+        let (state, median) = (state_bytes(states, row), self.median);
+        self.count += state.len() / size_of::<N>();
+        let entry = move |(number, bytes): (N, &'a [u8])| {
+            [median.map_or(number, |median| number.distance(median)).sort_key().into(), Cow::Borrowed(bytes)]
+        };
+        let numbers = state.chunks(size_of::<N>()).filter_map(|bytes| Some((N::parse(bytes).next()?, bytes)));
+        Ok(Box::new(numbers.map(entry)))
+    }
+
+    fn add(&mut self, _: &[u8], number: &[u8]) -> Result<()> {
+        if self.seen == 0 {
+            let ranks = self.shares().iter().flat_map(|&share| neighbours(share, self.count).0);
+            self.wanted = ranks.map(|rank| (rank, N::default())).collect();
+        }
+        if let Some((wanted, number)) = self.wanted.get_mut(&self.seen).zip(N::parse(number).next()) {
+            *wanted = self.median.map_or(number, |median| number.distance(median));
+        }
+        self.seen += 1;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<ArrayRef> {
+        let point = |&share: &f64| {
+            let (ranks, weight) = (self.count > 0).then(|| neighbours(share, self.count))?;
+            Some(N::between(self.wanted[&ranks[0]], self.wanted[&ranks[1]], weight, &self.method.input))
+        };
+        let points: Vec<_> = self.shares().iter().map(point).collect();
+        (self.count, self.seen) = (0, 0);
+        match &self.method.shares {
+            Some(shares) => shares.results(N::array(points, &self.method.input)?),
+            None if self.median.is_some() => N::array(points, &self.method.returns),
+            None => {
+                self.median = points[0];
+                N::array(vec![None], &self.method.returns)
+            }
+        }
+    }
+
+    fn size(&self) -> usize {
+        self.wanted.len() * size_of::<(usize, N)>()
+    }
+
+    fn takes_two_rounds(&self) -> bool {
+        self.method.shares.is_none()
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{
+    DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Field, FieldRef, Int64Type,
+};
 use datafusion::common::Result;
 use datafusion::functions_aggregate::average::avg_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
@@ -12,9 +14,10 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature, Volatility,
 };
 
-use super::exact_totals::{GroupTotals, OneTotal, Shape};
-use super::folds::sliding_total;
+use super::exact_totals::{GroupTotals, MovingTotal, OneTotal, Shape};
+use super::folds::{moving_total, sliding_total};
 use super::primitive::binary_state;
+use super::sliding::{Motion, Running, Sliding};
 use super::tally::distinct;
 use crate::error::error;
 use crate::types::{HUGEINT, sql_name};
@@ -53,6 +56,18 @@ impl Total {
             _ => return None,
         };
         Some(Shape { scale, average: self == Self::Average })
+    }
+
+    /// The kernel for windows, if this type has one.
+    pub(super) fn moving(self, input: &DataType, motion: Motion) -> Option<Box<dyn Sliding>> {
+        match input {
+            DataType::Float64 => Some(moving_total(self == Self::Average, motion)),
+            DataType::Int64 => Some(MovingTotal::<Int64Type>::new(self.shape(input)?).moving(motion)),
+            DataType::Decimal128(..) => {
+                Some(MovingTotal::<Decimal128Type>::new(self.shape(input)?).moving(motion))
+            }
+            _ => None,
+        }
     }
 
     fn shape_of(self, call: &AccumulatorArgs) -> Option<Shape> {

@@ -2,10 +2,9 @@
 
 use std::cmp::Ordering;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, new_null_array};
+use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::row::{RowConverter, Rows};
-use datafusion::common::{Result, ScalarValue, internal_err};
-use datafusion::logical_expr::Accumulator;
+use datafusion::common::Result;
 
 use super::method::{KeyBytes, Method, SortKeys, Started, decode, parse, write};
 use super::primitive::{Definition, Setup};
@@ -14,12 +13,6 @@ pub(super) static DEFINITIONS: &[Definition] = &[
     Definition::new("earliest", |setup| start(setup, Rule::Earliest)).ordered(),
     Definition::new("latest", |setup| start(setup, Rule::Latest)).ordered(),
     Definition::new("least_of_earliest", |setup| start(setup, Rule::LeastOfEarliest)).ordered(),
-    Definition {
-        inputs: 2,
-        ..Definition::new("carry_forward", |setup| {
-            Ok(Started::Alone(Box::new(Carried(ScalarValue::try_new_null(&setup.returns)?))))
-        })
-    },
 ];
 
 /// Which row wins, in the order of the sort keys.
@@ -115,36 +108,5 @@ impl Method for Winner {
 
     fn heap_bytes(best: &Best) -> usize {
         best.bytes.len()
-    }
-}
-
-/// The value on the latest row of a growing window whose second operand is true.
-///
-/// DataFusion's `last_value(... IGNORE NULLS)` keeps the whole partition, and cannot carry a null.
-#[derive(Debug)]
-struct Carried(ScalarValue);
-
-impl Accumulator for Carried {
-    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        if let Some(row) = values[1].as_boolean().iter().rposition(|chosen| chosen == Some(true)) {
-            self.0 = ScalarValue::try_from_array(&values[0], row)?;
-        }
-        Ok(())
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        Ok(self.0.clone())
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        internal_err!("a growing window is never split")
-    }
-
-    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
-        internal_err!("a growing window is never split")
-    }
-
-    fn size(&self) -> usize {
-        self.0.size()
     }
 }

@@ -1,20 +1,14 @@
 //! From a call with `OVER` to a [`WindowCall`].
 
-use std::sync::Arc;
-
-use datafusion::arrow::datatypes::{DataType, Field, IntervalMonthDayNano};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits, WindowUDF};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::Literal;
 
-use super::framed::{self, Direction, Measure, Plan};
+use super::framed::{Direction, Measure, Plan};
 use super::frames::{Edge, Shape};
 use super::positions::Position;
-use super::{Bound, Exclude, Frame, Over, Units, WindowCall, unbounded_start, window_udfs};
-use crate::aggregates::{self, Target, positional, primitive, retyped, settled, standalone};
+use super::{Bound, Exclude, Frame, Over, Units, WindowCall};
+use crate::aggregates::{self, Target, positional, settled};
 use crate::catalogue::{apply, unknown};
-use crate::coercion::integer_literal;
 use crate::error::error;
 use crate::signature::resolve;
 use crate::types::{self, HUGEINT, INTERVAL};
@@ -66,9 +60,6 @@ const WHOLE_PARTITION: Frame = Frame {
     exclude: Exclude::NoOthers,
 };
 
-/// DataFusion adds distances to row numbers without checking.
-const FARTHEST_STREAMED: i64 = 1 << 30;
-
 impl Bound {
     fn distance(&self) -> Option<&Expr> {
         match self {
@@ -86,70 +77,39 @@ impl Bound {
             Self::UnboundedFollowing => Edge::Last,
         }
     }
-
-    /// How many rows after the current one, if that is a constant.
-    fn rows_ahead(&self) -> Option<i64> {
-        let rows = |distance| integer_literal(distance).filter(|rows| (0..FARTHEST_STREAMED).contains(rows));
-        match self {
-            Self::UnboundedPreceding => Some(i64::MIN),
-            Self::Preceding(distance) => rows(distance).map(|rows| -rows),
-            Self::CurrentRow => Some(0),
-            Self::Following(distance) => rows(distance),
-            Self::UnboundedFollowing => Some(i64::MAX),
-        }
-    }
 }
 
-fn bound_at(rows_ahead: i64) -> WindowFrameBound {
-    match rows_ahead {
-        i64::MIN => unbounded_start(),
-        i64::MAX => WindowFrameBound::Following(None::<u64>.into()),
-        0 => WindowFrameBound::CurrentRow,
-        rows if rows < 0 => WindowFrameBound::Preceding(rows_ahead.unsigned_abs().into()),
-        _ => WindowFrameBound::Following(rows_ahead.unsigned_abs().into()),
-    }
-}
-
-/// A constant distance that DataFusion subtracts from this key exactly.
-fn streamed_distance(key: &DataType, distance: &Expr) -> Option<ScalarValue> {
-    let whole = integer_literal(distance).filter(|whole| (1..FARTHEST_STREAMED).contains(whole));
-    let interval = match (key, distance.as_constant()?) {
-        (DataType::Int64, _) => return whole.map(Into::into),
-        (_, ScalarValue::IntervalMonthDayNano(interval)) => interval?,
-        (DataType::Date32, _) => IntervalMonthDayNano::new(0, whole?.try_into().ok()?, 0),
-        _ => return None,
+/// The `value` of the latest row so far on which `is_set` is true.
+pub fn carry_forward(
+    value: Expr,
+    is_set: Expr,
+    partition: Vec<Expr>,
+    order: Vec<SortKey>,
+) -> Result<WindowCall> {
+    let (data_type, direction) = (value.data_type.clone(), Direction::default());
+    let (units, exclude) = (Units::Rows, Exclude::NoOthers);
+    let shape = Shape {
+        units,
+        start: Edge::First,
+        end: Edge::Current,
+        exclude,
+        peers: 0,
+        direction,
+        is_steady: true,
     };
-    let is_exact = match key {
-        DataType::Date32 => interval.nanoseconds == 0,
+    let args = Plan { shape, measure: Measure::CarryForward }.with(&data_type, [value, is_set])?;
+    Ok(WindowCall { partition, order, data_type, args })
+}
+
+/// Whether moving ascending keys of this type by `distance` leaves them ascending.
+fn is_steady(key: &DataType, distance: &Expr) -> bool {
+    match distance.as_constant() {
         // A month before a later time can be an earlier time.
-        DataType::Timestamp(..) => interval.months == 0,
-        _ => false,
-    };
-    let is_positive = interval.months >= 0 && interval.days >= 0 && interval.nanoseconds >= 0;
-    (is_exact && is_positive).then_some(ScalarValue::IntervalMonthDayNano(Some(interval)))
-}
-
-/// Whether DataFusion compares and carries single values of this type rightly.
-fn is_plain(value: &Expr) -> bool {
-    !value.data_type.is_nested() && !value.data_type.is_null()
-}
-
-fn borrowed(name: &str) -> Option<Arc<WindowUDF>> {
-    window_udfs().iter().find(|function| function.name() == name).cloned()
-}
-
-/// Whether the accumulator of `call` can take rows out again.
-fn slides(call: &AggregateCall) -> Result<bool> {
-    let (mut operands, mut fields) = (Vec::<Arc<dyn PhysicalExpr>>::new(), Vec::new());
-    for operand in call.operands() {
-        operands.push(Arc::new(Literal::new(
-            operand.as_constant().unwrap_or(ScalarValue::try_new_null(&operand.data_type)?),
-        )));
-        fields.push(Arc::new(Field::new("", operand.data_type, true)));
+        Some(ScalarValue::IntervalMonthDayNano(Some(interval))) => {
+            interval.months == 0 || *key == DataType::Date32
+        }
+        constant => constant.is_some_and(|constant| !constant.is_null()),
     }
-    Ok(standalone(call.function.clone(), &operands, &fields, call.distinct)?
-        .create_sliding_accumulator()
-        .is_ok())
 }
 
 impl<'a> Window<'a> {
@@ -182,34 +142,8 @@ impl<'a> Window<'a> {
         }
     }
 
-    fn add(&mut self, call: WindowCall) -> Expr {
-        self.calls.window(WindowCall { partition: self.partition.clone(), order: self.order.clone(), ..call })
-    }
-
-    /// The frame, if DataFusion finds its rows rightly.
-    fn streamed_frame(&self) -> Option<WindowFrame> {
-        let Frame { units, start, end, exclude: Exclude::NoOthers } = &self.frame else { return None };
-        let by_peers = start.distance().or(end.distance()).is_none();
-        let (units, start, end) = match (units, start, end) {
-            (Units::Rows, ..) => {
-                let (start, end) = (start.rows_ahead()?, end.rows_ahead()?);
-                (start <= end.min(0)).then(|| (WindowFrameUnits::Rows, bound_at(start), bound_at(end)))?
-            }
-            _ if !self.peers.iter().all(is_plain) => return None,
-            _ if by_peers => {
-                (WindowFrameUnits::Range, bound_at(start.rows_ahead()?), bound_at(end.rows_ahead()?))
-            }
-            (Units::Range, Bound::Preceding(distance), Bound::CurrentRow) => {
-                let distance = streamed_distance(&self.peers[0].data_type, distance)?;
-                (WindowFrameUnits::Range, WindowFrameBound::Preceding(distance), WindowFrameBound::CurrentRow)
-            }
-            _ => return None,
-        };
-        Some(WindowFrame::new_bounds(units, start, end))
-    }
-
-    /// The sort key, and the value of it that is so far from the current row's.
-    fn reach(&self, bound: &Bound, distance: &Expr) -> Result<[Expr; 2]> {
+    /// The sort key and the value of it that is so far from the current row's, and whether that is [steady](is_steady).
+    fn reach(&self, bound: &Bound, distance: &Expr) -> Result<([Expr; 2], bool)> {
         let SortKey { expr: key, descending, .. } = &self.order[0];
         let (key, distance) = match &key.data_type {
             DataType::UInt64 => (cast(key.clone(), &HUGEINT)?, distance.clone()),
@@ -228,18 +162,23 @@ impl<'a> Window<'a> {
             }
         };
         let operator = if matches!(bound, Bound::Preceding(_)) == *descending { "+" } else { "-" };
-        Ok(comparable(key.clone(), apply(operator, [key, distance])?)?.into())
+        let is_steady = is_steady(&key.data_type, &distance);
+        Ok((comparable(key.clone(), apply(operator, [key, distance])?)?.into(), is_steady))
     }
 
-    /// A call of our own function, with the operands that [`Plan`] describes.
+    /// A call with the operands that [`Plan`] describes.
     fn framed(&mut self, measure: Measure, rest: Vec<Expr>, data_type: DataType) -> Result<Expr> {
         let Frame { units, start, end, exclude } = &self.frame;
         let has_peers = *units != Units::Rows || matches!(exclude, Exclude::Group | Exclude::Ties);
         let mut operands = if has_peers { self.peers.clone() } else { Vec::new() };
-        let peers = operands.len();
+        let (peers, mut is_steady) = (operands.len(), true);
         for bound in [start, end] {
             match bound.distance() {
-                Some(distance) if *units == Units::Range => operands.extend(self.reach(bound, distance)?),
+                Some(distance) if *units == Units::Range => {
+                    let (pair, steady) = self.reach(bound, distance)?;
+                    operands.extend(pair);
+                    is_steady &= steady;
+                }
                 Some(distance) => operands.push(cast(distance.clone(), &DataType::Int64)?),
                 None => {}
             }
@@ -252,10 +191,11 @@ impl<'a> Window<'a> {
             exclude: *exclude,
             peers,
             direction,
+            is_steady,
         };
-        let heading = [Expr::null(&data_type), Plan { shape, measure }.literal()?];
-        let args = heading.into_iter().chain(operands).chain(rest).collect();
-        Ok(self.add(WindowCall::new(framed::function(), args, data_type)))
+        let args = Plan { shape, measure }.with(&data_type, operands.into_iter().chain(rest))?;
+        let (partition, order) = (self.partition.clone(), self.order.clone());
+        Ok(self.calls.window(WindowCall { partition, order, data_type, args }))
     }
 
     fn position(
@@ -302,55 +242,13 @@ impl<'a> Window<'a> {
             PercentRank | CumeDist => DataType::Float64,
             Lag | Lead | First | Last | Nth => args[0].data_type.clone(),
         };
-        if order.is_empty() {
-            if position == RowNumber
-                && self.partition.is_empty()
-                && self.peers.is_empty()
-                && !self.order.is_empty()
-            {
-                return Ok(self.order.swap_remove(0).expr);
-            }
-            if let Some(call) = self.streamed(name, position, &args, ignores_nulls, &data_type) {
-                return Ok(retyped(self.add(call), &data_type));
-            }
+        let follows_input = self.partition.is_empty() && self.peers.is_empty() && !self.order.is_empty();
+        if order.is_empty() && position == RowNumber && follows_input {
+            return Ok(self.order.swap_remove(0).expr);
         }
         let measure =
             Measure::Position { position, ignores_nulls, order: order.iter().map(Direction::of).collect() };
         self.framed(measure, order.into_iter().map(|key| key.expr).chain(args).collect(), data_type)
-    }
-
-    /// The call, if DataFusion computes it rightly.
-    fn streamed(
-        &self,
-        name: &str,
-        position: Position,
-        args: &[Expr],
-        ignores_nulls: bool,
-        data_type: &DataType,
-    ) -> Option<WindowCall> {
-        use Position::*;
-        let call =
-            |data_type: &DataType| Some(WindowCall::new(borrowed(name)?, args.to_vec(), data_type.clone()));
-        let is_near = |rows| integer_literal(rows).is_some_and(|rows| (1..FARTHEST_STREAMED).contains(&rows));
-        match (position, args) {
-            (RowNumber | Rank | DenseRank, _) => call(&DataType::UInt64),
-            (PercentRank | CumeDist, _) => call(data_type),
-            (Last, [value]) if ignores_nulls && self.frame.start == Bound::UnboundedPreceding => {
-                let args = vec![value.clone(), value.clone().is_null().negated()];
-                let call = WindowCall::new(primitive("carry_forward"), args, data_type.clone());
-                Some(WindowCall { frame: self.streamed_frame()?, ..call })
-            }
-            (_, [value, ..]) if ignores_nulls || !is_plain(value) => None,
-            (Lag | Lead, [_, rows, default]) if is_near(rows) && default.as_constant().is_some() => {
-                call(data_type)
-            }
-            (First | Last | Nth, [_, rest @ ..])
-                if rest.iter().all(is_near) && self.frame.end.edge() >= Edge::Current =>
-            {
-                Some(WindowCall { frame: self.streamed_frame()?, ..call(data_type)? })
-            }
-            _ => None,
-        }
     }
 }
 
@@ -361,17 +259,6 @@ impl Target for Window<'_> {
             self.follow_input();
         }
         let operands = call.operands();
-        if let Some(frame) = self.streamed_frame()
-            && (frame.is_ever_expanding() || slides(&call)?)
-        {
-            let AggregateCall { function, distinct, filter, data_type, .. } = call;
-            return Ok(self.add(WindowCall {
-                distinct,
-                filter,
-                frame,
-                ..WindowCall::new(function, operands, data_type)
-            }));
-        }
         let measure = Measure::Aggregate {
             name: call.name().to_owned(),
             distinct: call.distinct,

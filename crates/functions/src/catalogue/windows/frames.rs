@@ -7,7 +7,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_comparator};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::Int64Type;
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 use serde::{Deserialize, Serialize};
 
 use super::framed::Direction;
@@ -36,6 +36,17 @@ pub(super) struct Shape {
     pub exclude: Exclude,
     pub peers: usize,
     pub direction: Direction,
+    /// Whether the values that a range reaches are in the order of their rows.
+    pub is_steady: bool,
+}
+
+impl Shape {
+    /// How many expressions it has.
+    pub fn operands(&self) -> usize {
+        let distances =
+            [self.start, self.end].into_iter().filter(|it| matches!(it, Edge::Preceding | Edge::Following));
+        self.peers + distances.count() * if self.units == Units::Range { 2 } else { 1 }
+    }
 }
 
 /// The rows of a frame: those before what is excluded, the current row among its excluded peers, and those after.
@@ -82,6 +93,11 @@ fn search(count: usize, is_before: impl Fn(usize) -> bool) -> usize {
         (low, high) = if is_before(middle) { (middle + 1, high) } else { (low, middle) };
     }
     low
+}
+
+/// The error for a frame whose edge is on the wrong side of its row.
+pub fn negative_distance() -> DataFusionError {
+    error!(Value, "the distance in a window's frame cannot be negative or null").into()
 }
 
 fn take<'a>(operands: &mut &'a [ArrayRef], count: usize) -> &'a [ArrayRef] {
@@ -131,7 +147,6 @@ impl Frames {
 /// For each row, the first row of its frame, or the one after the last.
 fn edges(shape: &Shape, is_end: bool, operands: &mut &[ArrayRef], peers: &Peers) -> Result<Vec<usize>> {
     let (edge, rows) = (if is_end { shape.end } else { shape.start }, peers.set_of_row.len());
-    let negative = || error!(Value, "the distance in a window's frame cannot be negative or null").into();
     let moved = |row: usize, distance: usize| {
         let from = if shape.units == Units::Rows { row } else { peers.set_of_row[row] } + usize::from(is_end);
         let to = if edge == Edge::Preceding {
@@ -152,7 +167,7 @@ fn edges(shape: &Shape, is_end: bool, operands: &mut &[ArrayRef], peers: &Peers)
             let wrong_side = if edge == Edge::Preceding { Ordering::Less } else { Ordering::Greater };
             let edge_of = |row| match order(row, row) {
                 _ if nowhere.as_ref().is_some_and(|nowhere| nowhere.is_null(row)) => Ok(moved(row, 0)),
-                side if side == wrong_side => Err(negative()),
+                side if side == wrong_side => Err(negative_distance()),
                 _ => Ok(search(rows, |other| {
                     if is_end { order(other, row).is_le() } else { order(other, row).is_lt() }
                 })),
@@ -164,7 +179,7 @@ fn edges(shape: &Shape, is_end: bool, operands: &mut &[ArrayRef], peers: &Peers)
             let distances = distances.map(|distance| usize::try_from(distance?).ok());
             distances
                 .enumerate()
-                .map(|(row, distance)| Ok(moved(row, distance.ok_or_else(negative)?)))
+                .map(|(row, distance)| Ok(moved(row, distance.ok_or_else(negative_distance)?)))
                 .collect()
         }
     }

@@ -1,27 +1,26 @@
 //! Window functions, and aggregates over frames.
 //!
-//! The common calls are left to DataFusion, which computes them as the rows stream by. All others are calls of one
-//! function of ours, `framed`, which sees a whole partition.
+//! Every call is one of a single function, `framed`, whose operands say what to compute. So DataFusion knows only how the
+//! rows must be sorted, and an [`Evaluation`] tells our operator the rest.
 
 mod binding;
 mod entries;
+mod evaluation;
 mod framed;
 mod frames;
 mod positions;
 mod totals;
 
-use std::sync::{Arc, LazyLock};
-
-pub use binding::window;
+pub use binding::{carry_forward, window};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::functions_window::all_default_window_functions;
+use datafusion::logical_expr as logical;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{
-    self as logical, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, WindowUDF,
-};
+pub use evaluation::{Evaluation, FrameEdge, Rank};
+pub use framed::{Whole, window_udf};
+pub use frames::negative_distance;
 use serde::{Deserialize, Serialize};
 
-use crate::aggregates::{Columns, primitive};
+use crate::aggregates::Columns;
 use crate::{Expr, Function, Result, SortKey};
 
 /// One end of a [`Frame`].
@@ -96,84 +95,33 @@ pub struct WindowCall {
     pub order: Vec<SortKey>,
     /// That of the result.
     pub data_type: DataType,
-    function: WindowFunctionDefinition,
     args: Vec<Expr>,
-    distinct: bool,
-    filter: Option<Expr>,
-    frame: WindowFrame,
 }
 
 impl WindowCall {
-    /// A call that does not look at its frame.
-    fn new(function: impl Into<WindowFunctionDefinition>, args: Vec<Expr>, data_type: DataType) -> Self {
-        let (function, frame) = (function.into(), WindowFrame::new(None));
-        Self {
-            partition: Vec::new(),
-            order: Vec::new(),
-            data_type,
-            function,
-            args,
-            distinct: false,
-            filter: None,
-            frame,
-        }
-    }
-
-    /// The name of what is called, such as `row_number`.
-    pub fn name(&self) -> &str {
-        self.function.name()
-    }
-
     /// All that it reads.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let order = self.order.iter().map(|key| &key.expr);
-        self.args.iter().chain(&self.filter).chain(&self.partition).chain(order)
+        self.args.iter().chain(&self.partition).chain(order)
     }
 
     /// All that it reads.
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let order = self.order.iter_mut().map(|key| &mut key.expr);
-        self.args.iter_mut().chain(&mut self.filter).chain(&mut self.partition).chain(order)
+        self.args.iter_mut().chain(&mut self.partition).chain(order)
     }
 
     /// The call as DataFusion plans it.
     pub fn lower(&self, column: Columns) -> Result<logical::Expr> {
         let all = |exprs: &[Expr]| exprs.iter().map(|expr| expr.lower(column)).collect::<Result<Vec<_>>>();
         let sort = |key: &SortKey| Ok(key.expr.lower(column)?.sort(!key.descending, key.nulls_first));
-        let mut call = WindowFunction::new(self.function.clone(), all(&self.args)?);
+        let mut call = WindowFunction::new(window_udf(), all(&self.args)?);
         call.params.partition_by = all(&self.partition)?;
         call.params.order_by = self.order.iter().map(sort).collect::<Result<_>>()?;
-        call.params.filter = all(self.filter.as_slice())?.pop().map(Box::new);
-        call.params.distinct = self.distinct;
-        call.params.window_frame = self.frame.clone();
         Ok(call.into())
     }
 }
 
 pub(crate) fn functions() -> impl Iterator<Item = &'static Function> {
     entries::FUNCTIONS.iter()
-}
-
-/// Every window function that a plan may call.
-pub fn window_udfs() -> &'static [Arc<WindowUDF>] {
-    static ALL: LazyLock<Vec<Arc<WindowUDF>>> =
-        LazyLock::new(|| all_default_window_functions().into_iter().chain([framed::function()]).collect());
-    &ALL
-}
-
-/// The `value` of the latest row so far on which `is_set` is true.
-pub fn carry_forward(value: Expr, is_set: Expr, partition: Vec<Expr>, order: Vec<SortKey>) -> WindowCall {
-    let data_type = value.data_type.clone();
-    let frame =
-        WindowFrame::new_bounds(WindowFrameUnits::Rows, unbounded_start(), WindowFrameBound::CurrentRow);
-    WindowCall {
-        partition,
-        order,
-        frame,
-        ..WindowCall::new(primitive("carry_forward"), vec![value, is_set], data_type)
-    }
-}
-
-fn unbounded_start() -> WindowFrameBound {
-    WindowFrameBound::Preceding(None::<u64>.into())
 }

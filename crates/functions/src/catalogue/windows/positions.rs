@@ -136,7 +136,7 @@ impl Members<'_> {
 }
 
 /// The bucket of the row at `place`, from 1. The larger buckets come first.
-fn bucket(place: usize, rows: usize, buckets: i64) -> Result<i64> {
+pub(super) fn bucket(place: usize, rows: usize, buckets: i64) -> Result<i64> {
     let buckets = usize::try_from(buckets).ok().filter(|&buckets| buckets > 0);
     let buckets =
         buckets.ok_or_else(|| error!(Value, "the number of buckets of ntile must be at least 1"))?;

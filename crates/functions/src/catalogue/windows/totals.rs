@@ -74,7 +74,7 @@ pub(super) fn evaluate(
         true => call.create_sliding_accumulator().ok(),
         false => None,
     };
-    if running.is_none() && !call.is_distinct() && !holds_values(call.fun().name()) {
+    if running.is_none() && !holds_values(call) {
         tree.grow(call)?;
     }
 

@@ -41,8 +41,13 @@ pub(super) fn agree(_: Normalizer, found: &[Vec<String>], wanted: &[String]) -> 
 }
 
 fn check(file: &str) {
+    check_spilling(file, false);
+}
+
+fn check_spilling(file: &str, spills: bool) {
     let mut runner = Runner::new(|| async {
-        let builder = builder(2).parameter("day", "2024-01-31").parameter("odd", "a' OR 'a' = 'a");
+        let builder =
+            builder(2).spill_always(spills).parameter("day", "2024-01-31").parameter("odd", "a' OR 'a' = 'a");
         Ok(Engine { session: builder.parameter("low", "-7").build()?, views: String::new() })
     });
     runner.with_validator(agree);
@@ -71,6 +76,16 @@ fn aggregates_and_windows_agree_with_duckdb() {
 #[test]
 fn generated_queries_agree_with_duckdb() {
     check("duckdb-generated.slt");
+}
+
+#[test]
+fn aggregates_and_windows_agree_when_everything_spills() {
+    check_spilling("duckdb-aggregates.slt", true);
+}
+
+#[test]
+fn generated_queries_agree_when_everything_spills() {
+    check_spilling("duckdb-generated.slt", true);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod functions;
 mod guesses;
 mod laws;
 mod limits;
+mod operators;
 mod samples;
 mod sums;
 

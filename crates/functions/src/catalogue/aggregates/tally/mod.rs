@@ -1,6 +1,8 @@
 //! Aggregates of how often each value occurs: modes, quantiles, histograms, and any aggregate with `DISTINCT`.
 //!
-//! Memory grows with the number of different values in a group.
+//! A state grows with the number of different values in its group.
+
+mod ascending;
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
@@ -14,6 +16,7 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::bins::{counts_of, map_of_counts};
+use super::in_order::InOrder;
 use super::method::{Method, Started, decode, parse, write};
 use super::primitive::{Definition, Setup, array_of, primitive, standalone};
 use super::quantiles::{Shares, interpolated, neighbours, one_for_each_share, reaching};
@@ -68,6 +71,11 @@ struct Tally {
 /// Whether a tally takes these values as they are, and not as keys. It then shows each as it was spelled.
 pub(super) fn keeps_spelling(data_type: &DataType) -> bool {
     contains(data_type, &|part| *part == INTERVAL)
+}
+
+/// What a value that occurs `count` times adds to the entropy.
+fn bits(count: usize, rows: usize) -> f64 {
+    count as f64 / rows as f64 * (rows as f64 / count as f64).log2()
 }
 
 type Key = Box<[u8]>;
@@ -246,8 +254,7 @@ impl Method for Tally {
             }
             _ if rows == 0 => return ScalarValue::try_new_null(&self.returns),
             Pick::Entropy => {
-                let bits = |&count: &usize| count as f64 / rows as f64 * (rows as f64 / count as f64).log2();
-                return Ok(occurrences.values().map(bits).sum::<f64>().into());
+                return Ok(occurrences.values().map(|&count| bits(count, rows)).sum::<f64>().into());
             }
             // A tie goes to the least value, since which came first depends on how the input was cut.
             Pick::Mode => {
@@ -274,5 +281,9 @@ impl Method for Tally {
 
     fn heap_bytes(counts: &Counts) -> usize {
         if counts.rows == 0 { 0 } else { counts.bytes + NODE_BYTES }
+    }
+
+    fn in_order(self) -> Option<Box<dyn InOrder>> {
+        Some(Box::new(ascending::Ascending::new(self)))
     }
 }
