@@ -60,6 +60,8 @@ mod shape;
 mod split;
 #[cfg(feature = "arrow")]
 mod surprise;
+#[cfg(feature = "arrow")]
+mod texts;
 mod transcode;
 mod unpack;
 mod values;
@@ -110,6 +112,9 @@ pub use shape::Shape;
 pub use split::{WHOLE_FILE, split_ranges};
 #[cfg(feature = "arrow")]
 pub use surprise::Surprise;
+#[cfg(feature = "arrow")]
+#[doc(hidden)]
+pub use texts::Texts;
 #[doc(hidden)]
 pub use unpack::{is_container, unpack};
 #[doc(hidden)]

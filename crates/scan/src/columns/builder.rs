@@ -6,7 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::builder::StringViewBuilder;
 use arrow_array::{
     ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, ListArray, NullArray,
     StructArray, Time64MicrosecondArray, TimestampMicrosecondArray, TimestampNanosecondArray,
@@ -19,10 +18,14 @@ use super::column::{Column, Type};
 use super::context::Context;
 use super::digits::{Number, ShortNumbers};
 use super::members::Members;
+use crate::Texts;
 use crate::index::Span;
 use crate::json::walk::Malformed;
 use crate::values::temporal::{self, DAY_SECONDS};
 use crate::values::{Kinds, Value, number};
+
+/// Longer text is too seldom followed by more of it to make room for that.
+const MOST_ROOM_BYTES: usize = 1 << 20;
 
 pub(super) struct Builder {
     column: Column,
@@ -42,7 +45,7 @@ enum Values {
     Date(Vec<i32>),
     Time(Vec<i64>),
     Timestamp(Vec<i64>),
-    Text(StringViewBuilder),
+    Text(Texts),
     Struct(Fields),
     List { lengths: Vec<usize>, item: Box<Builder> },
 }
@@ -188,7 +191,7 @@ impl Builder {
             Type::Float => Values::Float(Vec::new()),
             Type::Date => Values::Date(Vec::new()),
             Type::Timestamp { .. } => Values::Timestamp(Vec::new()),
-            Type::Text | Type::Json => Values::Text(StringViewBuilder::with_capacity(0)),
+            Type::Text | Type::Json => Values::Text(Texts::default()),
             Type::Struct { fields, is_whole } => {
                 Values::Struct(Fields::new(fields, Members::new(fields, *is_whole, &column.namesakes, &[])))
             }
@@ -318,7 +321,8 @@ impl Builder {
                 TimestampMicrosecondArray::new(take(values, room).into(), nulls).with_data_type(data_type),
             ),
             (Values::Text(texts), _) => {
-                Arc::new(std::mem::replace(texts, StringViewBuilder::with_capacity(room)).finish())
+                let next = Texts::with_capacity(room, texts.long_bytes().min(MOST_ROOM_BYTES) * 17 / 16);
+                Arc::new(std::mem::replace(texts, next).finish())
             }
             (Values::Struct(members), DataType::Struct(fields)) => {
                 let arrays = members.builders.iter_mut().map(Self::finish).collect();
@@ -355,7 +359,7 @@ fn nested(rows: Rows<impl Iterator<Item = Span>>, bracket: u8, first_row: usize)
 
 #[inline(never)]
 fn append_texts(
-    texts: &mut StringViewBuilder,
+    texts: &mut Texts,
     spans: impl Iterator<Item = Span>,
     column: &Column,
     context: &mut Context,
@@ -370,7 +374,7 @@ fn append_texts(
     for span in spans {
         match &cells.text[span.range()] {
             written if !written.is_empty() && plain.is_some_and(|dialect| dialect.is_verbatim(written)) => {
-                texts.append_value(written)
+                texts.push_within(cells.text, span.range())
             }
             _ => append_text(texts, span, column, is_settled, context, &mut scratch),
         }
@@ -379,7 +383,7 @@ fn append_texts(
 
 #[inline(never)]
 fn append_text(
-    texts: &mut StringViewBuilder,
+    texts: &mut Texts,
     span: Span,
     column: &Column,
     is_settled: bool,
@@ -388,14 +392,12 @@ fn append_text(
 ) {
     let (cells, is_json) = (context.cells, matches!(column.kind, Type::Json));
     match cells.cell(span, scratch) {
-        Cell::Null => texts.append_null(),
+        Cell::Null => texts.push_null(),
         Cell::Field("") if column.source.is_some() && Type::fitting(column.seen) != Type::Text => {
-            texts.append_null()
+            texts.push_null()
         }
-        Cell::Field(text) if is_settled => texts.append_value(text),
-        Cell::String(text) if is_settled && !is_json && column.accepts.has(Kinds::STRING) => {
-            texts.append_value(text)
-        }
+        Cell::Field(text) if is_settled => texts.push(text),
+        Cell::String(text) if is_settled && !is_json && column.accepts.has(Kinds::STRING) => texts.push(text),
         // Identifiers are common, and more of them change nothing.
         Cell::String(text)
             if !is_json
@@ -403,7 +405,7 @@ fn append_text(
                 && text.len() < 38
                 && text.bytes().all(|byte| byte.is_ascii_digit()) =>
         {
-            texts.append_value(text)
+            texts.push(text)
         }
         cell => {
             let written = &cells.text[span.range()];
@@ -413,7 +415,7 @@ fn append_text(
             } else if !matches!(cell, Cell::String(_)) || !is_json {
                 context.read(column, span);
             }
-            texts.append_value(match cell {
+            texts.push(match cell {
                 Cell::Field(text) => text,
                 Cell::String(text) if !is_json => text,
                 _ => written,

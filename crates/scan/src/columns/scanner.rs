@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::builder::StringViewBuilder;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
@@ -15,7 +14,7 @@ use super::context::Context;
 use super::members::Members;
 use crate::delimited::field;
 use crate::index::Span;
-use crate::{Block, Error, Format, Layout, Reader, Reject, Result, Shape, Surprise, names, same_name};
+use crate::{Block, Error, Format, Layout, Reader, Reject, Result, Shape, Surprise, Texts, names, same_name};
 
 const BATCH_ROWS: usize = 6000;
 /// A batch ends after this much text, so that it stays small and a `LIMIT` is soon met.
@@ -58,7 +57,7 @@ struct Batch {
     projection: Arc<Projection>,
     schema: SchemaRef,
     members: Fields,
-    raw: StringViewBuilder,
+    raw: Texts,
     rows: usize,
     /// For each column, its place among the fields of the current delimited file.
     fields: Vec<Option<usize>>,
@@ -76,7 +75,7 @@ impl Scanner {
         let batch = Batch {
             schema: projection.schema(),
             members: Fields::new(columns, Members::new(columns, *is_whole, known, watched)),
-            raw: StringViewBuilder::with_capacity(0),
+            raw: Texts::default(),
             rows: 0,
             fields: Vec::new(),
             new_column: None,
@@ -193,7 +192,7 @@ impl Batch {
             return Err(Error::Surprise(Box::new(Surprise { place, shape, what, column })));
         }
         if self.projection.raw.is_some() {
-            records.iter().for_each(|record| self.raw.append_value(&block.text[record.range()]));
+            records.iter().for_each(|record| self.raw.push(&block.text[record.range()]));
         }
         self.rows += records.len();
         Ok(context.faults)
@@ -202,9 +201,7 @@ impl Batch {
     fn finish(&mut self) -> RecordBatch {
         let mut arrays: Vec<ArrayRef> = self.members.builders.iter_mut().map(Builder::finish).collect();
         if self.projection.raw.is_some() {
-            arrays.push(Arc::new(
-                std::mem::replace(&mut self.raw, StringViewBuilder::with_capacity(self.rows)).finish(),
-            ));
+            arrays.push(Arc::new(std::mem::take(&mut self.raw).finish()));
         }
         let options = RecordBatchOptions::new().with_row_count(Some(std::mem::take(&mut self.rows)));
         RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)

@@ -75,14 +75,15 @@ impl Footer {
     /// Finds a footer among the last records of `text`. If that `is_end` of the file, they become flaws.
     /// Otherwise those that may turn out to be one are left for the next block.
     pub fn check(&self, text: &[u8], dialect: Dialect, is_end: bool, index: &mut Index) {
-        let values = |row: Span| -> Vec<String> {
-            let locate = |column| field::locate_or_empty(index.marks.as_slice(), row, column);
-            (0..dialect.columns).map(|column| dialect.trimmed(&text[locate(column).range()])).collect()
+        let marks = index.marks.as_slice();
+        let written = |row: Span| {
+            (0..dialect.columns).map(move |column| &text[field::locate_or_empty(marks, row, column).range()])
         };
         let near_end =
             index.records.iter().rev().take_while(|row| row.start as usize + FOOTER_BYTES >= text.len());
         let suspects: Vec<Vec<String>> = near_end
-            .map(|&row| values(row))
+            .take_while(|&&row| self.sums.is_some() || !is_ordinary(written(row)))
+            .map(|&row| written(row).map(|field| dialect.trimmed(field)).collect::<Vec<_>>())
             .take_while(|row| self.is_totals(row) || self.is_lone(row))
             .collect();
         let first = index.records.len() - suspects.len();
@@ -127,6 +128,16 @@ impl Footer {
                 && (words > 1 || text.contains([':', '.']))
                 && apparent_kinds(text).has(Kinds::TEXT)
     }
+}
+
+/// Whether a row is plainly neither a total nor a lone field. It spares most blocks a look at their last values.
+fn is_ordinary<'a>(mut fields: impl Iterator<Item = &'a [u8]>) -> bool {
+    let is_plain = |field: &[u8]| {
+        let ends_plainly = field.last().is_some_and(u8::is_ascii_alphanumeric);
+        ends_plainly && field[0].is_ascii_alphanumeric() && !field.contains(&b'\\')
+    };
+    fields.next().is_some_and(|first| is_plain(first) && !has_total_label([first].into_iter()))
+        && fields.any(is_plain)
 }
 
 /// Without spaces, quotes or a colon. It is enough for labels, and much cheaper than a field's value.
