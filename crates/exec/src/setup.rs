@@ -41,6 +41,8 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     let optimizer = &mut options.optimizer;
     // This rule can lose a computed column. Our scans prune nested fields without it.
     optimizer.enable_leaf_expression_pushdown = false;
+    // Beside `min(a)`, this filter forgets `max(b + 1)`, and a scan would drop rows that it needs.
+    optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     // A scan with one partition has it to keep rows in order.
     optimizer.enable_round_robin_repartition = false;
     // Choosing to interleave a union can fail an assertion, once the inputs that allowed it have been planned anew.

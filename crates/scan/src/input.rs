@@ -150,6 +150,11 @@ impl Input {
         }
     }
 
+    /// Whether these are bytes kept elsewhere, which it pays to [fetch ahead](RangeRead::cursor).
+    pub fn is_remote(&self) -> bool {
+        matches!(&self.origin, Origin::Ranged(bytes) if bytes.cursor(0..0).is_some())
+    }
+
     /// The version of a local file that is [`pinned`](Self::pinned).
     pub fn file_version(&self) -> Option<FileVersion> {
         match &self.origin {
@@ -161,6 +166,11 @@ impl Input {
     /// The bytes within `range`, as they are stored. Within a member of an archive, they cannot be sought.
     pub fn bytes(&self, range: Range<u64>) -> Result<impl Read + Seek + Send + use<>> {
         self.stored(range, None)
+    }
+
+    /// The stored bytes, opened once for reads in any order.
+    pub fn random_access(&self) -> Result<Arc<dyn RangeRead>> {
+        Ok(Arc::new(self.stored(0..u64::MAX, None)?))
     }
 
     /// Whether reading can start over.
@@ -223,6 +233,20 @@ pub(crate) struct Stored {
     bytes: Arc<dyn RangeRead>,
     range: Range<u64>,
     progress: Option<Arc<AtomicU64>>,
+}
+
+/// Offsets count from the start of the range.
+impl RangeRead for Stored {
+    fn size(&self) -> u64 {
+        self.range.end.saturating_sub(self.range.start)
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.size().saturating_sub(offset).min(buffer.len() as u64) as usize {
+            0 => Ok(0),
+            wanted => self.bytes.read_at(self.range.start + offset, &mut buffer[..wanted]),
+        }
+    }
 }
 
 /// Positions are those of the whole file, so this is not for a member of an archive.

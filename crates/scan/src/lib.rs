@@ -74,7 +74,7 @@ pub use bytes::RangeRead;
 pub use bytes::Stream;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
-pub use columns::{Column, Doubt, Projection, Scanner, Selection, Type, guessed_type};
+pub use columns::{Column, Doubt, Projection, Role, Rows, Scanner, Selection, Type, guessed_type};
 pub use compression::Compression;
 #[doc(hidden)]
 pub use decode::open;

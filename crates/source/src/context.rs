@@ -27,6 +27,7 @@ pub struct ScanContext<'a> {
 
 impl ScanContext<'_> {
     pub(crate) fn allowance(&self) -> Arc<Allowance> {
-        Allowance::new(self.budget.decoder_bytes(), &self.state.runtime_env().memory_pool, self.scratch)
+        let pool = &self.state.runtime_env().memory_pool;
+        Allowance::new(self.budget.decoder_bytes(), self.budget.threads, pool, self.scratch)
     }
 }

@@ -10,7 +10,6 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-/// The query's `repartition_file_scans` must be off, or DataFusion cuts the partition up again.
 #[derive(Debug)]
 pub(crate) struct InOrder(pub Arc<dyn TableProvider>);
 

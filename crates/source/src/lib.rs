@@ -1,7 +1,7 @@
 //! Files and stores as the leaves of a plan.
 //!
 //! A [`Source`] has a `listing` of its `files`. For `text` it makes a `guess` at the columns, which `read` checks as it scans;
-//! `parquet` and Arrow files and a `store` declare theirs. What DataFusion cannot read of those, we `decode`.
+//! `parquet` and Arrow files and a `store` declare theirs. We `decode` those, and `read` filters them in the same way.
 //!
 //! This crate serves `chunkmill-table`, and any release may change it.
 
@@ -40,8 +40,9 @@ pub use error::{Error, Result};
 pub use files::{Constants, FILENAME};
 pub use folders::NULL_FOLDERS;
 pub use needs::{Needs, Order, Twin};
-pub use parquet::{ParquetScan, ParquetTable, UnreadFooter};
+pub use parquet::{ParquetTable, UnreadFooter};
+pub use read::Cut;
 pub use request::Request;
 pub use source::{Columns, Content, Source};
-pub use text::{Cut, Cutting, TextTable};
+pub use text::{Cutting, TextTable};
 pub use text_source::{RAW, TextSource};

@@ -115,7 +115,7 @@ impl Source {
     ) -> Result<Arc<dyn TableProvider>> {
         let with_filename = self.shows_filename || needs.selection.get(FILENAME).is_some();
         let table: Arc<dyn TableProvider> = match &self.content {
-            Content::Store(store) => Arc::new(StoreTable(store.clone())),
+            Content::Store(store) => Arc::new(StoreTable::new(store.clone(), position, at)),
             Content::Parquet(files, footers) => {
                 let constants = files.constants(|name| footers.has(name), with_filename)?;
                 Arc::new(ParquetTable::new(footers.clone(), constants, position, at))

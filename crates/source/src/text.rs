@@ -1,17 +1,15 @@
 //! Text files as a table, with the columns of the current guess.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use chunkmill_exec::Watch;
-use chunkmill_scan::{Compression, Input, Projection, WHOLE_FILE, same_name, split_ranges};
+use chunkmill_scan::{Compression, Input, Projection, same_name};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{DFSchema, Result, Statistics};
-use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::physical_plan::FileScanConfigBuilder;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::utils::conjunction;
@@ -22,11 +20,8 @@ use datafusion::physical_plan::empty::EmptyExec;
 use crate::decode::Allowance;
 use crate::files::Constants;
 use crate::folders;
-use crate::read::{Piece, Reading, Rejects, TextScan};
+use crate::read::{Cut, Piece, Reading, Rejects, TextScan, runs};
 
-/// Each piece costs a sniff, and the last ones decide how long a thread stands idle.
-const PIECE_BYTES: Range<u64> = 1 << 20..8 << 20;
-const PIECES_FOR_EACH_THREAD: u64 = 16;
 /// What a pipe is taken to hold, so that it is never the side of a join that is kept in memory.
 const PIPE_BYTES: u64 = 1 << 40;
 
@@ -59,9 +54,6 @@ pub struct TextTable {
     pub decoder_bytes: u64,
     pub rejects: Option<Arc<Rejects>>,
 }
-
-/// A range of the file at a position among a table's inputs.
-pub type Cut = (usize, Range<u64>);
 
 impl TextTable {
     /// A plan with a partition for each of `groups`, which other partitions may take cuts from unless it is told to
@@ -121,8 +113,10 @@ impl TextTable {
         let cuts = groups.iter().flatten();
         self.watch.expect_bytes(cuts.clone().filter_map(|cut| self.bytes(cut)).sum());
         let statistics = self.estimate(&scan, cuts.map(|cut| self.bytes(cut).unwrap_or(PIPE_BYTES)).sum());
-        let group = |cuts: &Vec<Cut>| cuts.iter().map(|cut| self.file(cut, &constants)).collect();
-        let groups = groups.iter().map(group).collect::<Result<Vec<FileGroup>>>()?;
+        let inputs = self.inputs.clone();
+        let groups = runs::entries(&self.inputs, groups, move |(position, range)| {
+            Ok(Piece::new(inputs[*position].clone(), range.clone(), constants.of_file(*position)?))
+        });
         let scan =
             Arc::new(scan.watched(self.watch.clone(), self.rejects.clone()).within(self.allowance.clone()));
         let builder = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), scan);
@@ -139,14 +133,7 @@ impl TextTable {
     }
 
     fn bytes(&self, (position, range): &Cut) -> Option<u64> {
-        self.inputs[*position].size().map(|size| range.end.min(size).saturating_sub(range.start))
-    }
-
-    fn file(&self, (position, range): &Cut, constants: &Constants) -> Result<PartitionedFile> {
-        let input = self.inputs[*position].clone();
-        let file = PartitionedFile::new(input.name(), input.size().unwrap_or(0));
-        let piece = Piece { input, range: range.clone() };
-        Ok(file.with_partition_values(constants.of_file(*position)?).with_extension(piece))
+        runs::stored_bytes(&self.inputs[*position], range)
     }
 
     /// Sizes for choosing the side of a join to keep in memory. They are never exact, so no count is taken from them.
@@ -166,34 +153,11 @@ impl TextTable {
 
     /// Runs of consecutive cuts, of about equal size.
     fn deal(&self, files: &[usize], partitions: usize) -> Vec<Vec<Cut>> {
-        let size = |position: usize| self.inputs[position].size().unwrap_or(0);
-        let total: u64 = files.iter().map(|&position| size(position)).sum();
-        let target =
-            (total / (partitions as u64 * PIECES_FOR_EACH_THREAD)).clamp(PIECE_BYTES.start, PIECE_BYTES.end);
-        let is_free = partitions > 1
-            && (self.cutting == Cutting::Freely
-                || self.cutting == Cutting::InOrderIfAlone && files.len() > 1);
-        let mut cuts = Vec::new();
-        for &position in files {
-            if is_free && !seems_packed(&self.inputs[position]) {
-                cuts.extend(split_ranges(size(position), target).map(|range| (position, range)));
-            } else {
-                cuts.push((position, WHOLE_FILE));
-            }
-        }
-        // Little data is not worth a second thread, and on one it comes in the order of its files.
-        let count = if total < PIECE_BYTES.start { 1 } else { partitions.min(cuts.len()) };
-        let (mut groups, mut before, mut left) = (vec![Vec::new()], 0, cuts.len());
-        for cut in cuts {
-            let is_full =
-                before >= total / count as u64 * groups.len() as u64 || left <= count - groups.len();
-            if is_full && groups.len() < count && groups.last().is_some_and(|group| !group.is_empty()) {
-                groups.push(Vec::new());
-            }
-            (before, left) = (before + self.bytes(&cut).unwrap_or(0), left - 1);
-            groups.last_mut().into_iter().for_each(|group| group.push(cut.clone()));
-        }
-        groups
+        let is_free =
+            self.cutting == Cutting::Freely || self.cutting == Cutting::InOrderIfAlone && files.len() > 1;
+        runs::deal(&self.inputs, files, partitions, |at| {
+            (is_free && !seems_packed(&self.inputs[at])).then_some(0)
+        })
     }
 }
 

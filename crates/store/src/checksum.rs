@@ -6,16 +6,10 @@
 use std::hash::Hasher;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use futures::{FutureExt, TryFutureExt};
-use object_store::path::Path;
+use chunkmill_scan::Input;
 use object_store::{ObjectStore, ObjectStoreExt};
-use parquet::arrow::arrow_reader::ArrowReaderOptions;
-use parquet::arrow::async_reader::AsyncFileReader;
-use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, KeyValue, ParquetMetaData, ParquetMetaDataReader};
 use twox_hash::XxHash3_64;
@@ -23,6 +17,7 @@ use twox_hash::XxHash3_64;
 use super::StoreError;
 use super::folder::Folder;
 use super::manifest::{Chunk, parse_chunk_name};
+use super::ranges::Ranges;
 use super::{retired, s3};
 
 const BLOCK: u64 = 32 << 10;
@@ -90,170 +85,131 @@ impl<W: Write> Write for ChecksumWriter<W> {
     }
 }
 
-/// A chunk, none of whose bytes are handed out unchecked.
-pub struct CheckedFile {
-    objects: Arc<dyn ObjectStore>,
-    location: Path,
-    shown: String,
-    bytes: u64,
-    checksum: String,
-    footer: Option<Arc<Footer>>,
-    on_read: Box<dyn Fn(usize) + Send + Sync>,
+/// A chunk as something to read. Its name has its checksum.
+pub fn chunk_input(folder: &Folder, chunk: &Chunk) -> Input {
+    let path = format!("{}/{}", folder.absolute().trim_end_matches('/'), chunk.name);
+    match s3::Location::of(&path) {
+        Some(_) => s3::input(path, chunk.bytes, None),
+        None => Input::file(folder.describe(&chunk.name), path, chunk.bytes),
+    }
 }
 
-struct Footer {
-    metadata: Arc<ParquetMetaData>,
+fn damaged(path: &str, cause: impl ToString) -> StoreError {
+    StoreError::DamagedChunk { path: path.to_owned(), cause: cause.to_string() }
+}
+
+fn unreadable(path: &str, cause: io::Error) -> StoreError {
+    match cause.kind() {
+        io::ErrorKind::NotFound => StoreError::MissingChunk { path: path.to_owned() },
+        _ => StoreError::Io { path: path.to_owned(), cause },
+    }
+}
+
+/// Checks that a chunk is there and has the right size, without opening it for its rows.
+pub async fn check_size(objects: &dyn ObjectStore, folder: &Folder, chunk: &Chunk) -> Result<(), StoreError> {
+    let (location, shown) = (folder.object(&chunk.name)?, folder.describe(&chunk.name));
+    let mut outcome = objects.head(&location).await;
+    if let Err(object_store::Error::NotFound { .. }) = outcome {
+        outcome = objects.head(&folder.object(&retired::name_of(&chunk.name))?).await;
+    }
+    match outcome.map_err(|error| unreadable(&shown, s3::explain(error)))?.size {
+        size if size == chunk.bytes => Ok(()),
+        size => Err(damaged(&shown, format_args!("it has {size} bytes, and should have {}", chunk.bytes))),
+    }
+}
+
+/// Checks a chunk's size, every byte of it, and its number of rows.
+pub async fn check_all(objects: &dyn ObjectStore, folder: &Folder, chunk: &Chunk) -> Result<(), StoreError> {
+    check_size(objects, folder, chunk).await?;
+    let (file, footer) = CheckedFile::open(&chunk_input(folder, chunk))?;
+    let (found, rows) = (footer.file_metadata().num_rows(), chunk.rows);
+    if u64::try_from(found) != Ok(rows) {
+        return Err(file.damaged(format_args!("it has {found} rows, and the manifest says {rows}")));
+    }
+    for start in (0..file.data_bytes).step_by(VERIFY_STEP as usize) {
+        file.read(&[Range { start, end: file.data_bytes.min(start + VERIFY_STEP) }])?;
+        tokio::task::yield_now().await;
+    }
+    Ok(())
+}
+
+/// A chunk, none of whose bytes are handed out unchecked.
+pub struct CheckedFile {
+    input: Input,
+    ranges: Ranges,
     data_bytes: u64,
     blocks: Vec<u8>,
 }
 
 impl CheckedFile {
-    pub fn new(objects: Arc<dyn ObjectStore>, folder: &Folder, chunk: &Chunk) -> Result<Self, StoreError> {
-        Ok(Self {
-            objects,
-            location: folder.object(&chunk.name)?,
-            shown: folder.describe(&chunk.name),
-            bytes: chunk.bytes,
-            checksum: chunk.checksum.clone(),
-            footer: None,
-            on_read: Box::new(drop),
-        })
+    /// Also gives the footer.
+    pub fn open(input: &Input) -> Result<(Self, ParquetMetaData), StoreError> {
+        let ranges = where_it_is(input, Ranges::open(input), Ranges::open)?;
+        let mut file = Self { input: input.clone(), ranges, data_bytes: 0, blocks: Vec::new() };
+        let tail = file.last(FOOTER_SIZE as u64)?;
+        let length = FooterTail::try_from(&tail[..]).map_err(|error| file.damaged(error))?.metadata_length();
+        let bytes = file.last((length + FOOTER_SIZE) as u64)?;
+        let checksum = input.name().rsplit('/').next().and_then(parse_chunk_name).map(|name| name.1);
+        if Some(&*hex_digits(XxHash3_64::oneshot(&bytes))) != checksum {
+            return Err(file.damaged("its footer fails the checksum"));
+        }
+        let footer = ParquetMetaDataReader::decode_metadata(&bytes[..length]);
+        let footer = footer.map_err(|error| file.damaged(error))?;
+        let mut entries = footer.file_metadata().key_value_metadata().into_iter().flatten();
+        let blocks = entries.find(|entry| entry.key == BLOCKS_KEY).and_then(|entry| entry.value.as_ref());
+        file.blocks = blocks.and_then(|digits| hex::decode(digits).ok()).unwrap_or_default();
+        file.data_bytes = file.ranges.size() - bytes.len() as u64;
+        Ok((file, footer))
     }
 
-    /// A chunk that is known only by its name and size. `on_read` hears how many bytes each read fetches.
-    pub fn named(
-        objects: Arc<dyn ObjectStore>,
-        location: Path,
-        bytes: u64,
-        on_read: impl Fn(usize) + Send + Sync + 'static,
-    ) -> Self {
-        let checksum = location.filename().and_then(parse_chunk_name).map_or("", |(_, checksum)| checksum);
-        let (shown, checksum) = (format!("/{location}"), checksum.to_owned());
-        Self { objects, location, shown, bytes, checksum, footer: None, on_read: Box::new(on_read) }
+    pub fn is_remote(&self) -> bool {
+        self.ranges.is_remote()
     }
 
     fn damaged(&self, cause: impl ToString) -> StoreError {
-        StoreError::DamagedChunk { path: self.shown.clone(), cause: cause.to_string() }
+        damaged(self.input.name(), cause)
     }
 
-    fn unreadable(&self, error: object_store::Error) -> StoreError {
-        match error {
-            object_store::Error::NotFound { .. } => StoreError::MissingChunk { path: self.shown.clone() },
-            other => StoreError::Io { path: self.shown.clone(), cause: s3::explain(other) },
-        }
+    fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, StoreError> {
+        where_it_is(&self.input, self.ranges.read(ranges), |retired| Ranges::open(retired)?.read(ranges))
     }
 
-    /// Makes a request for the chunk, which a commit may have retired since its store was opened.
-    async fn request<T, F>(&self, request: impl Fn(Path) -> F) -> Result<T, StoreError>
-    where
-        F: Future<Output = object_store::Result<T>>,
-    {
-        let mut outcome = request(self.location.clone()).await;
-        if let Err(object_store::Error::NotFound { .. }) = outcome
-            && let Some(retired) = retired::location_of(&self.location)
-        {
-            outcome = request(retired).await;
-        }
-        outcome.map_err(|error| self.unreadable(error))
+    fn last(&self, bytes: u64) -> Result<Bytes, StoreError> {
+        let end = self.ranges.size();
+        let start = end.checked_sub(bytes).ok_or_else(|| self.damaged("its footer is too long"))?;
+        Ok(self.fetch(&[Range { start, end }])?.remove(0))
     }
 
-    /// Checks that the file is there and has the right size, without opening it for its rows.
-    pub async fn check_size(&self) -> Result<(), StoreError> {
-        match self.request(|at| async move { self.objects.head(&at).await }).await?.size {
-            size if size == self.bytes => Ok(()),
-            size => Err(self.damaged(format_args!("it has {size} bytes, and should have {}", self.bytes))),
+    pub fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, StoreError> {
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.data_bytes) {
+            return Err(self.damaged("it ends early"));
         }
-    }
-
-    /// Checks every byte, and that the file has `rows` rows.
-    pub async fn check_all(mut self, rows: u64) -> Result<(), StoreError> {
-        self.check_size().await?;
-        let footer = self.footer().await?;
-        let found = footer.metadata.file_metadata().num_rows();
-        if u64::try_from(found) != Ok(rows) {
-            return Err(self.damaged(format_args!("it has {found} rows, and the manifest says {rows}")));
-        }
-        for start in (0..footer.data_bytes).step_by(VERIFY_STEP as usize) {
-            self.read(&[Range { start, end: footer.data_bytes.min(start + VERIFY_STEP) }]).await?;
-        }
-        Ok(())
-    }
-
-    async fn last(&self, bytes: u64) -> Result<Bytes, StoreError> {
-        let start = self.bytes.checked_sub(bytes).ok_or_else(|| self.damaged("its footer is too long"))?;
-        self.request(|at| async move { self.objects.get_range(&at, start..self.bytes).await }).await
-    }
-
-    async fn footer(&mut self) -> Result<Arc<Footer>, StoreError> {
-        if let Some(footer) = &self.footer {
-            return Ok(footer.clone());
-        }
-        let tail = self.last(FOOTER_SIZE as u64).await?;
-        let length = FooterTail::try_from(&tail[..]).map_err(|error| self.damaged(error))?.metadata_length();
-        let bytes = self.last((length + FOOTER_SIZE) as u64).await?;
-        if hex_digits(XxHash3_64::oneshot(&bytes)) != self.checksum {
-            return Err(self.damaged("its footer fails the checksum"));
-        }
-        let metadata = ParquetMetaDataReader::decode_metadata(&bytes[..length]);
-        let metadata = Arc::new(metadata.map_err(|error| self.damaged(error))?);
-        let mut entries = metadata.file_metadata().key_value_metadata().into_iter().flatten();
-        let blocks = entries.find(|entry| entry.key == BLOCKS_KEY).and_then(|entry| entry.value.as_ref());
-        let blocks = blocks.and_then(|digits| hex::decode(digits).ok()).unwrap_or_default();
-        let footer = Footer { metadata, data_bytes: self.bytes - bytes.len() as u64, blocks };
-        Ok(self.footer.insert(Arc::new(footer)).clone())
-    }
-
-    async fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, StoreError> {
-        let footer = self.footer().await?;
         let whole_blocks = |range: &Range<u64>| {
-            range.start / BLOCK * BLOCK..range.end.next_multiple_of(BLOCK).min(footer.data_bytes)
+            range.start / BLOCK * BLOCK..range.end.next_multiple_of(BLOCK).min(self.data_bytes)
         };
-        // Neighbouring columns share blocks, which are read once.
-        let mut spans: Vec<_> = ranges.iter().map(whole_blocks).collect();
-        spans.sort_unstable_by_key(|span| span.start);
-        spans.dedup_by(|next, span| {
-            let overlaps = next.start <= span.end;
-            span.end = if overlaps { span.end.max(next.end) } else { span.end };
-            overlaps
-        });
-        let (objects, spans) = (&self.objects, &spans);
-        let fetched = self.request(|at| async move { objects.get_ranges(&at, spans).await }).await?;
-        for (span, bytes) in spans.iter().zip(&fetched) {
-            (self.on_read)(bytes.len());
+        let spans: Vec<_> = ranges.iter().map(whole_blocks).collect();
+        let checked = |((bytes, span), range): ((Bytes, &Range<u64>), &Range<u64>)| {
             for (block, number) in bytes.chunks(BLOCK as usize).zip(span.start / BLOCK..) {
-                let wanted = footer.blocks.as_chunks().0.get(number as usize);
+                let wanted = self.blocks.as_chunks().0.get(number as usize);
                 if wanted != Some(&XxHash3_64::oneshot(block).to_be_bytes()) {
                     return Err(self.damaged(format_args!("the checksum fails at byte {}", number * BLOCK)));
                 }
             }
-        }
-        let cut = |range: &Range<u64>| {
-            let span = spans.partition_point(|span| span.start <= range.start) - 1;
-            let within = |offset: u64| (offset - spans[span].start) as usize;
-            let is_whole = within(range.end) <= fetched[span].len();
-            is_whole.then(|| fetched[span].slice(within(range.start)..within(range.end)))
+            Ok(bytes.slice((range.start - span.start) as usize..(range.end - span.start) as usize))
         };
-        ranges.iter().map(|range| cut(range).ok_or_else(|| self.damaged("it ends early"))).collect()
+        self.fetch(&spans)?.into_iter().zip(&spans).zip(ranges).map(checked).collect()
     }
 }
 
-fn external(error: StoreError) -> ParquetError {
-    ParquetError::External(Box::new(error))
-}
-
-impl AsyncFileReader for CheckedFile {
-    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
-        self.get_byte_ranges(vec![range]).map_ok(|mut ranges| ranges.remove(0)).boxed()
-    }
-
-    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
-        async move { self.read(&ranges).await.map_err(external) }.boxed()
-    }
-
-    fn get_metadata<'a>(
-        &'a mut self,
-        _: Option<&'a ArrowReaderOptions>,
-    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        self.footer().map_ok(|footer| footer.metadata.clone()).map_err(external).boxed()
-    }
+/// The `outcome` of a request for a chunk, made `again` if a commit has retired the chunk since its store was opened.
+fn where_it_is<T>(
+    chunk: &Input,
+    outcome: io::Result<T>,
+    again: impl FnOnce(&Input) -> io::Result<T>,
+) -> Result<T, StoreError> {
+    let outcome = match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => again(&retired::input_of(chunk)),
+        outcome => outcome,
+    };
+    outcome.map_err(|cause| unreadable(chunk.name(), cause))
 }

@@ -25,6 +25,7 @@ pub mod keys;
 pub mod layout;
 mod lease;
 pub mod manifest;
+pub mod ranges;
 mod retired;
 pub mod s3;
 pub mod schema;

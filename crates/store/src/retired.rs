@@ -5,22 +5,30 @@
 
 use std::collections::HashSet;
 
-use object_store::path::Path as ObjectPath;
+use chunkmill_scan::Input;
 
-use super::Result;
 use super::backend::{MANIFEST, random_name};
 use super::folder::Folder;
 use super::manifest::{Chunk, Manifest, parse_chunk_name};
+use super::{Result, s3};
 
 pub const RETIRED: &str = "_chunkmill_retired";
 /// Keeps the chunks out of a recursive glob for Parquet files.
 const SUFFIX: &str = ".retired";
 
+/// What a chunk is called within the store's folder once it is retired.
+pub fn name_of(chunk: &str) -> String {
+    format!("{RETIRED}/{chunk}{SUFFIX}")
+}
+
 /// Where a reader looks for a chunk that has left its place.
-pub fn location_of(chunk: &ObjectPath) -> Option<ObjectPath> {
-    let (folder, name) = chunk.as_ref().rsplit_once('/').unwrap_or(("", chunk.as_ref()));
-    parse_chunk_name(name)?;
-    ObjectPath::parse(format!("{folder}/{RETIRED}/{name}{SUFFIX}")).ok()
+pub fn input_of(chunk: &Input) -> Input {
+    let (folder, name) = chunk.name().rsplit_once('/').unwrap_or(("", chunk.name()));
+    let (name, size) = (name_of(name), chunk.size().unwrap_or(0));
+    match chunk.local_path() {
+        Some(path) => Input::file(chunk.name(), path.with_file_name(name), size),
+        None => s3::input(format!("{folder}/{name}"), size, None),
+    }
 }
 
 /// The chunks in the store's folder that `manifest` does not list.
@@ -52,7 +60,7 @@ pub fn collect_garbage(folder: &Folder, current: &Manifest) -> Result<()> {
     }
     let (retiring, unwanted): (Vec<_>, Vec<_>) =
         unlisted(folder, current)?.into_iter().partition(|name| wanted.contains(name));
-    let moves = retiring.into_iter().map(|name| (name.clone(), format!("{RETIRED}/{name}{SUFFIX}")));
+    let moves = retiring.into_iter().map(|name| (name.clone(), name_of(&name)));
     folder.rename(&moves.collect::<Vec<_>>())?;
     let expired =
         names.iter().filter(|name| name.strip_suffix(SUFFIX).is_some_and(|it| !wanted.contains(it)));

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use chunkmill_table::remote::bytes_to_read;
 use chunkmill_table::store::WriteChunksExec;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -38,7 +37,7 @@ pub(super) fn text_bytes(plan: &Plan) -> u64 {
     let own = file_scan(plan).filter(|scan| scan.file_source.file_type() == "text");
     own.into_iter()
         .flat_map(files)
-        .map(bytes_to_read)
+        .map(PartitionedFile::effective_size)
         .chain(plan.children().into_iter().map(text_bytes))
         .sum()
 }
@@ -84,14 +83,14 @@ pub(super) fn reading(pipeline: Plan, groups: &[Vec<PartitionedFile>]) -> Result
 /// run of its own.
 pub(super) fn cut(plan: Plan, slots: usize, is_fixed: bool) -> Result<Plan> {
     if let Some(scan) = file_scan(&plan).filter(|scan| is_free(scan) && !is_fixed) {
-        let total: u64 = files(scan).map(bytes_to_read).sum();
+        let total: u64 = files(scan).map(PartitionedFile::effective_size).sum();
         let tasks = total.div_ceil(TASK_BYTES).min(MOST_TASKS).next_multiple_of(slots as u64);
         if tasks > scan.file_groups.len() as u64 {
             let (mut groups, mut before) = (vec![Vec::new(); tasks as usize], 0);
             for file in files(scan) {
                 let task = (u128::from(before) * u128::from(tasks) / u128::from(total + 1)) as usize;
                 groups[task].push(file.clone());
-                before += bytes_to_read(file);
+                before += file.effective_size();
             }
             groups.retain(|group| !group.is_empty());
             if groups.len() > scan.file_groups.len() {

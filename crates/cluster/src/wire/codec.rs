@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use chunkmill_table::remote::{ParquetScan, TextParts};
+use chunkmill_table::remote::TextParts;
 use chunkmill_table::store::WriteChunksExec;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{DataFusionError, Result, ScalarValue, internal_datafusion_err};
@@ -27,8 +27,6 @@ mod kind {
     pub const JOIN: u8 = 2;
     pub const WRITE: u8 = 3;
     pub const LOAD: u8 = 4;
-    pub const PARQUET: u8 = 5;
-    pub const CHUNKS: u8 = 6;
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -136,8 +134,6 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<()> {
         let (kind, bytes) = if let Some(parts) = TextParts::of(&*node)? {
             (kind::TEXT, self.encode_text(parts, converter)?)
-        } else if let Some((stock, reads_chunks)) = ParquetScan::to_stock(&*node) {
-            (if reads_chunks { kind::CHUNKS } else { kind::PARQUET }, self.encode(&stock)?)
         } else if let Some(PinnedJoin(join)) = node.downcast_ref() {
             // Its sides are encoded beside it, where Ballista finds them.
             let sides =
@@ -169,9 +165,6 @@ impl PhysicalExtensionCodec for Codec {
                 self.shuffles.try_decode(bytes, inputs, context, converter)?
             }
             (Some((&kind::TEXT, bytes)), []) => self.decode_text(bytes, context, converter)?,
-            (Some((&kind @ (kind::PARQUET | kind::CHUNKS), bytes)), []) => {
-                ParquetScan::restore(&*self.decode(bytes, context)?, kind == kind::CHUNKS)?
-            }
             (Some((&kind::JOIN, bytes)), [_, _]) => Arc::new(PinnedJoin(replace_children_if_necessary(
                 self.decode(bytes, context)?,
                 inputs.to_vec(),

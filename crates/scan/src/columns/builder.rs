@@ -46,25 +46,26 @@ enum Values {
     Time(Vec<i64>),
     Timestamp(Vec<i64>),
     Text(Texts),
-    Struct(Fields),
+    Struct(Box<Fields>),
     List { lengths: Vec<usize>, item: Box<Builder> },
 }
 
-/// The builders of a struct's fields, or of a record's columns.
-pub(super) struct Fields {
-    pub builders: Vec<Builder>,
+/// The builders of a struct's fields.
+struct Fields {
+    builders: Vec<Builder>,
     members: Members,
 }
 
 impl Fields {
-    pub fn new(columns: &[Column], members: Members) -> Self {
+    fn new(columns: &[Column], members: Members) -> Self {
         Self { builders: columns.iter().map(Builder::new).collect(), members }
     }
 
     /// Appends a row for each of the JSON `objects`. An empty span gives a row of nulls.
-    pub fn append(&mut self, objects: &[Span], context: &mut Context) {
-        for (builder, spans) in self.builders.iter_mut().zip(self.members.deal(objects, context)) {
-            builder.append(spans.iter().copied(), context);
+    fn append(&mut self, objects: &[Span], context: &mut Context) {
+        self.members.deal(objects, context);
+        for (field, builder) in self.builders.iter_mut().enumerate() {
+            builder.append(self.members.values(field).iter().copied(), context);
         }
     }
 }
@@ -192,9 +193,9 @@ impl Builder {
             Type::Date => Values::Date(Vec::new()),
             Type::Timestamp { .. } => Values::Timestamp(Vec::new()),
             Type::Text | Type::Json => Values::Text(Texts::default()),
-            Type::Struct { fields, is_whole } => {
-                Values::Struct(Fields::new(fields, Members::new(fields, *is_whole, &column.namesakes, &[])))
-            }
+            Type::Struct { fields, is_whole } => Values::Struct(
+                Fields::new(fields, Members::new(fields, *is_whole, &column.namesakes, &[])).into(),
+            ),
             Type::List(item) => Values::List { lengths: Vec::new(), item: Box::new(Self::new(item)) },
         };
         Self {
@@ -365,10 +366,7 @@ fn append_texts(
     context: &mut Context,
 ) {
     let cells = context.cells;
-    // A column that has shown only `NA`, or dates of unknown order, may still turn out not to be text.
-    let is_settled = column
-        .accepts
-        .has_all(Kinds::TYPED | Kinds::DAY_FIRST | Kinds::MONTH_FIRST | Kinds::POINT | Kinds::COMMA);
+    let is_settled = column.takes_any_text();
     let plain = cells.dialect.filter(|_| is_settled && cells.options.nulls.is_empty());
     let mut scratch = String::new();
     for span in spans {

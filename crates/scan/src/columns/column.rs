@@ -200,6 +200,26 @@ impl Column {
         Self { seen, accepts, ..Self::new(name, current.0) }
     }
 
+    /// A column that has shown only `NA`, or dates of unknown order, may still turn out not to be text.
+    pub(super) fn takes_any_text(&self) -> bool {
+        self.accepts
+            .has_all(Kinds::TYPED | Kinds::DAY_FIRST | Kinds::MONTH_FIRST | Kinds::POINT | Kinds::COMMA)
+    }
+
+    /// Whether no row can change what the values of other rows are read as, so that any may be left unparsed.
+    /// It may still widen the type. `is_mark_sure` says that the file can have only one decimal mark.
+    pub(super) fn is_settled(&self, is_mark_sure: bool) -> bool {
+        match &self.kind {
+            Type::Null => false,
+            Type::Text => self.takes_any_text(),
+            Type::Struct { fields, .. } => fields.iter().all(|field| field.is_settled(is_mark_sure)),
+            Type::List(item) => item.is_settled(is_mark_sure),
+            _ if is_mark_sure || self.seen.has(Kinds::POINT | Kinds::COMMA) => true,
+            Type::Float | Type::Decimal { .. } => false,
+            _ => !self.seen.has(Kinds::EITHER_MARK),
+        }
+    }
+
     /// Whether a number of these kinds has a decimal mark that the column cannot be sure of.
     /// A guess widens instead, so this is for a type that was chosen.
     pub(super) fn doubts_mark(&self, kinds: Kinds) -> bool {

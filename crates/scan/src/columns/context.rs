@@ -18,11 +18,13 @@ pub(super) struct Context<'a> {
     pub surprise: Option<(usize, String, Option<String>)>,
     /// Values that no guess would make right.
     pub faults: Vec<(usize, Fault)>,
+    /// Whether rows are left unparsed, any of which might show what `1,234` means.
+    pub skips_rows: bool,
 }
 
 impl<'a> Context<'a> {
     pub fn new(cells: Cells<'a>) -> Self {
-        Self { cells, scratch: String::new(), surprise: None, faults: Vec::new() }
+        Self { cells, scratch: String::new(), surprise: None, faults: Vec::new(), skips_rows: false }
     }
 
     #[cold]
@@ -100,10 +102,15 @@ impl<'a> Context<'a> {
         let doubts_order = kinds.has(Kinds::EITHER_FIRST)
             && (column.seen | kinds).order_is_unknown()
             && !matches!(column.kind, Type::Text | Type::Json);
+        let is_unsettled = self.skips_rows
+            && kinds.has(Kinds::EITHER_MARK)
+            && !column.is_forced
+            && column.kind != Type::Text
+            && !column.seen.has(Kinds::EITHER_MARK | Kinds::POINT | Kinds::COMMA);
         if column.doubts_mark(kinds) {
             let (column, value) = (column.source().to_owned(), self.cells.excerpt(span));
             self.faults.push((span.start as usize, Fault::DecimalMark { column, value }));
-        } else if doubts_order || !column.accepts.has_all(kinds) {
+        } else if doubts_order || is_unsettled || !column.accepts.has_all(kinds) {
             self.misfit(column, span);
         } else {
             return value;

@@ -75,12 +75,13 @@ impl Members {
         Self { spans, slots, cache: KeyCache::default(), names }
     }
 
-    /// For each column, its value in each of `objects`. An empty span has no members.
-    pub fn deal(
-        &mut self,
-        objects: &[Span],
-        context: &mut Context,
-    ) -> impl Iterator<Item = &[Span]> + use<'_> {
+    /// A column's value in each of the objects that were last dealt.
+    pub fn values(&self, column: usize) -> &[Span] {
+        &self.spans[self.slots[column] as usize]
+    }
+
+    /// Finds the [values](Self::values) of `objects`. An empty span has no members.
+    pub fn deal(&mut self, objects: &[Span], context: &mut Context) {
         for spans in &mut self.spans {
             spans.clear();
             spans.resize(objects.len(), Span::default());
@@ -113,6 +114,5 @@ impl Members {
                 context.new_key(key);
             }
         }
-        self.slots.iter().map(|&slot| &self.spans[slot as usize][..])
     }
 }

@@ -1,5 +1,6 @@
 //! Typed columns: guessing them from a sample, and reading them while checking the guess.
 
+mod batch;
 mod builder;
 mod cell;
 mod column;
@@ -9,8 +10,11 @@ mod doubt;
 mod guess;
 mod members;
 mod observe;
+mod projection;
 mod scanner;
 
+pub use batch::{Role, Rows};
 pub use column::{Column, Selection, Type, guessed_type};
 pub use doubt::Doubt;
-pub use scanner::{Projection, Scanner};
+pub use projection::Projection;
+pub use scanner::Scanner;

@@ -93,7 +93,7 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Misfit> {
             _ => checked(array, to, |_| Ok(None))?,
         },
         (_, Utf8View | BinaryView | Interval(_)) => checked(array, to, |_| Ok(None))?,
-        (Float16, Float32) | (Float16 | Float32, Float64) => cast(array, to)?,
+        (Float16, Float32) | (Float16 | Float32, Float64) | (Int8 | Int16 | Int32, Int64) => cast(array, to)?,
         // A float stands for its shortest spelling, which multiplying it would not give.
         (from, Decimal128(..)) if from.is_floating() => by_way_of(Utf8View)?,
         (from, Float64) if from.is_numeric() && !from.is_floating() => {

@@ -105,11 +105,11 @@ impl Reader {
         Ok(Self { bytes, schema: schema(footer.schema())?, batch_bytes: batch_bytes.unwrap_or(0) })
     }
 
-    pub(super) fn schema(&self) -> SchemaRef {
+    pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
-    pub(super) fn read(
+    pub fn read(
         mut self,
         columns: Vec<usize>,
         range: Range<u64>,

@@ -1,12 +1,12 @@
 //! One Parquet or Arrow file as batches, from any input: compressed, in an archive, or from a pipe.
-//!
-//! DataFusion reads the plain Parquet files of a query. This reads the others, and whatever planning must see of them all.
 
 mod allowance;
 mod conform;
-mod ipc;
+pub mod ipc;
 pub mod parquet;
+pub mod row_group;
 mod spool;
+mod values;
 
 use std::io;
 use std::ops::Range;
@@ -21,6 +21,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderMetadata;
 pub use spool::spool;
+pub use values::Values;
 
 pub type Batches = Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>;
 

@@ -49,9 +49,15 @@ pub(super) fn footer(input: &Input) -> io::Result<Option<ArrowReaderMetadata>> {
             Err(ParquetError::NeedMoreData(length)) => reader.try_parse_sized(&tail(length as u64)?, size)?,
             outcome => outcome?,
         }
-        ArrowReaderMetadata::try_new(mend(reader.finish()?.into(), &|_| false)?, Default::default()).map(Some)
+        reader.finish().map(Some)
     };
-    parse().map_err(explain)
+    parse().map_err(explain)?.map(mended).transpose()
+}
+
+pub(super) fn mended(footer: ParquetMetaData) -> io::Result<ArrowReaderMetadata> {
+    mend(footer.into())
+        .and_then(|footer| ArrowReaderMetadata::try_new(footer, Default::default()))
+        .map_err(explain)
 }
 
 pub(super) fn read(
@@ -94,15 +100,14 @@ impl ChunkReader for Chunks {
     }
 }
 
-/// Restates a footer where the crate would otherwise misread the file. `is_text` names columns that a table takes for text.
-pub fn mend(footer: Arc<ParquetMetaData>, is_text: &dyn Fn(&str) -> bool) -> Result<Arc<ParquetMetaData>> {
+/// Restates a footer where the crate would otherwise misread the file.
+fn mend(footer: Arc<ParquetMetaData>) -> Result<Arc<ParquetMetaData>> {
     let about = footer.file_metadata();
     let (columns, hints) = (about.schema_descr(), about.key_value_metadata());
     let written = parquet_to_arrow_schema(columns, hints)?;
     let mut leaves = Leaves {
         columns: columns.columns().iter().map(Arc::as_ref).collect::<Vec<_>>().into_iter(),
         is_from_arrow: hints.into_iter().flatten().any(|hint| hint.key == ARROW_SCHEMA_META_KEY),
-        is_text,
         restated: Vec::new(),
     };
     let fields = written.fields().iter().map(|field| leaves.restate(field)).collect::<Result<Fields>>()?;
@@ -132,7 +137,6 @@ struct Leaves<'a> {
     columns: std::vec::IntoIter<&'a ColumnDescriptor>,
     /// Whether the writer has recorded the Arrow types that its columns had.
     is_from_arrow: bool,
-    is_text: &'a dyn Fn(&str) -> bool,
     restated: Vec<TypePtr>,
 }
 
@@ -168,14 +172,15 @@ impl Leaves<'_> {
             DataType::Dictionary(_, values) => (**values).clone(),
             other => other.clone(),
         };
-        let is_wanted_as_text =
-            data_type.is_binary() && matches!(column.path().parts(), [name] if (self.is_text)(name));
-        let is_text = data_type.is_string() || converted == ConvertedType::ENUM || is_wanted_as_text;
+        let is_text = data_type.is_string() || converted == ConvertedType::ENUM;
         match &data_type {
             // The crate checks for UTF-8 only under this annotation, and hands out other bytes as text unchecked.
             _ if physical == Physical::BYTE_ARRAY && is_text && converted != ConvertedType::UTF8 => {
                 (restated, data_type) = (retyped(ConvertedType::UTF8)?, DataType::Utf8);
             }
+            // Views would keep whole pages in memory.
+            DataType::Utf8View => data_type = DataType::Utf8,
+            DataType::BinaryView => data_type = DataType::Binary,
             // The crate would leave out the months.
             DataType::Interval(_) if !self.is_from_arrow => {
                 (restated, data_type) = (retyped(ConvertedType::NONE)?, DataType::FixedSizeBinary(12));

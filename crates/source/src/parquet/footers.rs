@@ -1,8 +1,9 @@
 //! What Parquet and Arrow files say of themselves, and the columns that they have together.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::mem::discriminant;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use chunkmill_output::type_name;
@@ -10,6 +11,7 @@ use chunkmill_scan::lattice::{self, Mixed};
 use chunkmill_scan::{self as scan, Cause, Doubt, Input, Likeness, ReadOptions, same_name};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use datafusion::common::stats::Precision;
+use datafusion::parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use super::survey;
 use crate::decode::{self, Columns, Decoding};
@@ -22,6 +24,11 @@ const LOOKUPS: usize = 16;
 /// Files looked at in one go, which bounds the schemas held before equal ones are shared.
 const WAVE: usize = 256;
 
+/// Footers are kept for the scan while they take less than this fraction of the budget.
+const KEPT_FRACTION: usize = 32;
+/// Writers end a page when they next look at its size, which they do after this many values.
+const UNCHECKED_VALUES: u64 = 1024;
+
 /// What the footers of the likely files say.
 #[derive(Debug)]
 pub struct Footers {
@@ -29,13 +36,15 @@ pub struct Footers {
     /// The columns that are text only because the files disagree.
     pub(crate) doubts: Vec<Doubt>,
     pub(crate) options: Arc<ReadOptions>,
-    /// By the position of the file. An empty file has none.
-    pub(super) files: BTreeMap<usize, Option<Footer>>,
+    pub(super) inputs: Arc<[Input]>,
+    /// For each of those, if it was looked at. An empty file has none.
+    pub(super) files: Vec<Option<Option<Footer>>>,
 }
 
 #[derive(Debug)]
 pub(super) struct Footer {
-    pub input: Input,
+    /// All of it, unless memory is short, so that the scan need not read it again.
+    pub kept: Option<ArrowReaderMetadata>,
     pub access: Access,
     pub rows: Precision<usize>,
     pub bytes: usize,
@@ -48,20 +57,25 @@ pub(super) struct Footer {
     is_modest: Vec<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
     /// A plain Parquet file.
     File,
     Chunk,
-    /// We decode it ourselves, in ranges or else whole.
-    Decoded {
-        is_splittable: bool,
-    },
+    /// A plain Arrow file.
+    Arrow,
+    /// It can only be read whole.
+    Packed,
 }
+
+type File<'a> = (&'a Input, &'a Footer);
 
 struct Reading<'a> {
     decoding: Decoding<'a>,
     threads: usize,
+    inputs: &'a [Input],
+    /// How many more bytes of footers may be kept.
+    room: AtomicUsize,
 }
 
 impl Footers {
@@ -70,8 +84,11 @@ impl Footers {
         let reading = Reading {
             decoding: Decoding { options: &options, allowance: &at.allowance(), watch: at.watch },
             threads: if is_remote { LOOKUPS } else { at.budget.threads },
+            inputs: &files.inputs,
+            room: AtomicUsize::new(at.budget.pool_bytes / KEPT_FRACTION),
         };
-        let (mut footers, mut schemas, mut seen) = (BTreeMap::new(), Vec::new(), HashSet::<Fields>::new());
+        let (mut schemas, mut seen) = (Vec::new(), HashSet::<Fields>::new());
+        let mut footers: Vec<_> = files.inputs.iter().map(|_| None).collect();
         for wave in files.likely.chunks(WAVE) {
             let read = parallel::map(wave, reading.threads, |&position| reading.footer(files, position));
             at.watch.check()?;
@@ -86,17 +103,23 @@ impl Footers {
                         }
                     }
                 }
-                footers.insert(position, footer);
+                footers[position] = Some(footer);
             }
         }
-        let all: Vec<&Footer> = footers.values().flatten().collect();
+        let all = reading.inputs.iter().zip(&footers);
+        let all: Vec<File> =
+            all.filter_map(|(input, footer)| Some((input, footer.as_ref()?.as_ref()?))).collect();
         let mut doubts = Vec::new();
         let united = lattice::unite(&schemas.iter().collect::<Vec<_>>(), &mut |mixed| {
             reading.choose(&mixed, &all, &mut doubts)
         });
         at.watch.check()?;
         let fields = united?.iter().map(|field| as_asked(field, &options)).collect();
-        Ok(Self { fields, doubts, options: options.clone(), files: footers })
+        Ok(Self { fields, doubts, options: options.clone(), inputs: files.inputs.clone(), files: footers })
+    }
+
+    pub(super) fn of(&self, position: usize) -> Option<&Footer> {
+        self.files[position].as_ref()?.as_ref()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -123,8 +146,8 @@ impl Reading<'_> {
         let size = input.size().map_or(usize::MAX >> 24, |size| size as usize);
         let fields = decode::canonical(file.schema().fields());
         let mut footer = Footer {
-            input: input.clone(),
-            access: Access::Decoded { is_splittable: false },
+            kept: None,
+            access: Access::Packed,
             rows: Precision::Inexact(size / (8 * fields.len().max(1))),
             bytes: size,
             decoder_bytes: 0,
@@ -134,7 +157,7 @@ impl Reading<'_> {
         };
         match &file.content {
             Columns::Arrow(reader) => {
-                footer.access = Access::Decoded { is_splittable: file.is_plain };
+                footer.access = if file.is_plain { Access::Arrow } else { Access::Packed };
                 footer.decoder_bytes = reader.batch_bytes;
             }
             Columns::Parquet(_, parquet) => {
@@ -142,7 +165,18 @@ impl Reading<'_> {
                     footer.access =
                         if files.chunks.contains(input.name()) { Access::Chunk } else { Access::File };
                 }
+                let size = parquet.metadata().memory_size() + parquet.schema().fields().size();
+                let is_kept = footer.access == Access::File
+                    && self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_ok();
+                footer.kept = is_kept.then(|| parquet.clone());
                 let groups = parquet.metadata().row_groups();
+                // A page is held as it is stored, as it is inflated, and as values.
+                let pages = groups.iter().flat_map(|group| group.columns()).map(|chunk| {
+                    let (bytes, values) =
+                        (chunk.uncompressed_size() as u64, chunk.num_values().max(1) as u64);
+                    (bytes / values).saturating_mul(3 * values.min(UNCHECKED_VALUES))
+                });
+                footer.decoder_bytes = pages.max().unwrap_or(0);
                 footer.rows = Precision::Exact(parquet.metadata().file_metadata().num_rows() as usize);
                 footer.bytes = groups
                     .iter()
@@ -158,10 +192,10 @@ impl Reading<'_> {
     }
 
     /// The best type that keeps every value of every file.
-    fn choose(&self, mixed: &Mixed, footers: &[&Footer], doubts: &mut Vec<Doubt>) -> scan::Result<DataType> {
+    fn choose(&self, mixed: &Mixed, footers: &[File], doubts: &mut Vec<Doubt>) -> scan::Result<DataType> {
         let typed =
-            footers.iter().filter_map(|&footer| Some((footer, survey::type_at(&footer.fields, mixed.path)?)));
-        let typed: Vec<(&Footer, (usize, DataType))> = typed.collect();
+            footers.iter().filter_map(|&file| Some((file, survey::type_at(&file.1.fields, mixed.path)?)));
+        let typed: Vec<(File, (usize, DataType))> = typed.collect();
         let Some((last, better)) = mixed.candidates.split_last() else { return Err(clash(mixed, footers)) };
         if let [column] = mixed.path
             && let Some(asked) = folders::forced(column, self.decoding.options)
@@ -171,16 +205,16 @@ impl Reading<'_> {
         let mut doubt = None;
         for candidate in better {
             let misfit = OnceLock::new();
-            let check = |(footer, (column, own)): &(&Footer, (usize, DataType))| {
+            let check = |((input, footer), (column, own)): &(File, (usize, DataType))| {
                 let is_sure = *own == DataType::Null
                     || matches!(&lattice::candidates(&[own, candidate])[..], [only] if only == candidate)
                     || footer.is_modest.get(*column) == Some(&true) && survey::holds_modest(own, candidate);
                 if !is_sure
                     && misfit.get().is_none()
                     && let Some(found) =
-                        survey::misfit(&footer.input, *column, &mixed.path[1..], candidate, self.decoding)?
+                        survey::misfit(input, *column, &mixed.path[1..], candidate, self.decoding)?
                 {
-                    misfit.get_or_init(|| (footer.input.name().to_owned(), found));
+                    misfit.get_or_init(|| (input.name().to_owned(), found));
                 }
                 Ok(())
             };
@@ -198,13 +232,13 @@ impl Reading<'_> {
     }
 }
 
-fn clash(mixed: &Mixed, footers: &[&Footer]) -> scan::Error {
+fn clash(mixed: &Mixed, footers: &[File]) -> scan::Error {
     let file_with = |field: &Field| {
-        let has_it = |footer: &&&Footer| {
+        let has_it = |(_, footer): &&File| {
             let column = survey::position(&footer.fields, &mixed.path[0]).map(|at| footer.fields[at].clone());
             column.is_some_and(|it| Schema::new([it]).flattened_fields().contains(&field))
         };
-        footers.iter().find(has_it).map_or("a file", |footer| footer.input.name())
+        footers.iter().find(has_it).map_or("a file", |(input, _)| input.name())
     };
     let first = mixed.fields[0];
     let is_alien = |other: &&&Field| {

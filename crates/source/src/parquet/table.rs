@@ -1,36 +1,26 @@
 //! Parquet and Arrow files as a table.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chunkmill_exec::Watch;
-use chunkmill_scan::{Format, Input, Projection, ReadOptions, WHOLE_FILE, same_name, split_ranges};
-use chunkmill_store::s3;
+use chunkmill_scan::same_name;
 use datafusion::arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{DataFusionError, Result, Statistics, project_schema};
-use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::common::{DataFusionError, Result, project_schema};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::union::UnionExec;
-use datafusion_datasource::TableSchema;
-use object_store::path::Path as ObjectPath;
 
-use super::ParquetScan;
 use super::footers::{Access, Footer, Footers};
-use crate::decode::Allowance;
+use super::{ColumnScan, Resources};
 use crate::files::Constants;
-use crate::read::{Piece, Reading, TextScan};
+use crate::read::{Piece, runs};
 use crate::{Error, ScanContext};
 
 /// Each piece of an Arrow file reads its footer and dictionaries again.
-const PIECE_BYTES: u64 = 64 << 20;
+const ARROW_PIECE_BYTES: u64 = 64 << 20;
 
 /// The query reads a file whose columns were not looked at, so they all must be.
 #[derive(Debug, thiserror::Error)]
@@ -41,156 +31,81 @@ pub struct UnreadFooter;
 pub struct ParquetTable {
     footers: Arc<Footers>,
     constants: Constants,
-    /// Which of the query's sources this is.
-    source: usize,
-    allowance: Arc<Allowance>,
-    watch: Watch,
+    resources: Resources,
 }
-
-/// Files with their positions.
-type Group<'a> = [(usize, &'a Footer)];
 
 impl ParquetTable {
     pub(crate) fn new(footers: Arc<Footers>, constants: Constants, source: usize, at: &ScanContext) -> Self {
-        Self { footers, constants, source, allowance: at.allowance(), watch: at.watch.clone() }
+        let resources = Resources { source, allowance: at.allowance(), watch: at.watch.clone() };
+        Self { footers, constants, resources }
     }
 
     fn stored_fields(&self) -> impl Iterator<Item = &FieldRef> {
         self.footers.fields.iter().filter(|field| !self.constants.has(field.name()))
     }
 
-    pub fn read_files(
+    /// Every row of the files at `positions`, in one partition.
+    pub fn read_files(&self, positions: impl IntoIterator<Item = usize>) -> Result<Arc<dyn ExecutionPlan>> {
+        let schema = self.schema();
+        self.check_folders(schema.fields().iter().map(|field| field.name().as_str()))?;
+        let plan = self.read(positions, 1, ColumnScan::new(&schema, None, None)?, None)?;
+        Ok(plan.unwrap_or_else(|| Arc::new(EmptyExec::new(schema))))
+    }
+
+    /// Fails if any file contradicts its folders in one of the columns that are `used`, even one that they rule out.
+    fn check_folders<'a>(&self, used: impl Iterator<Item = &'a str>) -> Result<()> {
+        let used: Vec<&str> = used.filter(|name| self.constants.has(name)).collect();
+        let mut disputes = self.footers.files.iter().flatten().flatten().flat_map(|footer| &footer.disputes);
+        match disputes.find(|it| used.iter().any(|name| same_name(name, &it.key))) {
+            Some(dispute) => Err(Error::Read(dispute.clone().into()).into()),
+            None => Ok(()),
+        }
+    }
+
+    /// `None` if none of the files has any bytes.
+    fn read(
         &self,
         positions: impl IntoIterator<Item = usize>,
         partitions: usize,
-        projection: Option<&Vec<usize>>,
+        scan: ColumnScan,
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = project_schema(&self.schema(), projection)?;
-        // Also those of files that the folders have ruled out, since their own values might not.
-        let mut disputes = self.footers.files.values().flatten().flat_map(|footer| &footer.disputes);
-        if let Some(dispute) =
-            disputes.find(|it| schema.fields().iter().any(|used| same_name(used.name(), &it.key)))
-        {
-            return Err(Error::Read(dispute.clone().into()).into());
-        }
-        let decoded = (Access::Decoded { is_splittable: false }, ObjectStoreUrl::local_filesystem());
-        let mut groups: BTreeMap<(Access, ObjectStoreUrl), Vec<_>> = BTreeMap::new();
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        let (footers, mut files) = (self.footers.clone(), Vec::new());
         for position in positions {
-            let footer = self.footers.files.get(&position);
-            if let Some(footer) = footer.ok_or_else(|| DataFusionError::External(Box::new(UnreadFooter)))? {
-                let kind = match footer.access {
-                    Access::Decoded { .. } => decoded.clone(),
-                    access => (access, storage(&footer.input)?),
-                };
-                groups.entry(kind).or_default().push((position, footer));
-            }
+            let footer = footers.files[position].as_ref();
+            let footer = footer.ok_or_else(|| DataFusionError::External(Box::new(UnreadFooter)))?;
+            files.extend(footer.is_some().then_some(position));
         }
-        if groups.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(schema)));
-        }
-        // One partition keeps the order of the files, which two scans would not. Ours reads all but chunks.
-        if partitions == 1 && groups.len() > 1 && groups.keys().all(|(access, _)| *access != Access::Chunk) {
-            let mut all: Vec<_> = groups.into_values().flatten().collect();
-            all.sort_by_key(|&(position, _)| position);
-            groups = BTreeMap::from([(decoded, all)]);
-        }
-        let scans = groups.into_iter().map(|((access, storage), files)| {
-            let scan = match access {
-                Access::Decoded { .. } => self.decode(&files, partitions, &schema)?,
-                _ => self
-                    .hand_over(&files, partitions, access, storage)?
-                    .with_projection_indices(projection.cloned())?,
-            };
-            Ok(DataSourceExec::from_data_source(scan.with_limit(limit).build()) as _)
+        let read = || files.iter().filter_map(|&position| footers.of(position));
+        let Some(decoder_bytes) = read().map(|footer| footer.decoder_bytes).max() else { return Ok(None) };
+        let rows = read().fold(Precision::Exact(0), |all, footer| all.add(&footer.rows));
+        let bytes = read().map(|footer| footer.bytes).fold(0, usize::saturating_add);
+        let least_bytes = |position| match footers.of(position)?.access {
+            Access::File | Access::Chunk => Some(0),
+            Access::Arrow => Some(ARROW_PIECE_BYTES),
+            Access::Packed => None,
+        };
+        let partitions = self.resources.allowance.threads(partitions, decoder_bytes);
+        let cuts = runs::deal(&footers.inputs, &files, partitions, least_bytes);
+
+        let constants = self.constants.0.schema_ref().fields().iter().enumerate();
+        let constants = constants.filter(|(_, field)| scan.row_schema.fields().find(field.name()).is_some());
+        let constants = Constants(self.constants.0.project(&constants.map(|it| it.0).collect::<Vec<_>>())?);
+        let groups = runs::entries(&self.footers.inputs, &cuts, move |(position, range)| {
+            let piece =
+                Piece::new(footers.inputs[*position].clone(), range.clone(), constants.of_file(*position)?);
+            Ok(match footers.of(*position) {
+                Some(Footer { access, kept, .. }) => {
+                    Piece { is_chunk: *access == Access::Chunk, footer: kept.clone(), ..piece }
+                }
+                None => piece,
+            })
         });
-        UnionExec::try_new(scans.collect::<Result<_>>()?)
+        let known = self.footers.fields.iter().map(|field| field.name().clone()).collect();
+        let scan =
+            scan.of_files(groups, ((*self.footers.options).clone(), known), (rows, bytes), &self.resources)?;
+        Ok(Some(DataSourceExec::from_data_source(scan.with_limit(limit).build())))
     }
-
-    /// Has DataFusion read plain Parquet files.
-    fn hand_over(
-        &self,
-        files: &Group,
-        partitions: usize,
-        access: Access,
-        storage: ObjectStoreUrl,
-    ) -> Result<FileScanConfigBuilder> {
-        let schema =
-            TableSchema::builder(Arc::new(Schema::new(self.stored_fields().cloned().collect::<Fields>())))
-                .with_table_partition_cols(self.constants.0.schema_ref().fields().clone())
-                .build();
-        let statistics = statistics(schema.table_schema(), files);
-        let file = |&(position, Footer { input, .. }): &(usize, &Footer)| {
-            let mut file = PartitionedFile::new("", input.size().unwrap_or(0));
-            file.object_meta.location = match (s3::Location::of(input.name()), input.local_path()) {
-                (Some(object), _) => object.path()?,
-                (_, Some(path)) => ObjectPath::from_filesystem_path(path)?,
-                _ => input.name().into(),
-            };
-            let file = file.with_extension(input.clone());
-            Ok(file.with_partition_values(self.constants.of_file(position)?))
-        };
-        let groups = files.iter().map(file).collect::<Result<FileGroup>>()?.split_files(partitions);
-        let scan = if access == Access::Chunk {
-            ParquetScan::of_chunks(schema)
-        } else {
-            ParquetScan::of_files(schema)
-        };
-        Ok(FileScanConfigBuilder::new(storage, scan).with_file_groups(groups).with_statistics(statistics))
-    }
-
-    /// Reads the other files as pieces of a scan of our own, which can take any input to any worker.
-    fn decode(&self, files: &Group, partitions: usize, output: &Schema) -> Result<FileScanConfigBuilder> {
-        let is_wanted = |field: &FieldRef| output.fields().find(field.name()).is_some();
-        let constant_fields = self.constants.0.schema_ref().fields();
-        let wanted: Vec<usize> =
-            (0..constant_fields.len()).filter(|&at| is_wanted(&constant_fields[at])).collect();
-        let constants = Constants(self.constants.0.project(&wanted)?);
-        let row =
-            self.stored_fields().filter(|field| is_wanted(field)).chain(constants.0.schema_ref().fields());
-        let row = Arc::new(Schema::new(row.cloned().collect::<Fields>()));
-        let positions =
-            output.fields().iter().map(|field| row.index_of(field.name())).collect::<Result<_, _>>()?;
-
-        let (mut options, mut projection): (ReadOptions, _) =
-            ((*self.footers.options).clone(), Projection::default());
-        options.format = options.format.or(Some(Format::Arrow));
-        projection.known = self.footers.fields.iter().map(|field| field.name().clone()).collect();
-        let reading = Reading::new(self.source, Arc::new(options), Arc::new(projection));
-        let scan = TextScan::new(reading, row, None, positions)?.watched(self.watch.clone(), None);
-
-        let mut pieces = Vec::new();
-        for &(position, Footer { input, access, .. }) in files {
-            let size = input.size().unwrap_or(0);
-            let is_cut = partitions > 1 && *access == Access::Decoded { is_splittable: true };
-            for range in if is_cut { split_ranges(size, PIECE_BYTES).collect() } else { vec![WHOLE_FILE] } {
-                let file = PartitionedFile::new(input.name(), size)
-                    .with_partition_values(constants.of_file(position)?);
-                pieces.push(file.with_extension(Piece { input: input.clone(), range }));
-            }
-        }
-        let most = files.iter().map(|(_, footer)| footer.decoder_bytes).max().unwrap_or(0);
-        let each = pieces.len().div_ceil(self.allowance.threads(partitions, most));
-        let groups = pieces.chunks(each).map(|pieces| FileGroup::new(pieces.to_vec())).collect();
-        let scan = Arc::new(scan.within(self.allowance.clone()));
-        let builder = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), scan);
-        Ok(builder.with_file_groups(groups).with_statistics(statistics(output, files)))
-    }
-}
-
-fn storage(input: &Input) -> Result<ObjectStoreUrl> {
-    match s3::Location::of(input.name()) {
-        Some(object) => ObjectStoreUrl::parse(object.url()),
-        None => Ok(ObjectStoreUrl::local_filesystem()),
-    }
-}
-
-fn statistics(schema: &Schema, files: &Group) -> Statistics {
-    let mut statistics = Statistics::new_unknown(schema);
-    statistics.num_rows = files.iter().fold(Precision::Exact(0), |all, (_, footer)| all.add(&footer.rows));
-    statistics.total_byte_size =
-        Precision::Inexact(files.iter().map(|it| it.1.bytes).fold(0, usize::saturating_add));
-    statistics
 }
 
 #[async_trait]
@@ -205,7 +120,7 @@ impl TableProvider for ParquetTable {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+        Ok(vec![TableProviderFilterPushDown::Exact; filters.len()])
     }
 
     async fn scan(
@@ -216,6 +131,13 @@ impl TableProvider for ParquetTable {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let partitions = session.config().target_partitions();
-        self.read_files(self.constants.matching(session, filters)?, partitions, projection, limit)
+        let on_rows: Vec<Expr> = filters.iter().filter(|it| !self.constants.decide(it)).cloned().collect();
+        let scan = ColumnScan::new(&self.schema(), projection, Some((session, &on_rows)))?;
+        let picking = filters.iter().flat_map(Expr::column_refs).map(|column| column.name.as_str());
+        self.check_folders(picking.chain(scan.row_schema.fields().iter().map(|it| it.name().as_str())))?;
+        match self.read(self.constants.matching(session, filters)?, partitions, scan, limit)? {
+            Some(plan) => Ok(plan),
+            None => Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?))),
+        }
     }
 }

@@ -1,29 +1,42 @@
-//! The leaf of a plan over text files.
+//! The leaf of a plan over files.
 
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener, FileScanConfig, FileSource};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, PhysicalExpr};
 use datafusion_datasource::TableSchema;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::ObjectStore;
+use parking_lot::Mutex;
 
-use super::piece::{Partition, Piece};
-use super::{TextScan, columns, in_order};
+use super::piece::Partition;
+use super::sieve::renumbered;
+use super::{Piece, TextScan, columns, in_order};
 
 impl FileSource for TextScan {
     fn create_file_opener(
         &self,
         _: Arc<dyn ObjectStore>,
-        _: &FileScanConfig,
-        _: usize,
+        config: &FileScanConfig,
+        partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
-        Ok(Arc::new(Opener(Arc::new(Partition::new(self.clone())))))
+        let mut scan = self.clone();
+        // A limit counts the rows that the operators above would drop. Rejects must not depend on their timing.
+        if config.limit.is_some() || scan.rejects.is_some() {
+            scan.hints.clear();
+        }
+        Ok(Arc::new(match scan.reading.is_columnar() {
+            true => Opener::Columns(Arc::new(Mutex::new(columns::Partition::new(scan, partition)?))),
+            false => Opener::Text(Arc::new(Partition::new(scan))),
+        }))
     }
 
     fn table_schema(&self) -> &TableSchema {
@@ -32,7 +45,8 @@ impl FileSource for TextScan {
 
     fn with_batch_size(&self, rows: usize) -> Arc<dyn FileSource> {
         // A batch ends with a block of text, so aiming lower keeps most batches within the size.
-        Arc::new(Self { batch_rows: rows * 3 / 4, ..self.clone() })
+        let batch_rows = if self.reading.is_columnar() { rows } else { rows * 3 / 4 };
+        Arc::new(Self { batch_rows, ..self.clone() })
     }
 
     fn metrics(&self) -> &ExecutionPlanMetricsSet {
@@ -44,7 +58,22 @@ impl FileSource for TextScan {
     }
 
     fn fmt_extra(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.filter.iter().try_for_each(|filter| write!(f, ", filter={filter}"))
+        self.filter.iter().try_for_each(|filter| write!(f, ", filter={filter}"))?;
+        self.hints.iter().try_for_each(|hint| write!(f, ", hint={hint}"))
+    }
+
+    /// Takes them as hints, so whoever offers one must still apply it.
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        let mut scan = self.clone();
+        for filter in filters.iter().filter(|filter| !is_volatile(filter)) {
+            scan.hints.push(renumbered(filter, &self.row_schema, |column| self.output[column])?);
+        }
+        let updated_node = (scan.hints.len() > self.hints.len()).then(|| Arc::new(scan) as _);
+        Ok(FilterPushdownPropagation { filters: vec![PushedDown::No; filters.len()], updated_node })
     }
 
     /// Files are cut when the scan is planned, by rules that DataFusion does not know.
@@ -56,26 +85,30 @@ impl FileSource for TextScan {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.filter.as_ref().map_or(Ok(TreeNodeRecursion::Continue), visit)
+        self.filter.iter().chain(&self.hints).apply_until_stop(visit)
     }
 }
 
-struct Opener(Arc<Partition>);
+#[derive(Clone)]
+enum Opener {
+    Text(Arc<Partition>),
+    Columns(Arc<Mutex<columns::Partition>>),
+}
 
 impl FileOpener for Opener {
-    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
-        let piece =
-            file.extension::<Piece>().ok_or_else(|| internal_datafusion_err!("a file with no piece"))?;
-        if self.0.scan.reading.is_columnar() {
-            let batches = columns::read(self.0.scan.clone(), piece, file.partition_values.clone())?;
-            return Ok(futures::future::ok(batches.boxed()).boxed());
-        }
-        let open = self.0.open(piece, file.partition_values.clone())?;
-        let batches = if open.can_be_read_ahead(&piece.range) {
-            in_order::read(open).boxed()
-        } else {
-            open.read(piece.range.clone())?.into_stream().boxed()
+    fn open(&self, entry: PartitionedFile) -> Result<FileOpenFuture> {
+        let opener = self.clone();
+        let read = move |piece: Result<Piece>| -> Result<_> {
+            let (partition, piece) = match &opener {
+                Self::Columns(partition) => return Ok(columns::read(partition.clone(), piece?)?.boxed()),
+                Self::Text(partition) => (partition, piece?),
+            };
+            let open = partition.open(&piece)?;
+            Ok(match open.can_be_read_ahead(&piece.range) {
+                true => in_order::read(open).boxed(),
+                false => open.read(piece.range)?.into_stream().boxed(),
+            })
         };
-        Ok(futures::future::ok(batches).boxed())
+        Ok(futures::future::ok(stream::iter(Piece::all_of(&entry)?).map(read).try_flatten().boxed()).boxed())
     }
 }

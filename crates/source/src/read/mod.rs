@@ -1,24 +1,29 @@
 //! Our scanners as a source of DataFusion's.
 //!
-//! A `TextScan` is the plan's leaf. Each of its partitions takes one `piece` of a file after another, or, where order
-//! matters, reads the pieces of one file ahead and releases them `in_order`. The same scan reads the `columns` of
-//! Arrow files, and of Parquet files that are compressed or in an archive.
+//! A `TextScan` is the plan's leaf. Each of its partitions takes one `piece` of a file after another from the `runs`
+//! that it was dealt, or, where order matters, reads the pieces of one file ahead and releases them `in_order`. The same
+//! scan reads the `columns` of Parquet and Arrow files, after `pruning` row groups. A `sieve` filters them all.
 
+mod batcher;
 mod columns;
 mod file_source;
 mod in_order;
 mod piece;
+pub(crate) mod pruning;
 mod rejects;
 mod relay;
+pub(crate) mod runs;
+mod sieve;
 mod text_scan;
 
 use std::sync::Arc;
 
 use chunkmill_scan::{Format, Projection, ReadOptions};
 use datafusion::common::DataFusionError;
-pub use piece::{Piece, sniff};
+pub use piece::sniff;
 pub use rejects::Rejects;
 pub use relay::Relay;
+pub use runs::{Cut, Piece};
 use serde::{Deserialize, Serialize};
 pub use text_scan::TextScan;
 

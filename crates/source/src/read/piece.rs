@@ -1,28 +1,23 @@
-//! Reading one range of one file as filtered batches.
+//! Reading one range of one text file as filtered batches.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use chunkmill_exec::Watch;
+use chunkmill_exec::{Watch, compact};
 use chunkmill_scan::{
-    self as scan, Input, Layout, Precedent, ReadOptions, Reader, Scanner, WHOLE_FILE, same_name,
+    self as scan, Input, Layout, Precedent, ReadOptions, Reader, Role, Rows, Scanner, WHOLE_FILE, same_name,
 };
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::common::{DataFusionError, Result, ScalarValue};
+use datafusion::physical_expr::utils::collect_columns;
 use futures::{Stream, stream};
 use parking_lot::Mutex;
 
 use super::rejects::Pass;
-use super::{Relay, ScanFailure, TextScan};
-use crate::decode::Held;
+use super::sieve::{Deferred, Sieve};
+use super::{Piece, Relay, ScanFailure, TextScan};
+use crate::decode::{Held, Values};
 use crate::folders::{FolderValue, stray};
-
-/// A file, or one of its [`split_ranges`](chunkmill_scan::split_ranges).
-#[derive(Clone, Debug)]
-pub struct Piece {
-    pub input: Input,
-    pub range: Range<u64>,
-}
 
 pub fn sniff(
     input: &Input,
@@ -38,7 +33,14 @@ pub fn sniff(
 /// One partition of a scan, with the buffers that it reuses from piece to piece.
 pub(super) struct Partition {
     pub scan: TextScan,
-    idle: Mutex<Vec<Scanner>>,
+    idle: Mutex<Vec<Parser>>,
+}
+
+struct Parser {
+    scanner: Scanner,
+    sieve: Sieve,
+    /// It has no filter, and picks the columns of what the first has passed.
+    passed: Sieve,
 }
 
 /// A file whose layout is known.
@@ -54,7 +56,7 @@ pub(super) struct OpenFile {
 pub(super) struct Batches {
     file: OpenFile,
     /// Gone at the end, and after an error.
-    scanner: Option<Scanner>,
+    parser: Option<Parser>,
     folders: Vec<FolderValue>,
     _decoder: Held,
 }
@@ -64,7 +66,7 @@ impl Partition {
         Self { scan, idle: Mutex::default() }
     }
 
-    pub fn open(self: &Arc<Self>, piece: &Piece, constants: Vec<ScalarValue>) -> Result<OpenFile> {
+    pub fn open(self: &Arc<Self>, piece: &Piece) -> Result<OpenFile> {
         let (reading, name) = (&self.scan.reading, piece.input.name());
         let sniff = |literal_quotes| {
             let layout = sniff(&piece.input, &reading.options, &reading.header, literal_quotes);
@@ -93,7 +95,7 @@ impl Partition {
                 .note(format!("{name} shares no column with the first file, and its rows are read too"));
         }
         let pass = self.scan.rejects.as_ref().map(|rejects| rejects.begin_pass(&piece.input));
-        Ok(OpenFile { partition: self.clone(), layout, constants: constants.into(), pass })
+        Ok(OpenFile { partition: self.clone(), layout, constants: piece.constants[..].into(), pass })
     }
 
     fn reader(&self) -> Reader {
@@ -117,16 +119,76 @@ impl Partition {
         }
     }
 
-    fn scanner(&self) -> Scanner {
-        self.idle.lock().pop().unwrap_or_else(|| {
-            let reading = &self.scan.reading;
-            let reader = self.reader().count_bytes(self.scan.watch.counter());
-            let reader = match reading.threads {
-                1 => reader.inflate_within(reading.inflate_bytes),
-                _ => reader.read_ahead(Relay::of_file),
-            };
-            Scanner::new(reader, reading.projection.clone()).batch_rows(self.scan.batch_rows)
+    fn parser(&self) -> Result<Parser> {
+        if let Some(parser) = self.idle.lock().pop() {
+            return Ok(parser);
+        }
+        let (scan, reading) = (&self.scan, &self.scan.reading);
+        let reader = self.reader().count_bytes(scan.watch.counter());
+        let reader = match reading.threads {
+            1 => reader.inflate_within(reading.inflate_bytes),
+            _ => reader.read_ahead(Relay::of_file),
+        };
+        let scanner = Scanner::new(reader, reading.projection.clone()).batch_rows(scan.batch_rows);
+        let sieve = |filter, hints, kept| Sieve::new(filter, hints, &scan.row_schema, kept);
+        // A bad value makes a reject of its row, whether or not that passes. So every value is parsed first.
+        Ok(if scan.rejects.is_some() {
+            Parser {
+                scanner,
+                sieve: sieve(None, &[], &[])?,
+                passed: sieve(scan.filter.as_ref(), &[], &scan.output)?,
+            }
+        } else {
+            let (first, passed) = (sieve(scan.filter.as_ref(), &scan.hints, &[])?, sieve(None, &[], &[])?);
+            Parser { scanner: scanner.with_roles(self.roles()), sieve: first, passed }
         })
+    }
+
+    /// The scanner's columns that are the files' own values for the keys of their folders.
+    fn folder_columns(&self) -> Range<usize> {
+        let end = self.scan.reading.projection.columns.len();
+        end - self.scan.reading.folders.len()..end
+    }
+
+    /// The scanner's column for one of the scan's. Only `raw` comes after those of the folders.
+    fn in_scanner(&self, column: usize) -> usize {
+        let folders = self.folder_columns();
+        if column < folders.start { column } else { column + folders.len() }
+    }
+
+    fn roles(&self) -> Vec<Role> {
+        let (scan, projection) = (&self.scan, &self.scan.reading.projection);
+        let count = projection.columns.len() + usize::from(projection.raw.is_some());
+        // A column that is neither handed on nor tested is there because the query relies on its type.
+        let mut roles = vec![Role { is_kept: false, is_checked: true }; count];
+        for &column in &scan.output {
+            if let Some(role) = roles.get_mut(self.in_scanner(column)) {
+                *role = Role { is_kept: true, is_checked: false };
+            }
+        }
+        // Which rows pass must not depend on the order of the filters, as it could by a type that widens or not.
+        for column in scan.filter.iter().flat_map(collect_columns) {
+            if let Some(role) = roles.get_mut(self.in_scanner(column.index())) {
+                role.is_checked = !scan.row_schema.field(column.index()).data_type().is_string();
+            }
+        }
+        roles
+    }
+}
+
+/// The records of a block, for a sieve.
+struct Unparsed<'a, 'b> {
+    rows: &'a mut Rows<'b>,
+    partition: &'a Partition,
+}
+
+impl Deferred for Unparsed<'_, '_> {
+    fn column(&mut self, column: usize, picks: Option<&[u32]>) -> crate::Result<Values> {
+        let column = self.partition.in_scanner(column);
+        if !self.rows.is_checked(column) {
+            return Ok(Values::Plain(self.rows.column(column, picks)?));
+        }
+        Ok(Values::Plain(self.rows.column(column, None)?).pick(picks).map_err(DataFusionError::from)?)
     }
 }
 
@@ -162,9 +224,9 @@ impl OpenFile {
             .hold("decoding it beside other files", if range.start == 0 { window } else { 0 });
         let _decoder = decoder.map_err(|cause| self.failure(scan::Error::io(name, cause)))?;
         let folders = scan.reading.folders.iter().map(|key| FolderValue::new(name, key)).collect();
-        let mut scanner = self.partition.scanner();
-        scanner.start(self.layout.clone(), range).map_err(|error| self.failure(error))?;
-        Ok(Batches { file: self.clone(), scanner: Some(scanner), folders, _decoder })
+        let mut parser = self.partition.parser()?;
+        parser.scanner.start(self.layout.clone(), range).map_err(|error| self.failure(error))?;
+        Ok(Batches { file: self.clone(), parser: Some(parser), folders, _decoder })
     }
 
     fn failure(&self, error: scan::Error) -> DataFusionError {
@@ -173,33 +235,47 @@ impl OpenFile {
         ScanFailure { origin: reading.source, error, doubts_quotes }.into()
     }
 
-    fn next_batch(&self, scanner: &mut Scanner, folders: &mut [FolderValue]) -> Result<Option<RecordBatch>> {
-        let scan = &self.partition.scan;
+    /// `None` at the end, and within that for a batch of which no row is left.
+    fn next_batch(
+        &self,
+        parser: &mut Parser,
+        folders: &mut [FolderValue],
+    ) -> Result<Option<Option<RecordBatch>>> {
+        let (partition, Parser { scanner, sieve, passed }) = (&*self.partition, parser);
+        let scan = &partition.scan;
         scan.watch.check()?;
-        let batch = scanner.next_batch().map_err(|error| self.failure(error))?;
+        let batch = scanner.next_sifted(|rows| -> crate::Result<_> {
+            for (folder, column) in folders.iter_mut().zip(partition.folder_columns()) {
+                folder.check(rows.column(column, None)?.as_string_view()).map_err(scan::Error::from)?;
+            }
+            let (count, mut unparsed) = (rows.count(), Unparsed { rows, partition });
+            Ok(sieve.sift(&mut scan.with_constants(&mut unparsed, count, &self.constants), count)?.picks)
+        });
+        let batch = batch.map_err(|error| match error {
+            crate::Error::Read(error) => self.failure(error),
+            other => other.into(),
+        })?;
         if let Some((rejects, pass)) = scan.rejects.as_ref().zip(self.pass) {
             rejects.add(pass, &scanner.take_rejects())?;
         }
         let Some((_, mut columns, rows)) = batch.map(RecordBatch::into_parts) else { return Ok(None) };
-        let end = scan.reading.projection.columns.len();
-        for (folder, own) in folders.iter_mut().zip(columns.drain(end - scan.reading.folders.len()..end)) {
-            folder.check(own.as_string_view()).map_err(|dispute| self.failure(dispute.into()))?;
-        }
-        scan.select(columns, rows, &self.constants).map(Some)
+        columns.drain(partition.folder_columns());
+        let kept = scan.select(passed, &mut &columns[..], rows, &self.constants)?;
+        Ok(Some(kept.map(|kept| if kept.num_rows() < rows { compact(&kept) } else { Ok(kept) }).transpose()?))
     }
 }
 
 impl Batches {
     /// The next batch that has rows.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        while let Some(mut scanner) = self.scanner.take() {
-            let Some(batch) = self.file.next_batch(&mut scanner, &mut self.folders)? else {
-                self.file.partition.idle.lock().push(scanner);
+        while let Some(mut parser) = self.parser.take() {
+            let Some(batch) = self.file.next_batch(&mut parser, &mut self.folders)? else {
+                self.file.partition.idle.lock().push(parser);
                 break;
             };
-            self.scanner = Some(scanner);
-            if batch.num_rows() > 0 {
-                return Ok(Some(batch));
+            self.parser = Some(parser);
+            if batch.is_some() {
+                return Ok(batch);
             }
             // The rows before a pause in a pipe may be waiting for this thread.
             tokio::task::yield_now().await;

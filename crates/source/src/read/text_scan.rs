@@ -1,27 +1,28 @@
-//! What a scan of text files reads, keeps and reports.
+//! What a scan reads, keeps and reports.
 
 use std::sync::Arc;
 
-use chunkmill_exec::{Watch, compact};
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::compute::filter_record_batch;
+use chunkmill_exec::Watch;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_datasource::TableSchema;
 
+use super::sieve::{Deferred, Sieve};
 use super::{Reading, Rejects};
-use crate::decode::Allowance;
+use crate::decode::{Allowance, Values};
 
-/// Reads the `Piece` that each of its files carries, and filters the rows.
+/// Reads the pieces that its entries stand for, and filters the rows.
 #[derive(Clone, Debug)]
 pub struct TextScan {
     pub reading: Arc<Reading>,
     /// The columns that are read, and after them those that have one value for each file.
     pub row_schema: SchemaRef,
     pub filter: Option<Arc<dyn PhysicalExpr>>,
+    /// The filters of joins and top-N above the scan. It may keep rows that they refuse, and they do not travel.
+    pub(super) hints: Vec<Arc<dyn PhysicalExpr>>,
     /// The columns of `row_schema` that are handed on.
     pub output: Vec<usize>,
     pub batch_rows: usize,
@@ -45,6 +46,7 @@ impl TextScan {
             table_schema: Arc::new(row_schema.project(&output)?).into(),
             row_schema,
             filter,
+            hints: Vec::new(),
             output,
             batch_rows: 1,
             watch: Watch::default(),
@@ -66,22 +68,50 @@ impl TextScan {
         self.allowance.as_ref().ok_or_else(|| internal_datafusion_err!("a scan with no allowance"))
     }
 
-    /// Adds a file's constants to the columns that were read, and keeps the rows and columns that are wanted.
+    /// The rows and columns that are wanted of `rows` that were read from a file with these `constants`, if any are.
     pub(super) fn select(
         &self,
-        mut columns: Vec<ArrayRef>,
+        sieve: &mut Sieve,
+        stored: &mut dyn Deferred,
         rows: usize,
         constants: &[ScalarValue],
-    ) -> Result<RecordBatch> {
-        for value in constants {
-            columns.push(value.to_array_of_size(rows)?);
+    ) -> Result<Option<RecordBatch>> {
+        let mut batch = self.with_constants(stored, rows, constants);
+        let mut sifted = sieve.sift(&mut batch, rows)?;
+        let (picks, mut columns) = (sifted.picks.as_deref(), Vec::with_capacity(self.output.len()));
+        let rows = picks.map_or(rows, <[u32]>::len);
+        if rows == 0 {
+            return Ok(None);
         }
-        let counted = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.row_schema.clone(), columns, &counted)?;
-        let output = batch.project(&self.output)?;
-        let Some(filter) = self.filter.as_ref().filter(|_| rows > 0) else { return Ok(output) };
-        let kept =
-            filter_record_batch(&output, as_boolean_array(&filter.evaluate(&batch)?.into_array(rows)?)?)?;
-        Ok(if kept.num_rows() * 4 > rows { kept } else { compact(&kept)? })
+        for column in &self.output {
+            let values = sifted.columns.remove(column).map_or_else(|| batch.column(*column, picks), Ok)?;
+            columns.push(values.into_array()?);
+        }
+        let (schema, counted) =
+            (self.table_schema.table_schema(), RecordBatchOptions::new().with_row_count(Some(rows)));
+        Ok(Some(RecordBatch::try_new_with_options(schema.clone(), columns, &counted)?))
+    }
+
+    pub(super) fn with_constants<'a>(
+        &self,
+        stored: &'a mut dyn Deferred,
+        rows: usize,
+        constants: &'a [ScalarValue],
+    ) -> impl Deferred + use<'a> {
+        WithConstants { stored, width: self.row_schema.fields().len() - constants.len(), rows, constants }
+    }
+}
+
+struct WithConstants<'a> {
+    stored: &'a mut dyn Deferred,
+    width: usize,
+    rows: usize,
+    constants: &'a [ScalarValue],
+}
+
+impl Deferred for WithConstants<'_> {
+    fn column(&mut self, column: usize, picks: Option<&[u32]>) -> crate::Result<Values> {
+        let Some(constant) = column.checked_sub(self.width) else { return self.stored.column(column, picks) };
+        Ok(Values::Plain(self.constants[constant].to_array_of_size(picks.map_or(self.rows, <[u32]>::len))?))
     }
 }

@@ -11,10 +11,8 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
-use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 
-/// A longer `IN` list is not compared with the ranges: each value costs a pass over the chunks.
-const LONGEST_IN_LIST: usize = 200;
+use crate::read::pruning::{float_bounds, range_test};
 
 /// The chunks that can hold a row for which `predicate` is true.
 pub(super) fn candidates<'a>(
@@ -24,10 +22,7 @@ pub(super) fn candidates<'a>(
 ) -> Result<Vec<&'a Chunk>> {
     let chunks: Vec<_> = manifest.chunks().collect();
     let guarantees = LiteralGuarantee::analyze(&predicate);
-    let builder = PruningPredicateBuilder::new().with_max_in_list_size(LONGEST_IN_LIST);
-    let Some(pruning) = builder.with_file_schema(schema.clone()).build(predicate) else {
-        return Ok(chunks);
-    };
+    let Some(pruning) = range_test(predicate, schema) else { return Ok(chunks) };
     let ranges = Ranges { manifest, schema: schema.clone(), chunks, guarantees };
     let keep = pruning.prune(&ranges)?;
     Ok(ranges.chunks.into_iter().zip(keep).filter_map(|(chunk, keep)| keep.then_some(chunk)).collect())
@@ -81,7 +76,7 @@ impl Ranges<'_> {
                 _ => overall(range),
             }
         });
-        self.parsed(key, bounds)
+        float_bounds(self.parsed(key, bounds)?)
     }
 
     fn counts(&self, count: impl Fn(&Chunk) -> u64) -> ArrayRef {

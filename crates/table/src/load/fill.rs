@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use chunkmill_scan::WHOLE_FILE;
 use chunkmill_source::Cut;
 use chunkmill_source::store::storage_url;
-use chunkmill_store::checksum::CheckedFile;
+use chunkmill_store::checksum::check_all;
 use chunkmill_store::layout;
 use chunkmill_store::manifest::{Chunk, Part};
 use chunkmill_store::staged::Staged;
@@ -158,9 +158,7 @@ impl Filling<'_> {
         let objects = self.attempt.state.runtime_env().object_store(storage_url(folder)?)?;
         for chunk in &chunks {
             self.attempt.watch.check()?;
-            let check =
-                CheckedFile::new(objects.clone(), folder, chunk).map_err(Error::from)?.check_all(chunk.rows);
-            if self.attempt.settings.runtime.block_on(check).is_err() {
+            if self.attempt.settings.runtime.block_on(check_all(&*objects, folder, chunk)).is_err() {
                 return Ok(None);
             }
         }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use chunkmill_scan::{Input, ReadOptions, WHOLE_FILE};
 use chunkmill_source::read::sniff;
-use chunkmill_source::store::StoreTable;
 use chunkmill_source::{Content, Cut, Cutting, ParquetTable, Source, TextTable};
 use chunkmill_store::Store;
 use chunkmill_store::fingerprint::Surveyor;
@@ -72,9 +71,9 @@ impl<'a> Origin<'a> {
                 groups.iter().map(|cuts| files.read(attempt, cuts, groups.len())).collect()
             }
             Self::Store(store) => {
-                let table = StoreTable((*store).clone());
+                let table = attempt.store_table(store);
                 let plan = |chunk| -> Result<Arc<dyn ExecutionPlan>> {
-                    let scan = runtime.block_on(table.read(attempt.state, &[chunk], 1))?;
+                    let scan = runtime.block_on(table.read(attempt.state, &[chunk]))?;
                     Ok(DataSourceExec::from_data_source(scan.with_preserve_order(true).build()))
                 };
                 store.chunks().map(plan).collect()
@@ -168,7 +167,7 @@ impl Files {
     /// A plan of one partition that reads `cuts` in order, as one of `plans` that share the threads.
     pub fn read(&self, attempt: &Attempt, cuts: &[Cut], plans: usize) -> Result<Arc<dyn ExecutionPlan>> {
         if let Some(parquet) = self.table.downcast_ref::<ParquetTable>() {
-            return parquet.read_files(cuts.iter().map(|&(position, _)| position), 1, None, None);
+            return parquet.read_files(cuts.iter().map(|&(position, _)| position));
         }
         let mut text = self.text().cloned().ok_or_else(|| {
             datafusion::common::internal_datafusion_err!("files that are neither text nor Parquet")

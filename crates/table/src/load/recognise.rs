@@ -11,7 +11,6 @@ use chunkmill_exec::cause;
 use chunkmill_output::Cells;
 use chunkmill_scan::{self as scan, Input, WHOLE_FILE};
 use chunkmill_source::read::ScanFailure;
-use chunkmill_source::store::StoreTable;
 use chunkmill_store::Store;
 use chunkmill_store::fingerprint::{Known, Survey, Surveyor};
 use chunkmill_store::manifest::Part;
@@ -143,8 +142,8 @@ impl Recognition<'_> {
         for (index, run) in runs.iter().enumerate() {
             by_first.entry(run.first).or_default().push(index);
         }
-        let (table, chunks) = (StoreTable(self.store.clone()), part.chunks.iter().collect::<Vec<_>>());
-        let scan = self.attempt.settings.runtime.block_on(table.read(self.attempt.state, &chunks, 1))?;
+        let (table, chunks) = (self.attempt.store_table(self.store), part.chunks.iter().collect::<Vec<_>>());
+        let scan = self.attempt.settings.runtime.block_on(table.read(self.attempt.state, &chunks))?;
         // Each run that may have begun, with the row at which it would end and the running sum there.
         let (mut begun, mut rows, mut sum) = (BinaryHeap::new(), 0, 0_u64);
         self.hash_rows(DataSourceExec::from_data_source(scan.with_preserve_order(true).build()), |hash| {

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use chunkmill_exec::{Launch, Watch, task_context, with_own_operators, with_stock_operators};
 use chunkmill_source::Source;
+use chunkmill_source::store::StoreTable;
+use chunkmill_store::Store;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
@@ -18,7 +20,6 @@ use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::distribute::Reporter;
-use crate::remote::for_workers;
 use crate::session::Settings;
 use crate::wait::{block_on, block_on_for};
 
@@ -84,6 +85,11 @@ pub(crate) struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
+    /// A store that is read beside the query.
+    pub fn store_table(&self, store: &Store) -> StoreTable {
+        StoreTable::new(store.clone(), 0, &self.settings.scan_context(self.state, self.watch, None))
+    }
+
     /// Chooses the operators for the query, or for a plan built on it.
     pub fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         self.settings.runtime.block_on(self.state.query_planner().create_physical_plan(plan, self.state))
@@ -124,7 +130,7 @@ pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
     let (remote, watch) = (settings.remote.clone(), watch.clone());
     Arc::new(move |plan, context| match &remote {
         Some(remote) => with_own_operators(remote.distribute(
-            for_workers(with_stock_operators(plan)?)?,
+            with_stock_operators(plan)?,
             context,
             Reporter(watch.clone()),
         )?),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use chunkmill_exec::{Joins, Watch};
-use chunkmill_source::Order;
 use chunkmill_source::read::Rejects;
 use chunkmill_sql::{Options, Origin};
 use datafusion::common::{DataFusionError, Result};
@@ -126,10 +125,7 @@ impl<'a> Run<'a> {
             || self.scans.all.iter().map(|(source, needs)| (self.opened.sources[*source].text(), needs));
         let widths = scans().filter_map(|(text, needs)| Some(text?.row_bytes(needs)));
         let rows = self.settings.budget.batch_rows(widths.max().unwrap_or(0));
-        let keeps_partitions =
-            scans().any(|(text, needs)| text.is_none() && needs.order == Order::OfAllFiles);
         let options = self.state.config_mut().options_mut();
-        options.optimizer.repartition_file_scans &= !keeps_partitions;
         options.set("datafusion.execution.batch_size", &rows.to_string())
     }
 }

@@ -103,6 +103,6 @@ impl Engine {
         *inflate_bytes = self.budget.inflate_bytes().min(*inflate_bytes);
         let share = self.budget.decoder_bytes() / self.budget.threads;
         Arc::make_mut(options).decoder_bytes = options.decoder_bytes.min(share);
-        scan.within(Allowance::new(share, context.memory_pool(), &self.scratch))
+        scan.within(Allowance::new(share, 1, context.memory_pool(), &self.scratch))
     }
 }

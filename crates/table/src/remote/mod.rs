@@ -4,11 +4,9 @@ mod engine;
 mod fault;
 mod scan;
 
-pub use chunkmill_source::ParquetScan;
 pub use engine::Engine;
 pub use fault::{pack_error, unpack_error};
-pub(crate) use scan::for_workers;
-pub use scan::{TextParts, bytes_to_read};
+pub use scan::TextParts;
 
 pub use crate::distribute::{Remote, Reporter};
 pub use crate::table::broadcast::portable_rows;

@@ -1,13 +1,12 @@
-//! A scan of text files, taken apart for the wire and put together again.
+//! A scan of files, taken apart for the wire and put together again.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use chunkmill_source::Address;
 use chunkmill_source::read::{Piece, Reading, TextScan};
-use chunkmill_source::{Address, ParquetScan};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DataFusionError, Result, ScalarValue, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
@@ -40,20 +39,12 @@ struct Settings {
     preserve_order: bool,
 }
 
-/// A piece's file as the client listed it, and its range.
+/// A piece's file as the client listed it, its range, and whether it is a chunk of a store.
 #[derive(Serialize, Deserialize)]
-struct PieceAddress(Address, Range<u64>);
+struct PieceAddress(Address, Range<u64>, bool);
 
 pub(super) fn file_scan(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
-}
-
-/// How many stored bytes a scan reads for this entry of its list.
-pub fn bytes_to_read(file: &PartitionedFile) -> u64 {
-    match file.extension::<Piece>() {
-        Some(Piece { range, .. }) => range.end.min(file.object_meta.size).saturating_sub(range.start),
-        None => file.effective_size(),
-    }
 }
 
 fn external(error: serde_json::Error) -> DataFusionError {
@@ -61,7 +52,7 @@ fn external(error: serde_json::Error) -> DataFusionError {
 }
 
 impl TextParts {
-    /// The parts of `plan`, if it is a scan of text.
+    /// The parts of `plan`, if it is a scan of files.
     pub fn of(plan: &dyn ExecutionPlan) -> Result<Option<Self>> {
         let Some(config) = file_scan(plan) else { return Ok(None) };
         let Some(scan) = config.file_source.downcast_ref::<TextScan>() else { return Ok(None) };
@@ -71,13 +62,20 @@ impl TextParts {
             limit: config.limit,
             preserve_order: config.preserve_order,
         };
-        let file = |file: &PartitionedFile| {
-            let address = serde_json::to_vec(&PieceAddress::of(file)?).map_err(external)?;
-            Ok((address, file.partition_values.clone()))
+        let pack = |piece: Result<Piece>| {
+            let Piece { input, range, constants, is_chunk, .. } = piece?;
+            let address = PieceAddress(Address::of(&input)?, range, is_chunk);
+            Ok((serde_json::to_vec(&address).map_err(external)?, constants))
         };
         let groups = config.file_groups.iter().map(|group| {
             let parcel = group.iter().next().and_then(PartitionedFile::extension::<Parcel>);
-            parcel.map_or_else(|| group.iter().map(file).collect(), |parcel| Ok(parcel.0.clone()))
+            match parcel {
+                Some(parcel) => Ok(parcel.0.clone()),
+                None => {
+                    let runs = group.iter().map(Piece::all_of).collect::<Result<Vec<_>>>()?;
+                    runs.into_iter().flatten().map(pack).collect()
+                }
+            }
         });
         Ok(Some(Self {
             settings: serde_json::to_vec(&settings).map_err(external)?,
@@ -95,8 +93,9 @@ impl TextParts {
         let reading = Arc::unwrap_or_clone(settings.reading);
         let scan = TextScan::new(reading, self.row_schema, self.filter, settings.output)?;
         let file = |(address, constants): (Vec<u8>, _)| {
-            let address: PieceAddress = serde_json::from_slice(&address).map_err(external)?;
-            Ok(address.into_file().with_partition_values(constants))
+            let PieceAddress(address, range, is_chunk) =
+                serde_json::from_slice(&address).map_err(external)?;
+            Ok(Piece { is_chunk, ..Piece::new(address.into_input(), range, constants) }.into_entry())
         };
         let groups = self.groups.into_iter().map(|group| match only_passed_on {
             true => Ok(FileGroup::new(vec![PartitionedFile::new("", 0).with_extension(Parcel(group))])),
@@ -108,28 +107,4 @@ impl TextParts {
             .with_preserve_order(settings.preserve_order);
         Ok(DataSourceExec::from_data_source(config.build()))
     }
-}
-
-impl PieceAddress {
-    fn of(file: &PartitionedFile) -> Result<Self> {
-        let Piece { input, range } =
-            file.extension::<Piece>().ok_or_else(|| internal_datafusion_err!("a file with no piece"))?;
-        Ok(Self(Address::of(input)?, range.clone()))
-    }
-
-    fn into_file(self) -> PartitionedFile {
-        let (input, range) = (self.0.into_input(), self.1);
-        PartitionedFile::new(input.name(), input.size().unwrap_or(0)).with_extension(Piece { input, range })
-    }
-}
-
-/// `plan` with the versions of its Parquet files put where they travel with it.
-pub(crate) fn for_workers(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    let address = |node: Arc<dyn ExecutionPlan>| {
-        Ok(match file_scan(&*node).map(ParquetScan::for_workers).transpose()?.flatten() {
-            Some(scan) => Transformed::yes(DataSourceExec::from_data_source(scan) as _),
-            None => Transformed::no(node),
-        })
-    };
-    plan.transform_up(address).data()
 }

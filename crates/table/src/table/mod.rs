@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use chunkmill_source::Content;
-use chunkmill_source::store::StoreTable;
 use chunkmill_sql::Output;
 use chunkmill_store::{Store, StoreError};
 use datafusion::catalog::TableProvider;
@@ -196,7 +195,7 @@ impl Table {
                         attempt
                             .settings
                             .runtime
-                            .block_on(StoreTable(store.clone()).verify(attempt.state, attempt.watch))?,
+                            .block_on(attempt.store_table(store).verify(attempt.state))?,
                     );
                 }
             }
