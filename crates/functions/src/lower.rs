@@ -9,6 +9,8 @@ use crate::{ColumnId, Expr, Kind, Result, cast, scalars};
 
 /// A guarded term is written twice, so each level of them may double an expression.
 const MAX_GUARD_DEPTH: usize = 12;
+/// Comparing a column with this many constants is quicker than hashing it.
+const COMPARED_ITEMS: usize = 4;
 
 impl Expr {
     /// The same expression for DataFusion's physical planner. `column` says where each column is.
@@ -66,6 +68,10 @@ impl Lowering<'_> {
                 let branches =
                     (0..expr.args.len() / 2).map(|at| Ok((operand(2 * at)?, operand(2 * at + 1)?)));
                 case(branches.collect::<Result<_>>()?, operand(expr.args.len() - 1)?)
+            }
+            Kind::InList if expr.args.len() <= 1 + COMPARED_ITEMS && expr.args[0].as_column().is_some() => {
+                let tests = (1..expr.args.len()).map(|item| Ok(operand(0)?.eq(operand(item)?)));
+                balanced(tests.collect::<Result<_>>()?, Operator::Or).unwrap_or(lit(false))
             }
             Kind::InList => operand(0)?.in_list(self.all(&expr.args[1..])?, false),
             Kind::Like { ignores_case } => Lowered::Like(Like::new(

@@ -8,6 +8,7 @@ mod dialects;
 mod each;
 mod fake_s3;
 mod files;
+mod filters;
 mod flow_examples;
 mod formats;
 mod harness;

@@ -3,6 +3,7 @@
 mod arrow;
 mod folders;
 mod packed;
+mod pages;
 mod parquet;
 
 use std::path::Path;

@@ -1,8 +1,10 @@
 //! The operators of arithmetic, which give an exact result or an error, and those on bits.
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Datum};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Datum, Decimal128Array};
 use datafusion::arrow::compute::kernels::numeric;
-use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 
@@ -182,20 +184,23 @@ pub(super) static KERNELS: &[&Kernel] =
     &[&ADD, &SUBTRACT, &MULTIPLY, &NEGATE, &QUOTIENT, &REMAINDER, &AND, &OR, &XOR, &SHIFT_LEFT, &SHIFT_RIGHT];
 
 static ADD: Kernel = Kernel::new("add", |a| match a.result {
-    DataType::Decimal128(..) => decimals(a, i128::checked_add),
+    DataType::Decimal128(..) => {
+        short_decimals(a, |a, b| a + b).map_or_else(|| decimals(a, i128::checked_add), Ok)
+    }
     _ => checked(a, numeric::add, numeric::add_wrapping, u32::max),
 });
 
 static SUBTRACT: Kernel = Kernel::new("subtract", |a| match a.result {
-    DataType::Decimal128(..) => decimals(a, i128::checked_sub),
+    DataType::Decimal128(..) => {
+        short_decimals(a, |a, b| a - b).map_or_else(|| decimals(a, i128::checked_sub), Ok)
+    }
     _ => checked(a, numeric::sub, numeric::sub_wrapping, u32::max),
 });
 
 static MULTIPLY: Kernel = Kernel::new("multiply", |a| match a.result {
-    DataType::Decimal128(..) => decimals(a, |a, b| match (i64::try_from(a), i64::try_from(b)) {
-        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
-        _ => a.checked_mul(b),
-    }),
+    DataType::Decimal128(..) => {
+        short_decimals(a, |a, b| a * b).map_or_else(|| decimals(a, i128::checked_mul), Ok)
+    }
     _ => checked(a, numeric::mul, numeric::mul_wrapping, u32::saturating_add),
 });
 
@@ -315,6 +320,25 @@ fn decimals(a: &Input, operator: impl Fn(i128, i128) -> Option<i128>) -> Result<
     a.try_map((Unscaled, Unscaled), |(a, b)| {
         operator(a, b).filter(|result| result.unsigned_abs() < limit).ok_or_else(too_many_digits)
     })
+}
+
+/// The result if every operand fits in 64 bits. Not even a product then has 38 digits, so no row needs a check.
+#[inline]
+fn short_decimals(a: &Input, operator: impl Fn(i128, i128) -> i128) -> Option<ArrayRef> {
+    let values = |place: usize| a.stored(place).as_primitive::<Decimal128Type>().values();
+    let (left, right, mut lost) = (values(0), values(1), 0);
+    let mut apply = |left: i128, right: i128| {
+        let short = [left, right].map(|value| i128::from(value as i64));
+        lost |= ((left ^ short[0] | right ^ short[1]) >> 64) as u64;
+        operator(short[0], short[1])
+    };
+    let results: Vec<i128> = match (a.operands[0].is_constant, a.operands[1].is_constant) {
+        (true, false) => right.iter().map(|&right| apply(left[0], right)).collect(),
+        (false, true) => left.iter().map(|&left| apply(left, right[0])).collect(),
+        _ => left.iter().zip(right).map(|(&left, &right)| apply(left, right)).collect(),
+    };
+    let results = Decimal128Array::new(results.into(), a.valid([0, 1])).with_data_type(a.result.clone());
+    (lost == 0).then(|| Arc::new(results) as _)
 }
 
 type ArrowKernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;

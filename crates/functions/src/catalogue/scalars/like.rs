@@ -1,6 +1,7 @@
 //! `LIKE` and `GLOB`.
 
 use datafusion::arrow::datatypes::DataType;
+use memchr::memmem::Finder;
 
 use super::{exactly, scalar};
 use crate::catalogue::apply;
@@ -43,7 +44,20 @@ pub(super) static FUNCTIONS: &[Function] = &[
     like_escape!("not_ilike_escape", "The same with `NOT ILIKE`.", true, Expr::negated),
 ];
 
-pub(super) static KERNELS: &[&Kernel] = &[&LIKE_PATTERN, &GLOB_PATTERN];
+pub(super) static KERNELS: &[&Kernel] = &[&LIKE_PATTERN, &LIKE_WORDS, &GLOB_PATTERN];
+
+/// `LIKE` with a constant pattern whose only special sign is `%`, and which starts with one.
+static LIKE_WORDS: Kernel = Kernel::new("like_words", |a| {
+    let (words, suffix) = a.constant_text(1).and_then(|it| it.rsplit_once('%')).unwrap_or_default();
+    let words: Vec<Finder> = words.split('%').filter(|word| !word.is_empty()).map(Finder::new).collect();
+    a.map(Text, |text| {
+        let after = |rest: &'_ [u8], word: &Finder| word.find(rest).map(|at| at + word.needle().len());
+        let text = if suffix.is_empty() { Some(text) } else { text.strip_suffix(suffix) };
+        text.is_some_and(|text| {
+            words.iter().try_fold(0, |at, word| Some(at + after(&text.as_bytes()[at..], word)?)).is_some()
+        })
+    })
+});
 
 /// The pattern in which a backslash escapes, as Arrow takes it.
 static LIKE_PATTERN: Kernel = Kernel::new("like_pattern", |a| {
@@ -110,5 +124,12 @@ pub fn like(text: Expr, pattern: Expr, escape: Option<Expr>, ignores_case: bool)
     };
     let pattern = [pattern].into_iter().chain(escape).map(as_text).collect::<Result<_>>()?;
     let args = vec![as_text(text)?, Expr::call(&LIKE_PATTERN, pattern, TEXT)];
+    // Arrow would search for several words with a regular expression, which takes three times as long.
+    let has_words = |pattern: &str| {
+        pattern.starts_with('%') && pattern.trim_matches('%').contains('%') && !pattern.contains(['_', '\\'])
+    };
+    if !ignores_case && args[1].as_text().is_some_and(has_words) {
+        return Ok(Expr::call(&LIKE_WORDS, args, DataType::Boolean));
+    }
     Ok(Expr::new(Kind::Like { ignores_case }, args, DataType::Boolean))
 }
