@@ -19,6 +19,9 @@ use super::{Piece, Relay, ScanFailure, TextScan};
 use crate::decode::{Held, Values};
 use crate::folders::{FolderValue, stray};
 
+/// The pieces of a file are read at about the same time.
+const KNOWN_LAYOUTS: usize = 16;
+
 pub fn sniff(
     input: &Input,
     options: &ReadOptions,
@@ -66,8 +69,12 @@ impl Partition {
         Self { scan, idle: Mutex::default() }
     }
 
-    pub fn open(self: &Arc<Self>, piece: &Piece) -> Result<OpenFile> {
-        let (reading, name) = (&self.scan.reading, piece.input.name());
+    fn layout(&self, piece: &Piece) -> Result<Arc<Layout>> {
+        let (reading, is_cut) = (&self.scan.reading, piece.range != WHOLE_FILE);
+        let is_its = |known: &&Arc<Layout>| is_cut && known.input().name() == piece.input.name();
+        if let Some(known) = self.scan.layouts.lock().iter().find(is_its) {
+            return Ok(known.clone());
+        }
         let sniff = |literal_quotes| {
             let layout = sniff(&piece.input, &reading.options, &reading.header, literal_quotes);
             layout.map(Arc::new).map_err(|error| ScanFailure {
@@ -80,6 +87,16 @@ impl Partition {
         if reading.checks_quotes && self.has_literal_quotes(&layout)? {
             layout = sniff(true)?;
         }
+        if is_cut {
+            let mut known = self.scan.layouts.lock();
+            known.push_front(layout.clone());
+            known.truncate(KNOWN_LAYOUTS);
+        }
+        Ok(layout)
+    }
+
+    pub fn open(self: &Arc<Self>, piece: &Piece) -> Result<OpenFile> {
+        let (reading, name, layout) = (&self.scan.reading, piece.input.name(), self.layout(piece)?);
         let is_known = |name: &String| reading.header.iter().any(|known| same_name(known, name));
         if layout.has_header()
             && layout.has_rows()

@@ -1,14 +1,17 @@
 //! What a scan reads, keeps and reports.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use chunkmill_exec::Watch;
+use chunkmill_scan::Layout;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_datasource::TableSchema;
+use parking_lot::Mutex;
 
 use super::sieve::{Deferred, Sieve};
 use super::{Reading, Rejects};
@@ -30,6 +33,8 @@ pub struct TextScan {
     pub rejects: Option<Arc<Rejects>>,
     /// It does not travel, so each process that runs the scan gives it one.
     pub(super) allowance: Option<Arc<Allowance>>,
+    /// Those of the last text files that were cut, so that their other pieces need not sniff them again.
+    pub(super) layouts: Arc<Mutex<VecDeque<Arc<Layout>>>>,
     pub(super) table_schema: TableSchema,
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
@@ -52,6 +57,7 @@ impl TextScan {
             watch: Watch::default(),
             rejects: None,
             allowance: None,
+            layouts: Arc::default(),
             metrics: ExecutionPlanMetricsSet::new(),
         })
     }
