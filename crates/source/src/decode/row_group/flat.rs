@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use datafusion::arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_null_array};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::parquet::basic::Encoding;
@@ -78,6 +79,7 @@ impl Flat {
     pub fn park(&mut self, rows: Range<usize>) -> io::Result<()> {
         self.parked = None;
         let values = self.read(rows.clone(), None)?.into_array().map_err(unsound)?;
+        let values = values.as_string_view_opt().map_or(values.clone(), |texts| Arc::new(texts.gc()));
         (self.current, self.dictionary) = (None, None);
         self.pages.release();
         let held = self.pages.allowance.count(WHAT, values.get_buffer_memory_size() as u64)?;
