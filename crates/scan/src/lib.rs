@@ -92,7 +92,7 @@ pub use kernel::Kernel;
 #[doc(hidden)]
 pub use layout::{Layout, Precedent};
 #[doc(hidden)]
-pub use list::{extension, is_hidden, list, list_paths};
+pub use list::{extension, is_hidden, list, list_paths, list_within};
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
 pub use moment::read_moment;

@@ -8,12 +8,30 @@ use walkdir::WalkDir;
 
 use crate::{Compression, Error, Input, Result};
 
+/// What a query holds for each file, besides its name and its path.
+const FILE_BYTES: usize = 300;
+
 /// The files that `source` names, sorted by name.
 ///
 /// An existing path is taken as it is. Otherwise `*`, `?`, `[a-z]` and `**` make a pattern. Folders
 /// are read recursively, passing over names that start with `.` or `_`. Finding nothing is an error.
 pub fn list(source: &str) -> Result<Vec<Input>> {
-    let files = crate::version::snapshot(source, || list_paths(source))?;
+    list_within(source, usize::MAX)
+}
+
+/// The same, unless a query would need more than `bytes` of memory to keep track of so many files.
+pub fn list_within(source: &str, bytes: usize) -> Result<Vec<Input>> {
+    let files = crate::version::snapshot(source, || {
+        let paths = list_paths(source)?;
+        match paths.iter().map(|path| FILE_BYTES + 2 * path.as_os_str().len()).sum::<usize>() {
+            needed if needed <= bytes => Ok(paths),
+            needed => Err(Error::Memory {
+                file: source.to_owned(),
+                what: "listing its files",
+                bytes: needed as u64,
+            }),
+        }
+    })?;
     Ok(files.into_iter().map(|(path, version)| Input::listed(path, version)).collect())
 }
 

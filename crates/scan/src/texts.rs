@@ -7,13 +7,15 @@ use arrow_buffer::{BooleanBufferBuilder, Buffer, NullBuffer};
 
 /// The longest value that lies within its view.
 const INLINE_BYTES: usize = 12;
-/// Values up to this long are copied with whatever follows them, which takes one instruction.
+/// Shorter values are copied with whatever follows them, which takes one instruction.
 const WINDOW_BYTES: usize = 32;
+/// No text holds it.
+const NO_BYTE: u8 = 0xff;
 
 /// For each length, the bits of a view that hold text. A value that is not inline shows four bytes.
-const TEXT_BITS: [u128; WINDOW_BYTES + 1] = {
-    let (mut masks, mut length) = ([0; WINDOW_BYTES + 1], 0);
-    while length <= WINDOW_BYTES {
+const TEXT_BITS: [u128; WINDOW_BYTES] = {
+    let (mut masks, mut length) = ([0; WINDOW_BYTES], 0);
+    while length < WINDOW_BYTES {
         masks[length] = ((1 << (8 * if length <= INLINE_BYTES { length } else { 4 })) - 1) << 32;
         length += 1;
     }
@@ -39,14 +41,27 @@ impl Texts {
     /// Appends `text[range]`.
     #[inline(always)]
     pub fn push_within(&mut self, text: &str, range: Range<usize>) {
-        let (value, offset) = (&text[range.clone()], self.long.len());
-        let window = text.as_bytes()[range.start..].first_chunk::<WINDOW_BYTES>();
-        let Some(window) = window.filter(|_| value.len() <= WINDOW_BYTES) else { return self.push(value) };
-        let is_long = usize::from(value.len() > INLINE_BYTES);
+        if !self.push_short(text, range.clone(), NO_BYTE) {
+            self.push(&text[range]);
+        }
+    }
+
+    /// The same, if that is quick: the value is short but not empty, and does not start with `refused`.
+    #[inline(always)]
+    pub(crate) fn push_short(&mut self, text: &str, range: Range<usize>, refused: u8) -> bool {
+        let (length, offset) = (range.end.wrapping_sub(range.start), self.long.len());
+        let window = text.as_bytes().get(range.start..).and_then(<[u8]>::first_chunk::<WINDOW_BYTES>);
+        let Some(window) = window.filter(|_| (1..WINDOW_BYTES).contains(&length)) else { return false };
+        let continues_character = |byte: u8| (byte as i8) < -0x40;
+        if (window[0] == refused) | continues_character(window[0]) | continues_character(window[length]) {
+            return false;
+        }
+        let is_long = usize::from(length > INLINE_BYTES);
         self.long.extend_from_slice(window);
-        self.long.truncate(offset + is_long * value.len());
-        let start = u128::from_le_bytes(window.as_chunks().0[0]) << 32 & TEXT_BITS[value.len()];
-        self.views.push(value.len() as u128 | start | ((is_long * offset) as u128) << 96);
+        self.long.truncate(offset + is_long * length);
+        let start = u128::from_le_bytes(window.as_chunks().0[0]) << 32 & TEXT_BITS[length];
+        self.views.push(length as u128 | start | ((is_long * offset) as u128) << 96);
+        true
     }
 
     /// Appends a value.

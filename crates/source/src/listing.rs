@@ -19,10 +19,13 @@ pub(crate) struct Listing {
     pub chunks: HashSet<String>,
 }
 
-fn list(path: &str) -> scan::Result<Vec<Input>> {
+/// Besides what decoders may take, a list of files has this much of the memory that is set aside for the program.
+const SPARE_BYTES: usize = 28 << 20;
+
+fn list(path: &str, bytes: usize) -> scan::Result<Vec<Input>> {
     match s3::Location::of(path) {
         Some(location) => s3::list(path, location),
-        None => scan::list(path),
+        None => scan::list_within(path, bytes),
     }
 }
 
@@ -35,6 +38,7 @@ impl Listing {
     /// `stdin` is what the path `-` reads.
     pub fn new(paths: &[String], stdin: Option<&Input>, decoding: Decoding) -> Result<Self> {
         let mut listing = Self::default();
+        let list = |path: &str| list(path, decoding.options.decoder_bytes + SPARE_BYTES);
         for path in paths {
             let Found { inputs, is_swept, .. } = scan::find(path, decoding.options, |path| {
                 let listed =
@@ -78,7 +82,7 @@ impl Listing {
                 let name = format!("{folder}{}", chunk.name);
                 match listed.get(chunk.name.as_str()) {
                     Some(&input) => self.inputs.push(input.clone()),
-                    None => self.inputs.extend(list(&name)?),
+                    None => self.inputs.extend(list(&name, usize::MAX)?),
                 }
                 self.chunks.insert(name);
             }

@@ -22,6 +22,8 @@ use crate::files::Constants;
 use crate::folders;
 use crate::read::{Cut, Piece, Reading, Rejects, TextScan, runs};
 
+/// Finding where a piece starts and ends reads two records, so it has many more.
+const PIECE_RECORDS: u64 = 16;
 /// What a pipe is taken to hold, so that it is never the side of a join that is kept in memory.
 const PIPE_BYTES: u64 = 1 << 40;
 
@@ -156,7 +158,7 @@ impl TextTable {
         let is_free =
             self.cutting == Cutting::Freely || self.cutting == Cutting::InOrderIfAlone && files.len() > 1;
         runs::deal(&self.inputs, files, partitions, |at| {
-            (is_free && !seems_packed(&self.inputs[at])).then_some(0)
+            (is_free && !seems_packed(&self.inputs[at])).then_some(PIECE_RECORDS * self.reading.record_bytes)
         })
     }
 }

@@ -16,6 +16,10 @@ use crate::read::{Reading, ScanFailure};
 pub const RAW: &str = "raw";
 /// A restart costs less than a survey, until there have been this many.
 const SURPRISES_BEFORE_SURVEY: usize = 2;
+/// A file of longer records is not read ahead, since each of its small splits would read a whole one to find its start.
+const LONG_RECORD_BYTES: usize = 128 << 10;
+/// About how many times a thread has a record in memory: to sniff, to cut, to parse, and in the batches on their way.
+const RECORD_COPIES: u64 = 8;
 
 #[derive(Debug)]
 pub struct TextSource {
@@ -93,7 +97,8 @@ impl TextSource {
             header: self.guess.header.clone(),
             checks_quotes: self.checks_quotes,
             inflate_bytes: if needs.stops_early { 0 } else { budget.inflate_bytes() },
-            threads: budget.threads,
+            threads: if self.guess.record_bytes() > LONG_RECORD_BYTES { 1 } else { budget.threads },
+            record_bytes: self.guess.record_bytes() as u64,
             is_swept: self.files.is_swept,
             folders: self.files.checked_keys(&self.options).map(str::to_owned).collect(),
         };
@@ -106,7 +111,7 @@ impl TextSource {
             rows_per_byte: self.guess.rows_per_byte(),
             watch: at.watch.clone(),
             allowance: at.allowance(),
-            decoder_bytes: self.guess.decoder_bytes(),
+            decoder_bytes: self.guess.decoder_bytes() + RECORD_COPIES * self.guess.record_bytes() as u64,
             rejects: at.rejects.cloned(),
         })
     }

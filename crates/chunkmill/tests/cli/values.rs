@@ -117,3 +117,31 @@ fn output_reads_back_as_the_same_values() {
         assert_eq!(json(&folder, &format!("SELECT * FROM '{name}'")), original, "{name}");
     }
 }
+
+#[test]
+fn totals_and_products_are_exact_on_both_sides_of_64_bits() {
+    for bits in [10, 46, 47, 48, 62] {
+        let large = 1_i128 << bits;
+        let values = || (0..3000).map(|row| if row % 7 == 0 { -large } else { large - row % 2 });
+        let rows: String =
+            values().enumerate().map(|(row, value)| format!("{},{value}\n", row % 2)).collect();
+        let query = "SELECT sum(v) AS s, avg(k) AS k, sum(v::HUGEINT * 4 * 3 - 1) AS p FROM 't.csv' GROUP BY k ORDER BY 2";
+        let line = |k: usize| {
+            let sum: i128 = values().skip(k).step_by(2).sum();
+            format!("{sum},{k}.0,{}\n", sum * 12 - 1500)
+        };
+        let folder = Folder::with([("t.csv", format!("k,v\n{rows}"))]);
+        assert_eq!(folder.sql(query), format!("s,k,p\n{}{}", line(0), line(1)), "{bits}");
+    }
+}
+
+#[test]
+fn like_finds_several_words_in_their_order() {
+    let folder = Folder::with([("t.csv", "id,t\n1,größe ab ba\n2,aba\n3,ba ab\n4,\n5,abba!\n6,abba\n")]);
+    let ids = |test: &str| {
+        folder.sql(&format!("SELECT string_agg(id::TEXT, '') AS ids FROM 't.csv' WHERE t {test}"))
+    };
+    assert_eq!(ids("LIKE '%ab%ba%'"), "ids\n156\n");
+    assert_eq!(ids("LIKE '%ab%%ba'"), "ids\n16\n");
+    assert_eq!(ids("NOT LIKE '%ß%b%'"), "ids\n2356\n");
+}

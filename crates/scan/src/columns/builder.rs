@@ -369,12 +369,18 @@ fn append_texts(
     let is_settled = column.takes_any_text();
     let plain = cells.dialect.filter(|_| is_settled && cells.options.nulls.is_empty());
     let mut scratch = String::new();
+    let mut otherwise = |texts: &mut Texts, span: Span| match &cells.text[span.range()] {
+        written if !written.is_empty() && plain.is_some_and(|dialect| dialect.is_verbatim(written)) => {
+            texts.push(written)
+        }
+        _ => append_text(texts, span, column, is_settled, context, &mut scratch),
+    };
+    // Behind a pointer, it takes no registers from the loop.
+    let otherwise: &mut dyn FnMut(&mut Texts, Span) = std::hint::black_box(&mut otherwise);
+    let (text, quote) = (cells.text, plain.filter(|it| it.is_verbatim("")).map(|dialect| dialect.quote));
     for span in spans {
-        match &cells.text[span.range()] {
-            written if !written.is_empty() && plain.is_some_and(|dialect| dialect.is_verbatim(written)) => {
-                texts.push_within(cells.text, span.range())
-            }
-            _ => append_text(texts, span, column, is_settled, context, &mut scratch),
+        if !quote.is_some_and(|quote| texts.push_short(text, span.range(), quote)) {
+            otherwise(texts, span);
         }
     }
 }

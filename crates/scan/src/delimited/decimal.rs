@@ -12,7 +12,11 @@ const FARTHEST_BYTES: usize = 128 << 10;
 pub(super) fn find(table: &Table, rows: &[&Row], may_read_on: bool) -> Option<Mark> {
     let delimiter = table.dialect.delimiter;
     // Between commas, a decimal comma needs quotes.
-    if delimiter == b',' && memchr::memchr(table.dialect.quote, table.text).is_none() {
+    let may_show_comma = |field: &[u8]| field.contains(&b',') && field.iter().any(u8::is_ascii_digit);
+    if delimiter == b','
+        && (memchr::memchr(table.dialect.quote, table.text).is_none()
+            || !rows.iter().any(|row| table.written(row).any(may_show_comma)))
+    {
         return Some(Mark::Only('.'));
     }
     let (spelling, mut scratch) = (Spelling::with_mark(Mark::Unknown), String::new());

@@ -142,26 +142,32 @@ fn moment(kinds: Kinds, seconds: i64, nanos: u32) -> (Kinds, Value) {
 /// `YYYY-MM-DD`, as days since 1970.
 #[inline(always)]
 pub(crate) fn iso_date(text: &[u8; 10]) -> Option<i32> {
-    let digit = |at: usize| u32::from(text[at].wrapping_sub(b'0'));
-    let has_digits = [0, 1, 2, 3, 5, 6, 8, 9].into_iter().all(|at| digit(at) <= 9);
-    if text[4] != b'-' || text[7] != b'-' || !has_digits {
+    let head = u64::from_le_bytes(*text.first_chunk()?) ^ u64::from_le_bytes(*b"0000-00-");
+    let (tens, ones) = (u32::from(text[8] ^ b'0'), u32::from(text[9] ^ b'0'));
+    // A digit above 9, or anything in the place of a dash, has or gains its top bit.
+    let misfits = (head | head.wrapping_add(0x7f76_767f_7676_7676)) & 0x8080_8080_8080_8080;
+    if (misfits != 0) | (tens > 9) | (ones > 9) {
         return None;
     }
-    let pair = |at: usize| digit(at) * 10 + digit(at + 1);
-    days(pair(0) * 100 + pair(2), pair(5), pair(8))
+    let pairs = (head * 10 + (head >> 8)).to_le_bytes().map(u32::from);
+    days(pairs[0] * 100 + pairs[2], pairs[5], tens * 10 + ones)
 }
 
 /// Days since 1970, for a year of up to four digits. `chrono` would take half of the time of reading a date.
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    const MONTH_STARTS: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
-    const DAYS_BEFORE_1970: i32 = 719_528;
-    let (start, end) = (MONTH_STARTS.get(month.checked_sub(1)? as usize)?, MONTH_STARTS.get(month as usize)?);
-    let is_leap = year.is_multiple_of(4) & (!year.is_multiple_of(100) | year.is_multiple_of(400));
-    let (start, end) = (start + u32::from(is_leap & (month > 2)), end + u32::from(is_leap & (month > 1)));
-    let earlier_leaps = year.div_ceil(4) - year.div_ceil(100) + year.div_ceil(400);
-    let day = day.checked_sub(1).filter(|day| start + day < end)?;
-    Some((365 * year + earlier_leaps + start + day) as i32 - DAYS_BEFORE_1970)
+    const LENGTHS: [u32; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    // Years count from March, so that a leap day is the last of its year, and from the year -400.
+    const AFTER_MARCH: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
+    const DAYS_BEFORE_1970: i32 = 719_468 + 146_097;
+    let (month, day) = (month.wrapping_sub(1) as usize, day.wrapping_sub(1));
+    let is_leap = || year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+    if day >= *LENGTHS.get(month)? && !((month, day) == (1, 28) && is_leap()) {
+        return None;
+    }
+    let years = year + 400 - u32::from(month < 2);
+    let centuries = years / 100;
+    Some((years * 1461 / 4 - centuries + centuries / 4 + AFTER_MARCH[month] + day) as i32 - DAYS_BEFORE_1970)
 }
 
 struct Cursor<'a>(&'a [u8]);

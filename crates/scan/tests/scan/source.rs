@@ -157,3 +157,12 @@ fn value(array: &dyn Array, row: usize) -> Value {
         other => panic!("unexpected {other}"),
     }
 }
+
+#[test]
+fn more_files_than_there_is_memory_for_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    (0..10).for_each(|file| std::fs::write(folder.path().join(format!("{file}.csv")), "a\n1\n").unwrap());
+    let list = |bytes| chunkmill_scan::list_within(folder.path().to_str().unwrap(), bytes);
+    assert_eq!(list(100_000).unwrap().len(), 10);
+    assert!(matches!(list(1000), Err(chunkmill_scan::Error::Memory { .. })));
+}

@@ -42,6 +42,8 @@ pub struct Reading {
     pub inflate_bytes: usize,
     /// How many threads each partition may keep busy.
     pub threads: usize,
+    /// The length of a usual record.
+    pub record_bytes: u64,
     /// Whether the files are whatever a folder holds, so that one with other columns is a stray.
     pub is_swept: bool,
     /// The keys of folders whose values are used. The projection has a text column for each, to check them against.
@@ -59,6 +61,7 @@ impl Reading {
             checks_quotes: false,
             inflate_bytes: 0,
             threads: 1,
+            record_bytes: 0,
             is_swept: false,
             folders,
         }

@@ -61,7 +61,7 @@ pub(super) struct Batches {
     /// Gone at the end, and after an error.
     parser: Option<Parser>,
     folders: Vec<FolderValue>,
-    _decoder: Held,
+    _held: [Held; 2],
 }
 
 impl Partition {
@@ -236,14 +236,17 @@ impl OpenFile {
         let (scan, name) = (&self.partition.scan, self.layout.input().name());
         // The decoder itself fails if it comes to need more than the options allow.
         let window = self.layout.decoder_bytes().min(scan.reading.options.decoder_bytes as u64);
-        let decoder = scan
-            .allowance()?
-            .hold("decoding it beside other files", if range.start == 0 { window } else { 0 });
-        let _decoder = decoder.map_err(|cause| self.failure(scan::Error::io(name, cause)))?;
+        let allowance = scan.allowance()?;
+        let decoder = allowance
+            .hold("decoding it beside other files", if range.start == 0 { window } else { 0 })
+            .and_then(|decoder| {
+                Ok([decoder, allowance.hold("holding a record", 3 * scan.reading.record_bytes)?])
+            });
+        let _held = decoder.map_err(|cause| self.failure(scan::Error::io(name, cause)))?;
         let folders = scan.reading.folders.iter().map(|key| FolderValue::new(name, key)).collect();
         let mut parser = self.partition.parser()?;
         parser.scanner.start(self.layout.clone(), range).map_err(|error| self.failure(error))?;
-        Ok(Batches { file: self.clone(), parser: Some(parser), folders, _decoder })
+        Ok(Batches { file: self.clone(), parser: Some(parser), folders, _held })
     }
 
     fn failure(&self, error: scan::Error) -> DataFusionError {

@@ -77,6 +77,30 @@ fn for_each_value(values: &dyn Array, rows: Option<&NullBuffer>, mut visit: impl
     }
 }
 
+/// Each group's sum and count in one batch, if the groups are few and the values too small to overflow 64 bits.
+///
+/// Neighbouring rows go to different copies of a sum, so that none waits for the one before it to be stored.
+fn subtotals(values: &dyn Array, groups: &[usize], all: usize) -> Option<Vec<[i64; 2]>> {
+    const COPIES: usize = 4;
+    const VALUE_BITS: u32 = 47;
+    fn of<T: Copy + Into<i128>>(values: &[T], groups: &[usize], all: usize) -> Option<Vec<[i64; 2]>> {
+        let (mut copies, mut excess) = (vec![[[0_i64; 2]; COPIES]; all], 0);
+        for (row, (&value, &group)) in values.iter().zip(groups).enumerate() {
+            let (value, [sum, count]): (i128, _) = (value.into(), &mut copies[group][row % COPIES]);
+            excess |= value.wrapping_add(1 << VALUE_BITS) as u128;
+            (*sum, *count) = (sum.wrapping_add(value as i64), *count + 1);
+        }
+        let join = |copies: &[[i64; 2]; COPIES]| [0, 1].map(|part| copies.iter().map(|it| it[part]).sum());
+        (excess >> (VALUE_BITS + 1) == 0).then(|| copies.iter().map(join).collect())
+    }
+    match values.data_type() {
+        _ if groups.len() < 32 * all || groups.len() >= 1 << (63 - VALUE_BITS) => None,
+        DataType::Int64 => of(values.as_primitive::<Int64Type>().values(), groups, all),
+        DataType::Decimal128(..) => of(values.as_primitive::<Decimal128Type>().values(), groups, all),
+        _ => None,
+    }
+}
+
 /// A total for each group.
 pub(super) struct GroupTotals {
     shape: Shape,
@@ -131,6 +155,16 @@ impl GroupsAccumulator for GroupTotals {
         all: usize,
     ) -> Result<()> {
         let rows = counted_rows(&values[0], filter);
+        if let Some(subtotals) = rows.is_none().then(|| subtotals(&values[0], groups, all)).flatten() {
+            let (groups, subtotals): (Vec<usize>, Vec<_>) =
+                subtotals.into_iter().enumerate().filter(|(_, [_, count])| *count > 0).unzip();
+            let sums = Decimal128Array::from_iter_values(subtotals.iter().map(|&[sum, _]| sum.into()));
+            self.add(&sums, None, &groups, all)?;
+            for (&group, [_, count]) in groups.iter().zip(subtotals).filter(|_| self.shape.average) {
+                self.counts[group] += count as u64;
+            }
+            return Ok(());
+        }
         self.add(&values[0], rows.as_ref(), groups, all)?;
         match rows {
             _ if !self.shape.average => {}
