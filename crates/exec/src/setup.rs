@@ -45,6 +45,8 @@ pub fn config(budget: Budget, joins: Joins) -> Result<SessionConfig> {
     optimizer.enable_round_robin_repartition = false;
     // Choosing to interleave a union can fail an assertion, once the inputs that allowed it have been planned anew.
     optimizer.prefer_existing_union = true;
+    // The logical plan has put the smaller side on the left.
+    optimizer.join_reordering = false;
     optimizer.prefer_hash_join = joins == Joins::Hashed;
     optimizer.hash_join_single_partition_threshold = budget.broadcast_bytes();
     Ok(config)

@@ -35,6 +35,7 @@ pub struct SharedTable {
     plan: LogicalPlan,
     launch: Launch,
     most_bytes: usize,
+    is_dealt: bool,
     once: OnceCell<Arc<Once>>,
 }
 
@@ -44,20 +45,21 @@ struct Once {
     launch: Launch,
     most_bytes: usize,
     statistics: Arc<Statistics>,
+    partitions: usize,
     rows: OnceCell<Result<Rows, Arc<DataFusionError>>>,
 }
 
 struct Rows {
-    held: Vec<RecordBatch>,
-    /// Those that follow.
-    spilled: Option<Spool>,
+    /// For each partition, its first batches and those that follow.
+    partitions: Vec<(Vec<RecordBatch>, Option<Spool>)>,
     _reservation: MemoryReservation,
 }
 
 impl SharedTable {
     /// Holds at most `most_bytes` in memory, since it cannot give them back to an operator that needs them.
-    pub fn new(plan: LogicalPlan, launch: Launch, most_bytes: usize) -> Self {
-        Self { plan, launch, most_bytes, once: OnceCell::new() }
+    /// The rows keep their order, unless they are dealt among the threads.
+    pub fn new(plan: LogicalPlan, launch: Launch, most_bytes: usize, is_dealt: bool) -> Self {
+        Self { plan, launch, most_bytes, is_dealt, once: OnceCell::new() }
     }
 }
 
@@ -90,12 +92,20 @@ impl TableProvider for SharedTable {
             let plan = session.query_planner().create_physical_plan(&self.plan, session).await?;
             let statistics = StatisticsContext::new().compute(&*plan, &StatisticsArgs::new())?;
             let (launch, most_bytes) = (self.launch.clone(), self.most_bytes);
-            Result::<_>::Ok(Arc::new(Once { plan, launch, most_bytes, statistics, rows: OnceCell::new() }))
+            let partitions = if self.is_dealt { session.config().target_partitions() } else { 1 };
+            Result::<_>::Ok(Arc::new(Once {
+                plan,
+                launch,
+                most_bytes,
+                statistics,
+                partitions,
+                rows: OnceCell::new(),
+            }))
         });
         let (once, all) = (once.await?.clone(), self.schema());
         let properties = PlanProperties::new(
             EquivalenceProperties::new(project_schema(&all, projection)?),
-            Partitioning::UnknownPartitioning(1),
+            Partitioning::UnknownPartitioning(once.partitions),
             EmissionType::Final,
             Boundedness::Bounded,
         );
@@ -108,8 +118,11 @@ impl Once {
     async fn run(&self, context: &Arc<TaskContext>) -> Result<Rows> {
         let reservation = MemoryConsumer::new("Shared").register(context.memory_pool());
         let mut batches = execute_stream((self.launch)(self.plan.clone(), context)?, context.clone())?;
-        let (mut held, mut spill) = (Vec::new(), None);
+        let mut partitions: Vec<_> = (0..self.partitions).map(|_| (Vec::new(), None)).collect();
+        let mut turn = 0;
         while let Some(batch) = batches.try_next().await? {
+            let (held, spill) = &mut partitions[turn];
+            turn = (turn + 1) % self.partitions;
             let batch = compact(&batch)?;
             let bytes = get_record_batch_memory_size(&batch);
             if spill.is_none()
@@ -119,23 +132,28 @@ impl Once {
                 held.push(batch);
                 continue;
             }
-            let writer = match &mut spill {
+            let writer = match spill {
                 Some(writer) => writer,
                 None => spill.insert(SpoolWriter::new(&context.runtime_env(), self.plan.schema())?),
             };
             writer.write(&batch)?;
         }
-        Ok(Rows { held, spilled: spill.map(SpoolWriter::finish).transpose()?, _reservation: reservation })
+        let finished = partitions
+            .into_iter()
+            .map(|(held, spill)| Ok((held, spill.map(SpoolWriter::finish).transpose()?)));
+        Ok(Rows { partitions: finished.collect::<Result<_>>()?, _reservation: reservation })
     }
 
     async fn read(
         self: Arc<Self>,
+        partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<stream::BoxStream<'static, Result<RecordBatch>>> {
         let rows = self.rows.get_or_init(|| async { self.run(&context).await.map_err(Arc::new) }).await;
         let rows = rows.as_ref().map_err(|error| DataFusionError::Shared(error.clone()))?;
-        let spilled = rows.spilled.as_ref().map(Spool::read);
-        Ok(stream::iter(rows.held.clone()).map(Ok).chain(stream::iter(spilled).try_flatten()).boxed())
+        let (held, spilled) = &rows.partitions[partition];
+        let spilled = spilled.as_ref().map(Spool::read);
+        Ok(stream::iter(held.clone()).map(Ok).chain(stream::iter(spilled).try_flatten()).boxed())
     }
 }
 
@@ -191,9 +209,9 @@ impl ExecutionPlan for SharedExec {
         Ok(self)
     }
 
-    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let columns = self.columns.clone();
-        let batches = stream::once(self.once.clone().read(context)).try_flatten();
+        let batches = stream::once(self.once.clone().read(partition, context)).try_flatten();
         let batches = batches.map(move |batch| Ok(batch?.project(&columns)?));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

@@ -2,13 +2,15 @@
 //!
 //! - `parse` makes [`Statement`]s of a script, with sqlparser.
 //! - `bind` decides what each name, operator and clause means, in one pass with scopes, and gives a `plan`.
-//! - `rules` unnest its subqueries, move its filters and joins, and drop what it does not need.
+//! - `rules` unnest its subqueries, move its filters, order its joins by an `estimate` of their rows, and drop what it
+//!   does not need.
 //! - `lower` writes it as DataFusion's logical plan, which is ready for the physical planner as it is.
 //!
 //! Files are seen only through [`Sources`].
 
 mod bind;
 mod error;
+mod estimate;
 mod lower;
 mod origin;
 mod parse;
@@ -23,7 +25,9 @@ pub use error::{Cause, Error, Place, Result};
 pub use lower::Sequence;
 pub use origin::{Origin, SourceId};
 pub use parse::{Statement, parse};
-pub use sources::{Doubt, Needs, Order, Request, Setting, Sources, Table, spelled_name};
+pub use sources::{
+    ColumnStatistics, Doubt, Needs, Order, Request, Setting, Sources, Statistics, Table, spelled_name,
+};
 
 /// How a statement is planned.
 #[derive(Clone, Debug, Default)]

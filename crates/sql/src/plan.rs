@@ -9,6 +9,7 @@ use std::sync::Arc;
 use chunkmill_functions::{AggregateCall, ColumnId, Expr, Kind, SortKey, WindowCall};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::Operator as Comparison;
 
 use crate::{Order, Origin, Result, SourceId};
 
@@ -29,19 +30,25 @@ pub(crate) enum Operator {
     /// Rows of constants.
     Values(Vec<ColumnId>, Vec<Vec<Expr>>),
     /// A table of one column that is not read from anywhere.
-    Series(ColumnId, Arc<dyn TableProvider>),
+    Series {
+        id: ColumnId,
+        table: Arc<dyn TableProvider>,
+        rows: f64,
+    },
     /// A use of a [`Definition`]: our columns, each with the definition's.
     Shared(usize, Vec<(ColumnId, ColumnId)>),
     /// The rows of the last round of the recursion with this number.
     WorkTable(usize, Vec<ColumnId>),
     /// Adds columns, computed from those of the input.
     Map(Vec<(ColumnId, Expr)>),
-    /// Like `Map`, but gives these columns alone. Only pruning, the last rule, makes it.
+    /// Like `Map`, but gives these columns alone. Only pruning and the rules after it make it.
     Project(Vec<(ColumnId, Expr)>),
     /// Terms that can fail are evaluated last, and in this order.
     Filter(Vec<Expr>),
-    /// Until it is unnested, the right input may use columns of the left.
+    /// Until it is unnested, the right input may use columns of the left. The left is held in memory.
     Join(JoinKind, Vec<Expr>),
+    /// Like `Join`, but holds the right input. Only the choice of sides, after pruning, makes it.
+    FlippedJoin(JoinKind, Vec<Expr>),
     Aggregate {
         keys: Vec<(ColumnId, Expr)>,
         calls: Vec<(ColumnId, AggregateCall)>,
@@ -81,6 +88,13 @@ pub(crate) enum JoinKind {
     Anti,
     /// Every left row, with a column that says whether it has a match.
     Mark(ColumnId),
+}
+
+impl JoinKind {
+    /// Whether the right input's columns are in sight above it.
+    pub fn gives_right(self) -> bool {
+        matches!(self, Self::Inner | Self::Left | Self::Full)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,6 +138,10 @@ pub(crate) struct Definition {
     pub is_ordered: bool,
     /// Whether it is run once even if running it for each use would give the same rows.
     pub is_materialized: bool,
+    /// How much its uses depend on the order of its rows.
+    pub order: Order,
+    /// An estimate, if the query has had a reason to make any.
+    pub rows: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -189,7 +207,7 @@ impl Context {
 
     pub fn define(&mut self, plan: Plan, is_materialized: bool) -> usize {
         let is_ordered = plan.is_ordered(self);
-        self.definitions.push(Definition { plan, is_ordered, is_materialized });
+        self.definitions.push(Definition { plan, is_ordered, is_materialized, ..Definition::default() });
         self.definitions.len() - 1
     }
 
@@ -241,12 +259,12 @@ impl Context {
     /// The same plan with new columns, so that it can stand beside the original. Also those that replace `columns`.
     pub fn duplicate(&mut self, plan: &Plan, columns: &[ColumnId]) -> (Plan, Vec<ColumnId>) {
         let (mut plan, mut renamed) = (plan.clone(), HashMap::new());
-        plan.for_each_mut(&mut |node| {
-            node.operator.for_each_own_column(&mut |id| {
-                *id = *renamed.entry(*id).or_insert_with(|| self.copy(*id));
-            });
+        plan.for_each(&mut |node| {
+            for id in node.operator.own_columns() {
+                renamed.entry(id).or_insert_with(|| self.copy(id));
+            }
         });
-        plan.rename(&renamed);
+        plan.replace_columns(&renamed);
         (plan, columns.iter().map(|id| *renamed.get(id).unwrap_or(id)).collect())
     }
 }
@@ -266,6 +284,16 @@ pub(crate) fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Colum
     columns
 }
 
+/// The operands of an equality, whether or not it lets nulls match.
+pub(crate) fn equality(term: &Expr) -> Option<[&Expr; 2]> {
+    match (&term.kind, &term.args[..]) {
+        (Kind::Compare(Comparison::Eq | Comparison::IsNotDistinctFrom), [first, second]) => {
+            Some([first, second])
+        }
+        _ => None,
+    }
+}
+
 pub(crate) fn rename(expr: &mut Expr, renamed: &HashMap<ColumnId, ColumnId>) {
     expr.replace(&mut |part| Some(Expr::column(*renamed.get(&part.as_column()?)?, part.data_type.clone())));
 }
@@ -277,7 +305,9 @@ impl Operator {
             Self::Map(columns) | Self::Project(columns) | Self::Unnest { lists: columns, .. } => {
                 columns.iter().for_each(|(_, expr)| visit(expr));
             }
-            Self::Filter(terms) | Self::Join(_, terms) => terms.iter().for_each(visit),
+            Self::Filter(terms) | Self::Join(_, terms) | Self::FlippedJoin(_, terms) => {
+                terms.iter().for_each(visit)
+            }
             Self::Aggregate { keys, calls } => {
                 keys.iter().for_each(|(_, key)| visit(key));
                 calls.iter().flat_map(|(_, call)| call.exprs()).for_each(visit);
@@ -305,6 +335,16 @@ impl Operator {
         }
     }
 
+    pub fn is_volatile(&self) -> bool {
+        let mut is_volatile = false;
+        self.for_each_expr(&mut |expr| is_volatile |= expr.is_volatile());
+        is_volatile
+    }
+
+    pub fn is_recursion(&self) -> bool {
+        matches!(self, Self::Union { kind: UnionKind::Recursive { .. }, .. })
+    }
+
     /// The columns that this operator makes.
     pub fn own_columns(&self) -> Vec<ColumnId> {
         match self {
@@ -312,7 +352,8 @@ impl Operator {
             Self::Values(columns, _) | Self::WorkTable(_, columns) | Self::Union { columns, .. } => {
                 columns.clone()
             }
-            Self::Series(id, _) | Self::Number(id) | Self::Join(JoinKind::Mark(id), _) => vec![*id],
+            Self::Series { id, .. } | Self::Number(id) => vec![*id],
+            Self::Join(JoinKind::Mark(id), _) | Self::FlippedJoin(JoinKind::Mark(id), _) => vec![*id],
             Self::Shared(_, pairs) => pairs.iter().map(|pair| pair.0).collect(),
             Self::Map(columns) | Self::Project(columns) | Self::Unnest { lists: columns, .. } => {
                 columns.iter().map(|column| column.0).collect()
@@ -331,7 +372,7 @@ impl Operator {
             Self::Values(columns, _) | Self::WorkTable(_, columns) | Self::Union { columns, .. } => {
                 columns.iter_mut().for_each(visit);
             }
-            Self::Series(id, _) | Self::Number(id) | Self::Join(JoinKind::Mark(id), _) => visit(id),
+            Self::Series { id, .. } | Self::Number(id) | Self::Join(JoinKind::Mark(id), _) => visit(id),
             Self::Shared(_, pairs) => pairs.iter_mut().for_each(|pair| visit(&mut pair.0)),
             Self::Map(columns) | Self::Project(columns) | Self::Unnest { lists: columns, .. } => {
                 columns.iter_mut().for_each(|column| visit(&mut column.0));
@@ -413,9 +454,10 @@ impl Plan {
         1 + self.inputs.iter().map(Self::size).sum::<usize>()
     }
 
-    /// Changes the uses of columns.
-    pub fn rename(&mut self, renamed: &HashMap<ColumnId, ColumnId>) {
+    /// Changes columns, where they are made and where they are used.
+    pub fn replace_columns(&mut self, renamed: &HashMap<ColumnId, ColumnId>) {
         self.for_each_mut(&mut |node| {
+            node.operator.for_each_own_column(&mut |id| *id = *renamed.get(id).unwrap_or(id));
             node.operator.for_each_expr_mut(&mut |expr| rename(expr, renamed));
             if let Operator::Union { branches, .. } = &mut node.operator {
                 branches.iter_mut().flatten().for_each(|id| *id = *renamed.get(id).unwrap_or(id));
@@ -427,7 +469,9 @@ impl Plan {
     pub fn outputs(&self) -> Vec<ColumnId> {
         let passed = match self.operator {
             Operator::Aggregate { .. } | Operator::Union { .. } | Operator::Project(_) => &[],
-            Operator::Join(JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_), _) => &self.inputs[..1],
+            Operator::Join(kind, _) | Operator::FlippedJoin(kind, _) if !kind.gives_right() => {
+                &self.inputs[..1]
+            }
             _ => &self.inputs[..],
         };
         let mut columns = passed.iter().map(Self::outputs).reduce(concat).unwrap_or_default();

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -23,8 +24,19 @@ pub trait Sources {
     /// One scan of a source. Each column of [`Needs::spelled`] is there a second time, under [`spelled_name`].
     fn scan(&mut self, source: SourceId, needs: &Needs) -> Result<Arc<dyn TableProvider>>;
 
-    /// A table that runs `plan` once, and gives each of its scans those rows in their order.
-    fn share(&mut self, plan: LogicalPlan) -> Result<Arc<dyn TableProvider>>;
+    /// What can be learnt cheaply of a source, and of the columns or fields at these paths.
+    fn statistics(&mut self, _source: SourceId, _paths: &[&[String]]) -> Statistics {
+        Statistics::default()
+    }
+
+    /// The columns by which a source's rows are sorted, ascending with nulls last.
+    fn sorted_by(&self, _source: SourceId) -> &[String] {
+        &[]
+    }
+
+    /// A table that runs `plan` once, and gives each of its scans those rows: in their order, or else dealt among the
+    /// threads.
+    fn share(&mut self, plan: LogicalPlan, is_dealt: bool) -> Result<Arc<dyn TableProvider>>;
 
     /// Fails if the query has been cancelled.
     fn check(&self) -> Result<()>;
@@ -80,6 +92,34 @@ pub struct Table {
     pub hidden: Vec<FieldRef>,
     /// How many of the first `columns` are parsed from text, and so have a spelling and a guessed type.
     pub spelled: usize,
+}
+
+/// Estimates of a source. They decide how a query is run, and never what it gives.
+#[derive(Clone, Debug, Default)]
+pub struct Statistics {
+    /// How many rows it has.
+    pub rows: f64,
+    /// How much plain text takes as long to read as a scan of it. None for columns, which are not parsed.
+    pub parsed_bytes: f64,
+    /// How much memory may hold its rows for several scans. With none, each scan must read for itself.
+    pub shared_bytes: f64,
+    /// Whether it can be read only once.
+    pub is_pipe: bool,
+    /// Whether the caller wants it to be the side of a join that is held in memory.
+    pub is_held: bool,
+    /// One for each path that was asked for, or none at all.
+    pub columns: Vec<ColumnStatistics>,
+}
+
+/// Estimates of one column, in any type that can be cast to its own.
+#[derive(Clone, Debug, Default)]
+pub struct ColumnStatistics {
+    /// Its values in some runs of rows, which are the same rows for all columns.
+    pub sample: Option<ArrayRef>,
+    /// Some values, among which are the least and the greatest.
+    pub bounds: Option<ArrayRef>,
+    /// Whether it comes from the paths of the files, so that [`Statistics::rows`] allows for the filters on it.
+    pub picks_files: bool,
 }
 
 /// Why comparing a column as text may not be what the query means.

@@ -37,7 +37,7 @@ fn explain(error: ParquetError) -> io::Error {
 }
 
 /// The [mended](mend) footer, if the stored bytes end as Parquet does.
-pub(super) fn footer(input: &Input) -> io::Result<Option<ArrowReaderMetadata>> {
+pub(crate) fn footer(input: &Input) -> io::Result<Option<ArrowReaderMetadata>> {
     let (file, size) = (Chunks(input.clone()), input.size().unwrap_or(0));
     let tail = |length: u64| file.get_bytes(size - length.min(size), length.min(size) as usize);
     let parse = || {
@@ -54,7 +54,7 @@ pub(super) fn footer(input: &Input) -> io::Result<Option<ArrowReaderMetadata>> {
     parse().map_err(explain)
 }
 
-pub(super) fn read(
+pub(crate) fn read(
     input: Input,
     footer: ArrowReaderMetadata,
     columns: Vec<usize>,

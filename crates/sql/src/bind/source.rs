@@ -150,7 +150,7 @@ impl Sources for NoSources {
         fail!(Name, "there is no source {source}")
     }
 
-    fn share(&mut self, _: LogicalPlan) -> Result<Arc<dyn TableProvider>> {
+    fn share(&mut self, _: LogicalPlan, _: bool) -> Result<Arc<dyn TableProvider>> {
         fail!(Unsupported, "no table can be shared here")
     }
 

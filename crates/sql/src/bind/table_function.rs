@@ -132,7 +132,9 @@ impl<'a> Binder<'a> {
         let bounds = GenSeriesArgs::Int64Args { start, end, step, include_end, name: "series" };
         let schema = Arc::new(Schema::new(vec![Field::new(name, DataType::Int64, false)]));
         let mut id = self.context.fresh(name, &DataType::Int64);
-        let mut plan = Plan::leaf(Operator::Series(id, Arc::new(GenerateSeriesTable::new(schema, bounds))));
+        let (table, rows) =
+            (GenerateSeriesTable::new(schema, bounds), (end as f64 - start as f64) / step as f64);
+        let mut plan = Plan::leaf(Operator::Series { id, table: Arc::new(table), rows });
         if data_type == TIMESTAMP {
             let moment = Expr::new(Kind::Widen, vec![self.context.column(id)], TIMESTAMP);
             id = self.context.fresh(name, &TIMESTAMP);

@@ -9,23 +9,22 @@ use datafusion::logical_expr::{self as logical, Join, LogicalPlan, Operator as C
 
 use super::{Lowering, all, extend, fields_of, schema};
 use crate::Result;
-use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
+use crate::plan::{ColumnSet, JoinKind, Plan, columns_of, equality};
 
 impl Lowering<'_> {
+    /// DataFusion's left input is the one that is held in memory, so a flipped join has ours the other way round.
     pub(super) fn join(
         &mut self,
-        left: &Plan,
-        right: &Plan,
+        [left, right]: [&Plan; 2],
         kind: JoinKind,
         on: &[Expr],
+        is_flipped: bool,
     ) -> Result<LogicalPlan> {
         let sides = [left, right].map(|side| side.outputs().into_iter().collect::<ColumnSet>());
         let (left, right) = (self.plan(left)?, self.plan(right)?);
-        let kept = match kind {
-            JoinKind::Inner | JoinKind::Left | JoinKind::Full => {
-                [fields_of(&left), fields_of(&right)].concat()
-            }
-            _ => fields_of(&left),
+        let kept = match kind.gives_right() {
+            true => [fields_of(&left), fields_of(&right)].concat(),
+            false => fields_of(&left),
         };
         let (mut keys, mut others) = (Vec::new(), Vec::new());
         for term in on {
@@ -63,6 +62,11 @@ impl Lowering<'_> {
             JoinKind::Anti => JoinType::LeftAnti,
             JoinKind::Mark(_) => JoinType::LeftMark,
         };
+        let join_type = if is_flipped { join_type.swap() } else { join_type };
+        if is_flipped {
+            inputs.reverse();
+            columns.reverse();
+        }
         let ([left_keys, right_keys], right, left) = (columns, inputs.swap_remove(1), inputs.swap_remove(0));
         let join = LogicalPlan::Join(Join::try_new(
             left,
@@ -101,11 +105,7 @@ impl Lowering<'_> {
 /// The left and right operands of an equality between the two sides. A key is computed for every row, so one that can
 /// fail is no key if an earlier term may be there to guard it.
 fn key<'a>(term: &'a Expr, sides: &[ColumnSet; 2], earlier: &[Expr]) -> Option<[&'a Expr; 2]> {
-    let (Kind::Compare(Comparison::Eq | Comparison::IsNotDistinctFrom), [first, second]) =
-        (&term.kind, &term.args[..])
-    else {
-        return None;
-    };
+    let [first, second] = equality(term)?;
     let is_guarded =
         |operand: &Expr| operand.can_fail() && !columns_of([operand]).is_disjoint(&columns_of(earlier));
     let is_of = |operand: &Expr, side: &ColumnSet| {

@@ -26,8 +26,11 @@ pub use sequence::Sequence;
 
 use crate::bind::Bound;
 use crate::parse::Explain;
-use crate::plan::{Context, Operator, Plan, UnionKind};
-use crate::{Result, Sources};
+use crate::plan::{Context, Definition, Operator, Plan, UnionKind};
+use crate::{Order, Result, Sources};
+
+/// Fewer shared rows than this are not worth a second thread.
+const DEALT_ROWS: f64 = 50_000.0;
 
 /// The table for a definition, with the positions of its columns.
 type SharedTable = (Arc<dyn TableProvider>, HashMap<ColumnId, usize>);
@@ -107,7 +110,10 @@ impl Lowering<'_> {
     fn operator(&mut self, plan: &Plan) -> Result<LogicalPlan> {
         let input = match (&plan.operator, &plan.inputs[..]) {
             (Operator::Scan(scan), _) => return self.scan(scan),
-            (Operator::Join(kind, on), [left, right]) => return self.join(left, right, *kind, on),
+            (Operator::Join(kind, on), [left, right]) => return self.join([left, right], *kind, on, false),
+            (Operator::FlippedJoin(kind, on), [left, right]) => {
+                return self.join([left, right], *kind, on, true);
+            }
             (Operator::Union { columns, branches, kind }, inputs) => {
                 return self.union(inputs, columns, branches, *kind);
             }
@@ -177,7 +183,7 @@ impl Lowering<'_> {
                 let values = values.collect::<Result<_>>()?;
                 LogicalPlan::Values(Values { values, schema: schema(self.define(columns.iter().copied()))? })
             }
-            Operator::Series(id, table) => self.table("series", table.clone(), &[(*id, 0)])?,
+            Operator::Series { id, table, .. } => self.table("series", table.clone(), &[(*id, 0)])?,
             Operator::Shared(definition, pairs) => {
                 let (table, positions) = self.shared[definition].clone();
                 let columns: Vec<_> = pairs.iter().map(|(own, theirs)| (*own, positions[theirs])).collect();
@@ -197,7 +203,7 @@ impl Lowering<'_> {
     }
 
     fn share(&mut self, definition: usize) -> Result<()> {
-        let own = &self.context.definitions[definition].plan;
+        let Definition { plan: own, order, rows, .. } = &self.context.definitions[definition];
         let (plan, columns) = (self.plan(own)?, own.outputs());
         let columns: Vec<_> = columns.into_iter().map(|id| (id, self.context.column(id))).collect();
         let exprs = columns.iter().map(|(id, value)| Ok(self.expr(value)?.alias(self.name(*id))));
@@ -206,7 +212,8 @@ impl Lowering<'_> {
         let plan =
             LogicalPlan::Projection(Projection::try_new_with_schema(exprs, plan.into(), schema(fields)?)?);
         let positions = columns.iter().map(|column| column.0).zip(0..).collect();
-        self.shared.insert(definition, (self.sources.share(plan)?, positions));
+        let is_dealt = *order == Order::Any && *rows >= DEALT_ROWS;
+        self.shared.insert(definition, (self.sources.share(plan, is_dealt)?, positions));
         Ok(())
     }
 

@@ -2,8 +2,7 @@
 //!
 //! An aggregate holds the distinct values of a group in memory. As keys, they spill and are shared among the threads.
 
-use chunkmill_functions::{self as functions, Arguments, Expr};
-
+use super::partial::{Steps, can_split};
 use crate::Result;
 use crate::plan::{Context, Operator, Plan};
 
@@ -16,7 +15,7 @@ pub(super) fn apply(plan: &mut Plan, context: &mut Context) -> Result<()> {
     let value = value.clone();
     let can_split = calls.iter().all(|(_, call)| match call.distinct {
         true => call.args[..] == [value.clone()] && call.filter.is_none() && call.order.is_empty(),
-        false => matches!(call.name(), "count" | "sum" | "min" | "max"),
+        false => can_split(call),
     });
     if !can_split || value.is_volatile() {
         return Ok(());
@@ -28,22 +27,17 @@ pub(super) fn apply(plan: &mut Plan, context: &mut Context) -> Result<()> {
     }
     inner_keys.push((distinct, value));
     // The other aggregates are computed for each value, and then merged.
-    let (mut partials, mut merged) = (Vec::new(), Vec::new());
-    for (id, call) in calls {
+    let mut steps = Steps::default();
+    for (id, mut call) in std::mem::take(calls) {
         if call.distinct {
             (call.args, call.distinct) = (vec![context.column(distinct)], false);
-            continue;
+            steps.merging.push((id, call));
+        } else {
+            steps.add(id, call, false, context)?;
         }
-        let (partial, name) = (context.copy(*id), if call.name() == "count" { "sum" } else { call.name() });
-        let ((own, merging), total) = context.aggregate_of(name, context.column(partial))?;
-        let total: Expr = functions::cast(total, &call.data_type)?;
-        merged.push((
-            std::mem::replace(id, own),
-            functions::call("coalesce", Arguments::of(vec![total, call.on_no_rows()]))?,
-        ));
-        partials.push((partial, std::mem::replace(call, merging)));
     }
-    plan.inputs[0].update(|input| input.aggregate(inner_keys, partials));
-    plan.update(|plan| plan.map(merged));
+    *calls = steps.merging;
+    plan.inputs[0].update(|input| input.aggregate(inner_keys, steps.partial));
+    plan.update(|plan| plan.map(steps.results));
     Ok(())
 }

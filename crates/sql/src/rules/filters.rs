@@ -5,12 +5,41 @@ use std::collections::HashMap;
 use chunkmill_functions::{ColumnId, Expr, Kind};
 use datafusion::logical_expr::Operator as Comparison;
 
-use super::{joins, terms_of};
-use crate::plan::{ColumnSet, JoinKind, Operator, Plan, UnionKind, columns_of, rename};
+use super::equalities::Classes;
+use super::terms::in_common;
+use super::{joins, terms_of, used_definitions};
+use crate::plan::{ColumnSet, Context, JoinKind, Operator, Plan, UnionKind, columns_of, rename};
 
 /// A term that would grow past this by going below the columns that it uses stays where it is. In a chain of steps that
 /// each use the last one's column twice, it would double at each.
 const GROWN_SIZE: usize = 48;
+
+/// Functions that give null for any null.
+const STRICT_KERNELS: [&str; 9] =
+    ["add", "subtract", "multiply", "quotient", "remainder", "negate", "key", "cast", "total_cast"];
+
+/// A definition takes what the filters of all its uses have in common.
+pub(super) fn apply(plan: &mut Plan, context: &mut Context) {
+    let mut uses = vec![Vec::new(); context.definitions.len()];
+    plan.update(|plan| push(plan, Vec::new()));
+    note_uses(plan, &[], &mut uses);
+    for definition in used_definitions(plan, context) {
+        let own = &mut context.definitions[definition].plan;
+        own.update(|own| push(own, in_common(&uses[definition])));
+        note_uses(own, &[], &mut uses);
+    }
+}
+
+/// Adds the filter on each use of a definition, in that definition's columns.
+fn note_uses(plan: &Plan, above: &[Expr], uses: &mut [Vec<Vec<Expr>>]) {
+    if let Operator::Shared(definition, pairs) = &plan.operator {
+        let (renamed, mut terms) = (pairs.iter().copied().collect(), above.to_vec());
+        terms.iter_mut().for_each(|term| rename(term, &renamed));
+        uses[*definition].push(terms);
+    }
+    let terms = if let Operator::Filter(terms) = &plan.operator { &terms[..] } else { &[] };
+    plan.inputs.iter().for_each(|input| crate::deeper(|| note_uses(input, terms, uses)));
+}
 
 /// The rows of `plan` that pass `terms`. None of those is volatile.
 pub(super) fn push(plan: Plan, terms: Vec<Expr>) -> Plan {
@@ -18,7 +47,7 @@ pub(super) fn push(plan: Plan, terms: Vec<Expr>) -> Plan {
 }
 
 fn push_through(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
-    let mut below = Vec::new();
+    let (mut below, keeps_order) = (Vec::new(), plan.keeps_order());
     match &mut plan.operator {
         Operator::Scan(scan) => scan.filters.append(&mut terms),
         Operator::Filter(own) if own.iter().any(Expr::is_volatile) => {
@@ -29,7 +58,7 @@ fn push_through(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
             let all = own.drain(..).flat_map(terms_of).chain(terms).collect();
             return push(plan.pop_input(), all);
         }
-        Operator::Join(JoinKind::Inner, _) => return joins::arrange(plan, terms),
+        Operator::Join(JoinKind::Inner, _) if !keeps_order => return joins::arrange(plan, terms),
         Operator::Join(..) => return push_into_join(plan, terms),
         Operator::Map(columns) => below = substitute(&mut terms, columns, &ColumnSet::new()),
         Operator::Aggregate { keys, calls } if !keys.is_empty() => {
@@ -96,6 +125,7 @@ fn substitute(terms: &mut Vec<Expr>, columns: &[(ColumnId, Expr)], others: &Colu
 }
 
 fn push_into_join(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
+    let keeps_order = plan.keeps_order();
     let (mut right, mut left) = (plan.pop_input(), plan.pop_input());
     let Operator::Join(mut kind, mut on) = plan.operator else { return plan };
     let [mut of_left, mut of_right] =
@@ -103,8 +133,8 @@ fn push_into_join(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
     // A filter that no row of nulls passes leaves nothing of an outer join's unmatched rows.
     let rejects = |side: &ColumnSet| terms.iter().any(|term| rejects_nulls(term, side));
     match (kind, rejects(&of_left), rejects(&of_right)) {
-        (JoinKind::Left, _, true) | (JoinKind::Full, true, true) => {
-            return joins::arrange(left.join(right, JoinKind::Inner, on), terms);
+        (JoinKind::Left, _, true) | (JoinKind::Full, true, true) if !keeps_order => {
+            return push(left.join(right, JoinKind::Inner, on), terms);
         }
         (JoinKind::Full, true, false) => kind = JoinKind::Left,
         (JoinKind::Full, false, true) => {
@@ -117,18 +147,22 @@ fn push_into_join(mut plan: Plan, mut terms: Vec<Expr>) -> Plan {
     if kind != JoinKind::Full {
         for_right = take(&mut on, |term| is_of(term, &of_right));
         for_left = take(&mut terms, |term| is_of(term, &of_left));
-        for_right.extend(joins::implied(&on, &for_left).into_iter().filter(|term| is_of(term, &of_right)));
+        for_right
+            .extend(Classes::new(&on).implied(&for_left).into_iter().filter(|term| is_of(term, &of_right)));
     }
     push(left, for_left).join(push(right, for_right), kind, on).filter(terms)
 }
 
 /// Whether `term` cannot be true where all of these columns are null.
-fn rejects_nulls(term: &Expr, columns: &ColumnSet) -> bool {
+pub(super) fn rejects_nulls(term: &Expr, columns: &ColumnSet) -> bool {
     fn is_null(value: &Expr, columns: &ColumnSet) -> bool {
         match &value.kind {
             Kind::Column(id) => columns.contains(id),
             Kind::Compare(Comparison::IsDistinctFrom | Comparison::IsNotDistinctFrom) => false,
             Kind::Compare(_) | Kind::Like { .. } => {
+                value.args.iter().any(|operand| is_null(operand, columns))
+            }
+            Kind::Call(kernel) if STRICT_KERNELS.contains(&kernel.name()) => {
                 value.args.iter().any(|operand| is_null(operand, columns))
             }
             Kind::Widen | Kind::Field(_) | Kind::InList | Kind::Not => is_null(&value.args[0], columns),

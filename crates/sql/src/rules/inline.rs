@@ -3,6 +3,8 @@
 //! A definition is copied for each use only if every copy is sure to give the same rows. That leaves the copies free
 //! to take their own filters, and to stream.
 
+use std::collections::HashMap;
+
 use super::used_definitions;
 use crate::plan::{Context, Operator, Plan};
 
@@ -33,9 +35,7 @@ pub(super) fn apply(plan: &mut Plan, context: &mut Context, copies: bool) {
 /// Whether two runs give the same rows. A sum of floats, a tie in a window and a `LIMIT` can each differ.
 fn is_repeatable(plan: &Plan) -> bool {
     !plan.any(&|operator| {
-        let mut is_volatile = false;
-        operator.for_each_expr(&mut |expr| is_volatile |= expr.is_volatile());
-        is_volatile
+        operator.is_volatile()
             || matches!(operator, Operator::Window(_) | Operator::Number(_) | Operator::Limit { .. })
             || matches!(operator, Operator::Aggregate { calls, .. } if !calls.is_empty())
     })
@@ -49,7 +49,7 @@ fn splice(plan: &mut Plan, context: &mut Context, uses: &[usize]) {
     }
     let original = std::mem::take(&mut context.definitions[*definition].plan);
     let theirs: Vec<_> = pairs.iter().map(|pair| pair.1).collect();
-    let (copy, theirs) = match uses[*definition] {
+    let (mut copy, theirs) = match uses[*definition] {
         1 => (original, theirs),
         _ => {
             let copy = context.duplicate(&original, &theirs);
@@ -57,6 +57,12 @@ fn splice(plan: &mut Plan, context: &mut Context, uses: &[usize]) {
             copy
         }
     };
-    let columns = pairs.iter().zip(theirs).map(|(pair, theirs)| (pair.0, context.column(theirs))).collect();
-    *plan = copy.map(columns);
+    // The copy makes our columns itself, so that no step stands between its joins and ours.
+    let (mut renamed, mut repeated) = (HashMap::new(), Vec::new());
+    for (&(own, _), theirs) in pairs.iter().zip(theirs) {
+        let first = *renamed.entry(theirs).or_insert(own);
+        repeated.extend((first != own).then(|| (own, context.column(first))));
+    }
+    copy.replace_columns(&renamed);
+    *plan = copy.map(repeated);
 }

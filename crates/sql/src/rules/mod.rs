@@ -1,17 +1,26 @@
 //! From what a query means to what is run. Each rule is one pass over the plan, and none is repeated.
 
 mod distinct;
+mod equalities;
 mod filters;
+mod group_early;
 mod inline;
+mod join_order;
 mod joins;
 mod order;
+mod parse_once;
+mod partial;
 mod prune;
 mod scan_columns;
+mod sides;
 mod terms;
 mod unnest;
 
+use std::collections::HashSet;
+
 pub(crate) use terms::terms_of;
 
+use crate::estimate::Estimator;
 use crate::parse::{OPERATORS, too_large};
 use crate::plan::{ColumnSet, Context, Operator, Plan};
 use crate::{Options, Result, Sources};
@@ -21,22 +30,55 @@ pub(crate) fn apply(
     output: &ColumnSet,
     context: &mut Context,
     options: &Options,
-    sources: &dyn Sources,
+    sources: &mut dyn Sources,
 ) -> Result<()> {
     let is_optimised = !options.skips_optional_rules;
     inline::apply(plan, context, is_optimised);
     scan_columns::apply(plan, context)?;
     unnest::apply(plan, context, is_optimised)?;
     sources.check()?;
+    let mut estimator = None;
     if is_optimised {
+        filters::apply(plan, context);
+        estimator = estimator_for(plan, context, sources);
         for_each_plan(plan, context, &mut |plan, context| {
-            plan.update(|plan| filters::push(plan, Vec::new()));
-            distinct::apply(plan, context)
+            if let Some(estimator) = &mut estimator {
+                join_order::apply(plan, context, estimator);
+                group_early::apply(plan, context, estimator)?;
+            }
+            distinct::apply(plan, context)?;
+            sources.check()
         })?;
     }
-    order::apply(plan, context);
+    order::apply(plan, context, is_optimised.then_some(&*sources));
     prune::apply(plan, output, context);
+    sides::apply(plan, context, estimator.as_mut());
+    for definition in used_definitions(plan, context) {
+        let mut own = std::mem::take(&mut context.definitions[definition].plan);
+        context.definitions[definition].rows = sides::apply(&mut own, context, estimator.as_mut());
+        context.definitions[definition].plan = own;
+    }
+    if let Some(estimator) = &mut estimator {
+        parse_once::apply(plan, context, estimator);
+    }
     sources.check()
+}
+
+/// `None` if there is nothing to choose, so that such a query does not wait for samples.
+fn estimator_for(plan: &Plan, context: &Context, sources: &mut dyn Sources) -> Option<Estimator> {
+    let definitions = used_definitions(plan, context).into_iter().map(|at| &context.definitions[at].plan);
+    let plans: Vec<&Plan> = [plan].into_iter().chain(definitions).collect();
+    let (mut scanned, mut has_choice) = (HashSet::new(), false);
+    for plan in &plans {
+        plan.for_each(&mut |node| {
+            has_choice |= match &node.operator {
+                Operator::Scan(scan) => !scanned.insert(scan.source),
+                Operator::Aggregate { .. } => matches!(node.inputs[0].operator, Operator::Unnest { .. }),
+                other => matches!(other, Operator::Join(..)),
+            };
+        });
+    }
+    has_choice.then(|| Estimator::new(&plans, context, sources))
 }
 
 /// The definitions that `plan` uses, directly or not, each before those that it uses.

@@ -94,7 +94,7 @@ impl Unnester<'_> {
             is_used: false,
         };
         // A subquery that uses nothing of the left is run once, which matters if it draws random numbers.
-        if domain.outer.is_empty() && (!right.is_of_one_row() || is_volatile(&right)) {
+        if domain.outer.is_empty() && (!right.is_of_one_row() || right.any(&Operator::is_volatile)) {
             return Ok(left.join(right, kind, on));
         }
         match &mut right.operator {
@@ -142,7 +142,12 @@ impl Unnester<'_> {
             }
             _ => self.push(right, &mut domain)?,
         };
-        on.extend(self.same_values(&domain.outer, &own));
+        let mut same = self.same_values(&domain.outer, &own);
+        // Rows that bring their own domain have passed an equality with it, and so have no null in it.
+        same.iter_mut()
+            .filter(|_| !domain.is_used)
+            .for_each(|term| term.kind = Kind::Compare(Comparison::Eq));
+        on.extend(same);
         let left = match definition.filter(|_| domain.is_used) {
             Some(definition) => {
                 let pairs: Vec<_> = visible.iter().map(|&id| (id, id)).collect();
@@ -168,9 +173,14 @@ impl Unnester<'_> {
         match &mut plan.operator {
             Operator::Filter(terms) if self.lifts && !domain.concerns_plan(&plan.inputs[0]) => {
                 if let Some(equals) = equals(terms, domain) {
-                    let columns: Vec<_> =
-                        equals.into_iter().map(|it| (self.context.column_for("outer", &it), it)).collect();
-                    let own: Vec<_> = columns.iter().map(|column| column.0).collect();
+                    let mut columns = Vec::new();
+                    let own = equals.into_iter().map(|value| {
+                        value.as_column().unwrap_or_else(|| {
+                            columns.push((self.context.column_for("outer", &value), value));
+                            columns[columns.len() - 1].0
+                        })
+                    });
+                    let own: Vec<_> = own.collect();
                     plan.inputs[0].update(|input| input.map(columns));
                     domain.rename(&mut plan.operator, &own);
                     return Ok((plan, own));
@@ -357,14 +367,6 @@ impl Unnester<'_> {
 /// What tells values of the domain apart. Equal intervals stay apart, since a month is not 30 days when it is added.
 fn identity(value: Expr) -> Expr {
     if value.data_type.is_floating() { functions::key(value) } else { value }
-}
-
-fn is_volatile(plan: &Plan) -> bool {
-    plan.any(&|operator| {
-        let mut is_volatile = false;
-        operator.for_each_expr(&mut |expr| is_volatile |= expr.is_volatile());
-        is_volatile
-    })
 }
 
 /// For each column of the domain, an expression that these terms say it equals. The rows then bring their own domain.

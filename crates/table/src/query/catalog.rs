@@ -6,10 +6,14 @@ use std::sync::Arc;
 use chunkmill_exec::{SharedTable, Watch};
 use chunkmill_scan::{Cause, Selection};
 use chunkmill_source::read::Rejects;
-use chunkmill_source::{self as source, Constants, Source, Twin};
-use chunkmill_sql::{Doubt, Needs, Order, Origin, Request, SourceId, Sources, Table, spelled_name};
+use chunkmill_source::{self as source, Constants, Content, Source, Twin};
+use chunkmill_sql::{
+    ColumnStatistics, Doubt, Needs, Order, Origin, Request, SourceId, Sources, Statistics, Table,
+    spelled_name,
+};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
-use datafusion::catalog::TableProvider;
+use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
@@ -67,6 +71,10 @@ impl Catalog<'_> {
                 self.failure.insert(other).to_string(),
             ),
         })
+    }
+
+    fn shared_bytes(&self) -> usize {
+        self.settings.budget.pool_bytes / SHARED_FRACTION
     }
 
     fn table(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> Result<Table> {
@@ -149,13 +157,56 @@ impl Sources for Catalog<'_> {
         self.keep(table)
     }
 
-    fn share(&mut self, plan: LogicalPlan) -> chunkmill_sql::Result<Arc<dyn TableProvider>> {
-        let most_bytes = self.settings.budget.pool_bytes / SHARED_FRACTION;
-        Ok(Arc::new(SharedTable::new(plan, launcher(self.settings, self.attempt), most_bytes)))
+    fn statistics(&mut self, source: SourceId, paths: &[&[String]]) -> Statistics {
+        if let Some(at) = source.checked_sub(FIRST_PROVIDED) {
+            return statistics_in_memory(&*self.provided[at].1);
+        }
+        let source::Statistics { rows, parsed_bytes, is_pipe, columns } =
+            self.opened.sources[source].statistics(paths);
+        let column = |source::ColumnStatistics { sample, bounds, picks_files }| ColumnStatistics {
+            sample,
+            bounds,
+            picks_files,
+        };
+        // Shared rows would all go through the client, and a value that one scan rejects would cost the others its row.
+        let can_share = self.settings.remote.is_none() && self.rejects.is_none();
+        let shared_bytes = if can_share { self.shared_bytes() as f64 } else { 0.0 };
+        let columns = columns.into_iter().map(column).collect();
+        Statistics { rows, parsed_bytes, shared_bytes, is_pipe, is_held: false, columns }
+    }
+
+    fn sorted_by(&self, source: SourceId) -> &[String] {
+        match self.opened.sources.get(source).map(|source| &source.content) {
+            // A cluster cuts a scan into tasks that end in any order.
+            Some(Content::Store(store)) if self.settings.remote.is_none() => store.index(),
+            _ => &[],
+        }
+    }
+
+    fn share(&mut self, plan: LogicalPlan, is_dealt: bool) -> chunkmill_sql::Result<Arc<dyn TableProvider>> {
+        Ok(Arc::new(SharedTable::new(
+            plan,
+            launcher(self.settings, self.attempt),
+            self.shared_bytes(),
+            is_dealt,
+        )))
     }
 
     fn check(&self) -> chunkmill_sql::Result<()> {
         self.query.check().map_err(chunkmill_sql::Error::other)
+    }
+}
+
+/// A table that states its rows has been broadcast.
+fn statistics_in_memory(table: &dyn TableProvider) -> Statistics {
+    let held = table.statistics().and_then(|it| it.num_rows.get_value().copied());
+    let batches = table.downcast_ref::<MemTable>().into_iter().flat_map(|table| &table.batches);
+    let listed =
+        batches.filter_map(|it| Some(it.try_read().ok()?.iter().map(RecordBatch::num_rows).sum::<usize>()));
+    Statistics {
+        rows: held.unwrap_or_else(|| listed.sum()) as f64,
+        is_held: held.is_some(),
+        ..Statistics::default()
     }
 }
 

@@ -50,7 +50,7 @@ impl Table {
     }
 }
 
-/// Rows in memory that claim to be next to nothing, which is how the planner is made to build a join from them.
+/// Rows in memory that claim to be next to nothing, so that all threads share one copy in a join.
 #[derive(Debug)]
 struct Broadcast {
     batches: Vec<RecordBatch>,
@@ -83,6 +83,11 @@ impl TableProvider for Broadcast {
 
     fn table_type(&self) -> TableType {
         TableType::Temporary
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = Precision::Exact(self.batches.iter().map(RecordBatch::num_rows).sum());
+        Some(Statistics::new_unknown(&ExecutionPlan::schema(self)).with_num_rows(rows))
     }
 
     async fn scan(
