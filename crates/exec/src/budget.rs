@@ -1,5 +1,7 @@
 //! Sharing out the memory limit, which bounds the whole process.
 
+use std::path::Path;
+
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::{Error, Result};
@@ -78,9 +80,51 @@ impl Budget {
     }
 }
 
-/// The machine's memory, or its container's.
+/// The machine's memory, or its control group's.
 fn available_bytes() -> u64 {
     let memory = MemoryRefreshKind::nothing().with_ram();
     let system = System::new_with_specifics(RefreshKind::nothing().with_memory(memory));
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    group_limits(&groups, Path::new("/sys/fs/cgroup")).fold(system.total_memory(), u64::min)
+}
+
+/// The memory limits of the control `groups` that a process is in, and of all above them. `sysinfo` reads only the root's.
+fn group_limits(groups: &str, root: &Path) -> impl Iterator<Item = u64> {
+    let places = groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(':')? {
+        ("", path) => Some(("", path, "memory.max")),
+        (kinds, path) => {
+            kinds.split(',').any(|it| it == "memory").then_some(("memory", path, "memory.limit_in_bytes"))
+        }
+    });
+    let files = places.flat_map(move |(hierarchy, path, file)| {
+        let folders = Path::new(path.trim_start_matches('/')).ancestors();
+        folders.map(move |folder| root.join(hierarchy).join(folder).join(file))
+    });
+    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::group_limits;
+
+    #[test]
+    fn every_group_on_the_way_to_the_root_sets_a_limit() {
+        let root = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("jobs/7/step/memory.max", "max\n"),
+            ("jobs/7/memory.max", "300\n"),
+            ("jobs/8/memory.max", "1\n"),
+            ("memory/old/memory.limit_in_bytes", "200\n"),
+            ("memory/memory.limit_in_bytes", "900\n"),
+        ] {
+            let file = root.path().join(file);
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, limit).unwrap();
+        }
+        let limits = |groups| group_limits(groups, root.path()).collect::<Vec<_>>();
+        assert_eq!(limits("0::/jobs/7/step\n"), [300]);
+        assert_eq!(limits("5:cpu:/jobs/8\n4:memory:/old\n0::/\n"), [200, 900]);
+        // A container is told its path on the host, and sees its own group as the root.
+        assert_eq!(limits("4:memory:/docker/abc\n"), [900]);
+    }
 }

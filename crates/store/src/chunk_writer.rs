@@ -1,16 +1,13 @@
 //! Writes one staged Parquet file.
 
-use std::io;
-use std::sync::Arc;
+use std::io::BufWriter;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
-use chunkmill_output::portable::{for_parquet, to_parquet};
-use parquet::arrow::ArrowWriter;
-use parquet::errors::ParquetError;
+use arrow::datatypes::Schema;
+use chunkmill_output::{OutputError, ParquetLayout, ParquetWriter};
+use parquet::basic::Compression;
 
 use super::checksum::ChecksumWriter;
-use super::encoding::properties;
 use super::folder::{Folder, NewFile};
 use super::keys::RangeTracker;
 use super::manifest::Chunk;
@@ -18,85 +15,84 @@ use super::staged::{Purpose, Staged};
 use super::transaction::STAGING;
 use super::{Result, StoreError};
 
+const ROW_GROUP_ROWS: usize = 128 << 10;
+/// A look-up in an index decodes a whole row group, and so does entering a draft in the middle.
+const SMALL_ROW_GROUP_ROWS: usize = 32 << 10;
+const WRITE_BYTES: usize = 256 << 10;
+
 pub struct ChunkWriter {
-    writer: ArrowWriter<ChecksumWriter<NewFile>>,
-    /// As the file declares it.
-    schema: SchemaRef,
+    writer: ParquetWriter<ChecksumWriter<BufWriter<NewFile>>>,
     ranges: Vec<(usize, RangeTracker)>,
     is_draft: bool,
     shown: String,
 }
 
-/// Names the place in an error of the disk, which Parquet hands back wrapped.
-fn located(error: ParquetError, shown: &str) -> StoreError {
-    match error {
-        ParquetError::External(cause) => match cause.downcast::<io::Error>() {
-            Ok(cause) => StoreError::io(shown)(*cause),
-            Err(other) => ParquetError::External(other).into(),
-        },
+/// Names the place in an error of the disk.
+pub(crate) fn located(error: impl Into<OutputError>, shown: &str) -> StoreError {
+    match error.into() {
+        OutputError::Io { cause, .. } => StoreError::io(shown)(cause),
         other => other.into(),
     }
 }
 
 impl ChunkWriter {
-    /// Starts a file for rows like those of `sample`.
-    pub fn create(folder: &Folder, sample: &RecordBatch, purpose: &Purpose) -> Result<Self> {
-        let stored = super::schema::stored(&sample.schema())?;
-        let schema =
-            Arc::new(Schema::new(stored.fields().iter().map(|it| to_parquet(it)).collect::<Vec<_>>()));
-        let index = if let Purpose::Chunk { index } = purpose { index.as_slice() } else { &[] };
+    /// Starts a file for rows of `schema`, which holds about `buffer_bytes` in memory at most.
+    pub fn create(folder: &Folder, schema: &Schema, purpose: &Purpose, buffer_bytes: usize) -> Result<Self> {
+        let (index, is_draft) = match purpose {
+            Purpose::Chunk { index } => (index.as_slice(), false),
+            _ => (&[][..], true),
+        };
+        let layout = ParquetLayout {
+            codec: if is_draft { Compression::UNCOMPRESSED } else { Compression::SNAPPY },
+            group_rows: if is_draft || !index.is_empty() { SMALL_ROW_GROUP_ROWS } else { ROW_GROUP_ROWS },
+            threads: 1,
+            buffer_bytes,
+        };
+        let (stored, shown) = (super::schema::stored(schema)?, folder.to_string());
+        let file = BufWriter::with_capacity(WRITE_BYTES, folder.new_file(STAGING, ".staged")?);
         Ok(Self {
             ranges: index.iter().map(|&key| (key, RangeTracker::default())).collect(),
-            writer: ArrowWriter::try_new(
-                ChecksumWriter::new(folder.new_file(STAGING, ".staged")?),
-                schema.clone(),
-                Some(properties(sample, purpose)?),
-            )?,
-            schema,
-            is_draft: matches!(purpose, Purpose::Draft),
-            shown: folder.to_string(),
+            writer: ParquetWriter::new(ChecksumWriter::new(file), &stored, layout)
+                .map_err(|it| located(it, &shown))?,
+            is_draft,
+            shown,
         })
     }
 
     /// `batch` must not be empty.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.ranges.iter_mut().try_for_each(|(key, range)| range.update(batch.column(*key)))?;
-        let columns =
-            batch.columns().iter().zip(self.schema.fields()).map(|(array, field)| for_parquet(array, field));
-        let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let fields = columns.iter().map(|array| Field::new("", array.data_type().clone(), true));
-        let batch = RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns)?;
-        self.writer.write(&batch).map_err(|error| located(error, &self.shown))
+        self.writer.write(batch.clone()).map_err(|error| located(error, &self.shown))
     }
 
-    /// The memory that ending the row group would free.
     pub fn buffered_bytes(&self) -> usize {
-        self.writer.memory_size()
+        self.writer.buffered_bytes()
     }
 
-    pub fn written_bytes(&self) -> u64 {
-        self.writer.bytes_written() as u64
+    pub fn footer_bytes(&self) -> usize {
+        self.writer.footer_bytes()
     }
 
-    pub fn end_row_group(&mut self) -> Result<()> {
-        self.writer.flush().map_err(|error| located(error, &self.shown))
+    pub fn written_bytes(&mut self) -> Result<u64> {
+        self.writer.written_bytes().map_err(|error| located(error, &self.shown))
     }
 
     /// Writes the footer. The returned function waits for the disk.
-    pub fn finish(mut self) -> Result<impl FnOnce() -> Result<Staged> + Send + 'static> {
-        self.end_row_group()?;
-        let groups = self.writer.flushed_row_groups().iter();
+    pub fn finish(self) -> Result<impl FnOnce() -> Result<Staged> + Send + 'static> {
+        let Self { writer, ranges, is_draft, shown } = self;
+        let mut writer = writer.into_file().map_err(|error| located(error, &shown))?;
+        let groups = writer.flushed_row_groups().iter();
         let row_groups: Vec<_> =
             groups.map(|group| (group.column(0).byte_range().0, group.num_rows() as u64)).collect();
-        self.writer.sync().map_err(StoreError::io(&self.shown))?;
-        let blocks = self.writer.inner_mut().end_data();
-        self.writer.append_key_value_metadata(blocks);
-        let checksummed = self.writer.into_inner().map_err(|error| located(error, &self.shown))?;
-        let (file, bytes, checksum) = checksummed.finish();
-        let keys = self.ranges.into_iter().map(|(_, range)| range.finish()).collect::<Result<_, _>>()?;
+        writer.flush().map_err(StoreError::io(&shown))?;
+        let blocks = writer.inner_mut().end_data();
+        writer.append_key_value_metadata(blocks);
+        let (file, bytes, checksum) = writer.into_inner().map_err(|error| located(error, &shown))?.finish();
+        let file = file.into_inner().map_err(|error| StoreError::io(&shown)(error.into_error()))?;
+        let keys = ranges.into_iter().map(|(_, range)| range.finish()).collect::<Result<_, _>>()?;
         Ok(move || {
-            let synced = if self.is_draft { Ok(()) } else { file.sync() };
-            let name = synced.and_then(|()| file.keep()).map_err(StoreError::io(&self.shown))?;
+            let synced = if is_draft { Ok(()) } else { file.sync() };
+            let name = synced.and_then(|()| file.keep()).map_err(StoreError::io(&shown))?;
             let rows = row_groups.iter().map(|&(_, rows)| rows).sum();
             Ok(Staged { chunk: Chunk { name, rows, bytes, checksum, keys }, row_groups })
         })

@@ -17,7 +17,6 @@ mod bucket;
 pub mod checksum;
 pub mod chunk_writer;
 mod disk;
-mod encoding;
 mod error;
 pub mod fingerprint;
 pub mod folder;

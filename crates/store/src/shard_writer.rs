@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 use chunkmill_output::{OutputError, OutputOptions, Writer};
 use parking_lot::Mutex;
 
+use super::chunk_writer::located;
 use super::folder::{Folder, NewFile};
 use super::manifest::Chunk;
 use super::staged::Staged;
@@ -34,13 +35,6 @@ impl Write for SharedFile {
     }
 }
 
-fn located(error: OutputError, shown: &str) -> StoreError {
-    match error {
-        OutputError::Io { cause, .. } => StoreError::io(shown)(cause),
-        other => other.into(),
-    }
-}
-
 impl ShardWriter {
     pub fn create(folder: &Folder, schema: SchemaRef, options: &OutputOptions) -> Result<Self> {
         let (file, shown) =
@@ -51,6 +45,10 @@ impl ShardWriter {
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.writer.write(batch).map_err(|error| located(error, &self.shown))
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.writer.buffered_bytes()
     }
 
     /// Writes what remains. The returned function waits for the disk.

@@ -134,6 +134,10 @@ impl Sink for BehindBar {
     fn can_restart(&self) -> bool {
         self.file.can_restart()
     }
+
+    fn buffered_bytes(&self) -> usize {
+        self.file.buffered_bytes()
+    }
 }
 
 /// A plan is many lines of text, which no table shows well.

@@ -1,6 +1,6 @@
 //! Under the smallest memory limit, state spills and the answers stay the same.
 
-use crate::harness::{Folder, lines};
+use crate::harness::{Folder, binary, lines};
 
 const ROWS: usize = 120_000;
 
@@ -32,6 +32,29 @@ fn groups_sorts_and_joins_spill() {
         folder.run(&["sql", pairs, "--memory-limit", "160MB", "--threads", "2", "--tmp-dir", "spill"]);
     assert_eq!(shared.ok(), format!("n\n{}\n", 2 * ROWS));
     assert_eq!(folder.names("spill"), ["kept"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_full_spill_disk_is_named_and_leaves_nothing() {
+    let folder = folder();
+    for query in [
+        "FROM 't.csv' ORDER BY key",
+        "SELECT key, count(*) FROM 't.csv' GROUP BY key",
+        "SELECT count(*) FROM 't.csv' a JOIN 't.csv' b USING (key)",
+        "WITH t AS (SELECT *, row_number() OVER () FROM 't.csv') SELECT max(key) FROM t UNION SELECT min(key) FROM t",
+    ] {
+        let script = "trap '' XFSZ; ulimit -f 8; exec \"$0\" sql \"$1\" -o spill/out.parquet --memory-limit 100MB --tmp-dir spill";
+        let mut shell = std::process::Command::new("sh");
+        let ran = shell.args(["-c", script, binary(), query]).current_dir(folder.root()).output().unwrap();
+        let message = String::from_utf8_lossy(&ran.stderr);
+        assert_eq!(ran.status.code(), Some(1), "{query}: {message}");
+        assert!(
+            message.contains("cannot use spill for temporary files") && message.contains("--tmp-dir"),
+            "{query}: {message}"
+        );
+        assert_eq!(folder.names("spill"), ["kept"]);
+    }
 }
 
 #[test]

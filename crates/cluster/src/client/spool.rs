@@ -1,13 +1,12 @@
 //! The rows that a job gave: the first in memory, and the rest in a temporary file.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::stream::{self, BoxStream};
@@ -21,7 +20,8 @@ const HELD_BYTES: usize = 32 << 20;
 pub struct SpoolBudget {
     runtime: Arc<RuntimeEnv>,
     schema: SchemaRef,
-    free_bytes: AtomicUsize,
+    most_bytes: usize,
+    memory: Arc<MemoryReservation>,
 }
 
 /// The rows of one partition, which can be read any number of times.
@@ -30,6 +30,8 @@ pub struct Spool {
     held: Vec<RecordBatch>,
     rest: Option<chunkmill_exec::Spool>,
     pub bytes: usize,
+    /// That of the whole job, which is freed with its last spool.
+    memory: Arc<MemoryReservation>,
 }
 
 pub struct SpoolWriter<'a> {
@@ -40,26 +42,28 @@ pub struct SpoolWriter<'a> {
 
 impl SpoolBudget {
     pub fn new(context: &TaskContext, schema: SchemaRef) -> Self {
-        let free_bytes = match context.memory_pool().memory_limit() {
+        let most_bytes = match context.memory_pool().memory_limit() {
             MemoryLimit::Finite(bytes) => HELD_BYTES.min(bytes / POOL_SHARE),
             _ => HELD_BYTES,
         };
-        Self { runtime: context.runtime_env(), schema, free_bytes: free_bytes.into() }
+        let memory = Arc::new(MemoryConsumer::new("fetched rows").register(context.memory_pool()));
+        Self { runtime: context.runtime_env(), schema, most_bytes, memory }
     }
 
     pub fn spool(&self) -> SpoolWriter<'_> {
-        SpoolWriter { budget: self, spool: Spool { held: Vec::new(), rest: None, bytes: 0 }, writer: None }
+        let spool = Spool { held: Vec::new(), rest: None, bytes: 0, memory: self.memory.clone() };
+        SpoolWriter { budget: self, spool, writer: None }
     }
 }
 
 impl SpoolWriter<'_> {
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let SpoolBudget { runtime, schema, free_bytes } = self.budget;
+        let SpoolBudget { runtime, schema, most_bytes, memory } = self.budget;
         let bytes = get_record_batch_memory_size(&batch);
         self.spool.bytes += bytes;
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            None if free_bytes.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes)).is_ok() => {
+            None if memory.size() + bytes <= *most_bytes && memory.try_grow(bytes).is_ok() => {
                 self.spool.held.push(batch);
                 return Ok(());
             }
@@ -76,7 +80,11 @@ impl SpoolWriter<'_> {
 impl Spool {
     pub fn read(self) -> BoxStream<'static, Result<RecordBatch>> {
         let rest = stream::iter(self.rest).map(|file| file.read());
-        stream::iter(self.held).map(Ok).chain(rest.try_flatten()).boxed()
+        let held = stream::iter(self.held).map(move |batch| {
+            let _reserved_until_read = &self.memory;
+            Ok(batch)
+        });
+        held.chain(rest.try_flatten()).boxed()
     }
 
     /// The rows of each, one after the other.

@@ -21,6 +21,7 @@ use chunkmill_table::remote::Engine;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{Partitioning, replace_children_if_necessary};
@@ -37,12 +38,17 @@ use crate::wire::fault::Fault;
 use crate::wire::peers::Peers;
 use crate::wire::protocol::{Plan, task_config};
 
+/// A join reads its sides one after the other, so few of a task's inputs are under way together.
+const FETCHED_AT_ONCE: usize = 2;
+
 pub struct Runner {
     pub address: SocketAddr,
     pub folder: String,
     pub peers: Arc<Peers>,
     engine: Engine,
     config: SessionConfig,
+    /// What one input of a task may have on its way from other workers.
+    fetch_bytes: usize,
     shuffles: DefaultExecutionEngine,
     threads: Handle,
     options: Options,
@@ -59,8 +65,8 @@ impl Runner {
     ) -> Result<Self> {
         let config = engine.state().config().clone().with_option_extension(BallistaConfig::default());
         let mut config = config.with_target_partitions(1).with_extension(Arc::new(options.loaders.clone()));
-        let in_flight = (engine.task_bytes() / 8).min(48 << 20).to_string();
-        config.options_mut().set("ballista.shuffle.reader.max_bytes_in_flight", &in_flight)?;
+        let fetch_bytes = (engine.task_bytes() / 8).min(48 << 20);
+        config.options_mut().set("ballista.shuffle.reader.max_bytes_in_flight", &fetch_bytes.to_string())?;
         // If a worker does not answer twice, its rows are made again.
         config.options_mut().set("ballista.client.io_retries_times", "1")?;
         config.options_mut().set("ballista.client.io_retry_wait_time_ms", "250")?;
@@ -69,6 +75,7 @@ impl Runner {
             folder: folder.to_string_lossy().into_owned(),
             engine,
             config,
+            fetch_bytes,
             shuffles: DefaultExecutionEngine::with_client_pool(peers.clone()),
             peers,
             threads: threads.clone(),
@@ -120,6 +127,9 @@ impl Runner {
         if writer.children().len() != 1 || has_exchange(&writer) {
             return Err(Fault::NotDistributable.into());
         }
+        // Ballista bounds its fetches, but does not count them. The operators spill to leave them room.
+        let fetches = MemoryConsumer::new("fetched rows").register(context.memory_pool());
+        fetches.grow(self.fetch_bytes * fetched_inputs(&writer).min(FETCHED_AT_ONCE));
         let output = TaskOutputExec::new(writer.children()[0].clone(), stop.clone());
         let mut write = pin!(self.write(task, &writer, output.clone(), context));
         let mut inputs = HashMap::new();
@@ -203,6 +213,11 @@ fn has_plain_keys(writer: &Plan) -> bool {
 }
 
 /// For each worker that `plan` reads from, one of the partitions that it holds.
+fn fetched_inputs(plan: &Plan) -> usize {
+    let is_fetched = plan.is::<ShuffleReaderExec>() || plan.is::<RangeShuffleReaderExec>();
+    usize::from(is_fetched) + plan.children().into_iter().map(fetched_inputs).sum::<usize>()
+}
+
 fn list_inputs(plan: &Plan, inputs: &mut HashMap<String, PartitionId>) {
     let ranged = plan.downcast_ref::<RangeShuffleReaderExec>().map(|reader| &reader.partition);
     let partitions = plan.downcast_ref::<ShuffleReaderExec>().map(|reader| &reader.partition).or(ranged);

@@ -34,6 +34,8 @@ pub use format::Format;
 pub use interval::interval_text;
 pub use options::OutputOptions;
 #[doc(hidden)]
+pub use parquet::{ParquetLayout, ParquetWriter};
+#[doc(hidden)]
 pub use shared::unique_names;
 pub use terminal::printable;
 pub use type_name::type_name;

@@ -82,7 +82,7 @@ impl OutputOptions {
     }
 
     /// About the most memory to hold (64 MiB by default), beyond one batch and one row's text for each
-    /// thread. Parquet's row groups are cut at half of it.
+    /// thread. Parquet's row groups are cut at half of it, and its footer comes on top.
     pub fn buffer_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: bytes.max(MIN_BUFFER_BYTES), ..self }
     }

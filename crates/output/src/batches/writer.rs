@@ -1,4 +1,4 @@
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use arrow::array::RecordBatch;
@@ -11,6 +11,8 @@ use super::{Format, OutputError, OutputFile, OutputOptions, Result};
 
 /// Larger batches are sliced, so that threads can share them.
 const MAX_SLICE_ROWS: usize = 8192;
+/// The `parquet` crate hands its bytes on in small pieces.
+const WRITE_BYTES: usize = 256 << 10;
 
 /// Writes batches in order, in any [`Format`]. Its calls block.
 ///
@@ -38,7 +40,7 @@ pub struct Writer {
 
 enum Encoder {
     Text(TextWriter),
-    Parquet(ParquetWriter),
+    Parquet(ParquetWriter<BufWriter<Sink>>),
 }
 
 /// What a finished [`Writer`] wrote.
@@ -64,7 +66,10 @@ impl Writer {
         let sink = Sink { inner: Box::new(sink), bytes: 0 };
         let columns = schema.fields().len();
         let encoder = match options.format {
-            Format::Parquet => Encoder::Parquet(ParquetWriter::new(sink, &schema, options)?),
+            Format::Parquet => {
+                let sink = BufWriter::with_capacity(WRITE_BYTES, sink);
+                Encoder::Parquet(ParquetWriter::new(sink, &schema, options.into())?)
+            }
             _ => Encoder::Text(TextWriter::new(sink, schema, options)?),
         };
         let max_slice_bytes = (options.buffer_bytes / 8 / options.threads).max(1);
@@ -129,7 +134,11 @@ impl Writer {
     pub fn finish(mut self) -> Result<Written> {
         let bytes = match self.encoder.take().ok_or(OutputError::Abandoned)? {
             Encoder::Text(text) => text.finish(),
-            Encoder::Parquet(parquet) => parquet.finish(),
+            Encoder::Parquet(parquet) => parquet.into_file().and_then(|mut file| {
+                file.finish()?;
+                file.inner_mut().flush()?;
+                Ok(file.inner().get_ref().bytes)
+            }),
         };
         let bytes = bytes.map_err(|error| self.locate(error))?;
         self.file.map(OutputFile::commit).transpose()?;

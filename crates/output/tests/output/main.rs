@@ -1,5 +1,6 @@
 //! Tests of the output crate, through its public API.
 
 mod json_path;
+mod parquet_pages;
 mod publish;
 mod writers;

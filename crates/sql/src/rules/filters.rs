@@ -15,8 +15,18 @@ use crate::plan::{ColumnSet, Context, JoinKind, Operator, Plan, UnionKind, colum
 const GROWN_SIZE: usize = 48;
 
 /// Functions that give null for any null.
-const STRICT_KERNELS: [&str; 9] =
-    ["add", "subtract", "multiply", "quotient", "remainder", "negate", "key", "cast", "total_cast"];
+const STRICT_KERNELS: [&str; 10] = [
+    "add",
+    "subtract",
+    "multiply",
+    "/(float, float) -> float",
+    "quotient",
+    "remainder",
+    "negate",
+    "key",
+    "cast",
+    "total_cast",
+];
 
 /// A definition takes what the filters of all its uses have in common.
 pub(super) fn apply(plan: &mut Plan, context: &mut Context) {

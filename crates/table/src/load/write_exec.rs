@@ -46,7 +46,7 @@ static REPORT: LazyLock<SchemaRef> =
 /// Where one file ends and the next begins.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Ends {
-    /// With the first batch that takes it to this size.
+    /// With the first batch that takes it to this size, or its footer to that of the buffer. Never, for `u64::MAX`.
     AfterBytes(u64),
     /// There is one file for each of these counts, even for a count of 0.
     AfterRows(VecDeque<u64>),
@@ -187,6 +187,8 @@ struct Writing {
     job: Job,
     schema: SchemaRef,
     changes: Option<KeyChanges>,
+    /// What a file's writer is told to hold. Its footer, or one huge row, may take more.
+    buffer_bytes: usize,
     memory: MemoryReservation,
     open: Option<OpenFile>,
     /// These wait for the disk on other threads.
@@ -208,13 +210,15 @@ impl Writing {
             MemoryLimit::Finite(bytes) => bytes / POOL_SHARE / context.session_config().target_partitions(),
             _ => usize::MAX,
         };
-        memory.try_grow(share.clamp(BUFFER_BYTES.0, BUFFER_BYTES.1))?;
+        let buffer_bytes = share.clamp(BUFFER_BYTES.0, BUFFER_BYTES.1);
+        memory.try_grow(buffer_bytes)?;
         let WriteChunks { folder, job, local, .. } = settings;
         Ok(Self {
             schema: keeping_views(&*file_schema(input, job.number_rows_from.is_some())?, input),
             changes: (!job.unique_by.is_empty()).then(KeyChanges::default),
             folder,
             job,
+            buffer_bytes,
             memory,
             open: None,
             closing: VecDeque::new(),
@@ -244,13 +248,15 @@ impl Writing {
         let mut file = match (self.open.take(), &self.job.purpose) {
             (Some(file), _) => file,
             (None, Purpose::Shard(options)) => {
-                let options = options.clone().buffer_bytes(self.memory.size());
+                let options = options.clone().buffer_bytes(self.buffer_bytes);
                 OpenFile::Shard(
                     ShardWriter::create(&self.folder, batch.schema(), &options).map_err(external)?.into(),
                 )
             }
             (None, purpose) => {
-                OpenFile::Chunk(ChunkWriter::create(&self.folder, batch, purpose).map_err(external)?.into())
+                let writer =
+                    ChunkWriter::create(&self.folder, batch.schema_ref(), purpose, self.buffer_bytes);
+                OpenFile::Chunk(writer.map_err(external)?.into())
             }
         };
         let (mut rows, mut is_full) = (batch.num_rows(), false);
@@ -261,17 +267,23 @@ impl Writing {
             *room -= rows as u64;
             is_full = counts.pop_front_if(|room| *room == 0).is_some();
         }
-        match &mut file {
-            OpenFile::Shard(shard) => shard.write(&batch.slice(0, rows)).map_err(external)?,
+        let held = match &mut file {
+            OpenFile::Shard(shard) => {
+                shard.write(&batch.slice(0, rows)).map_err(external)?;
+                shard.buffered_bytes()
+            }
             OpenFile::Chunk(chunk) => {
                 chunk.write(&batch.slice(0, rows)).map_err(external)?;
-                if chunk.buffered_bytes() > self.memory.size() {
-                    chunk.end_row_group().map_err(external)?;
+                if let Ends::AfterBytes(enough) = self.job.ends
+                    && enough < u64::MAX
+                {
+                    is_full = chunk.written_bytes().map_err(external)? >= enough
+                        || chunk.footer_bytes() >= self.buffer_bytes;
                 }
-                is_full |=
-                    matches!(self.job.ends, Ends::AfterBytes(enough) if chunk.written_bytes() >= enough);
+                chunk.buffered_bytes()
             }
-        }
+        };
+        self.memory.try_resize(held.max(self.buffer_bytes))?;
         self.open = Some(file);
         if is_full {
             self.close()?;

@@ -12,6 +12,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
@@ -95,6 +96,7 @@ impl Attempt<'_> {
         let (schema, context) = (plan.schema(), task_context(self.state, &self.settings.memory, self.watch));
         let ((sender, messages), room) = (channel(), Arc::new(Semaphore::new(BATCHES_AHEAD)));
         let launch = launcher(self.settings, self.watch);
+        let pool = context.memory_pool().clone();
         let _entered = self.settings.runtime.enter();
         let task = SpawnedTask::spawn(self.watch.tasks().track_future(async move {
             let run = async {
@@ -110,7 +112,7 @@ impl Attempt<'_> {
             };
             _ = sender.send(run.await);
         }));
-        Rows { schema, messages, watch: self.watch.clone(), _task: task }
+        Rows { schema, pool, messages, watch: self.watch.clone(), _task: task }
     }
 
     /// Rules out another attempt, once rows have gone where they cannot be taken back.
@@ -135,6 +137,8 @@ pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
 /// A running plan. Dropping it stops the plan.
 pub(crate) struct Rows {
     pub schema: SchemaRef,
+    /// That of its operators, for whoever holds its rows.
+    pub pool: Arc<dyn MemoryPool>,
     messages: Receiver<Result<Option<(RecordBatch, OwnedSemaphorePermit)>>>,
     watch: Watch,
     _task: SpawnedTask<()>,

@@ -2,6 +2,7 @@
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
+use datafusion::execution::memory_pool::MemoryConsumer;
 
 use super::attempt::Event;
 use super::{Attempt, Sink};
@@ -24,6 +25,7 @@ pub(super) fn deliver(attempt: &Attempt, sink: &mut dyn Sink) -> Result<()> {
     };
     let room = HELD_BYTES.min(attempt.settings.budget.output_bytes());
     let (mut held_bytes, mut is_flushed) = (0, true);
+    let memory = MemoryConsumer::new("Writer").register(&rows.pool);
     loop {
         match (rows.next_event()?, &mut held) {
             (Event::End, _) => return Ok(held.map_or(Ok(()), |held| release(held, sink))?),
@@ -47,6 +49,12 @@ pub(super) fn deliver(attempt: &Attempt, sink: &mut dyn Sink) -> Result<()> {
             || attempt.watch.has_paused();
         if let Some(held) = held.take_if(|held| is_due && !held.is_empty()) {
             release(held, sink)?;
+        }
+        // The operators spill to make room for what the budget has promised the writer. More than that may be refused.
+        let bytes = sink.buffered_bytes() + if held.is_some() { held_bytes } else { 0 };
+        match bytes <= 2 * attempt.settings.budget.output_bytes() {
+            true => memory.resize(bytes),
+            false => memory.try_resize(bytes)?,
         }
     }
 }

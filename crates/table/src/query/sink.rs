@@ -29,6 +29,11 @@ pub trait Sink {
     fn can_restart(&self) -> bool {
         false
     }
+
+    /// The memory that it holds now, which is taken from the query's limit.
+    fn buffered_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// Writes rows to a file, which appears whole or not at all, or to standard output.
@@ -72,5 +77,9 @@ impl Sink for FileSink {
 
     fn can_restart(&self) -> bool {
         !OutputFile::is_stream(&self.path)
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.writer.as_ref().map_or(0, Writer::buffered_bytes)
     }
 }
