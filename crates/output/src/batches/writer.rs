@@ -72,7 +72,9 @@ impl Writer {
             }
             _ => Encoder::Text(TextWriter::new(sink, schema, options)?),
         };
-        let max_slice_bytes = (options.buffer_bytes / 8 / options.threads).max(1);
+        // Threads share a slice of Parquet by its columns, and their number must not change the file.
+        let slices_at_once = if options.format == Format::Parquet { 1 } else { options.threads };
+        let max_slice_bytes = (options.buffer_bytes / 8 / slices_at_once).max(1);
         Ok(Self { encoder: Some(encoder), file: None, columns, max_slice_bytes, rows: 0 })
     }
 

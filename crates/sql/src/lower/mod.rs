@@ -71,7 +71,10 @@ pub(crate) fn lower(
         false => LogicalPlan::Explain(logical::Explain {
             verbose,
             explain_format: ExplainFormat::Indent,
-            stringified_plans: vec![plan.to_stringified(PlanType::InitialLogicalPlan)],
+            stringified_plans: verbose
+                .then(|| plan.to_stringified(PlanType::InitialLogicalPlan))
+                .into_iter()
+                .collect(),
             plan,
             schema,
             logical_optimization_succeeded: true,

@@ -55,9 +55,10 @@ pub(super) fn apply(plan: &mut Plan, context: &mut Context, estimator: &mut Esti
 /// A scan that may end early or skip files would read more if it were shared.
 fn can_share(scan: &Scan, context: &Context, estimator: &Estimator) -> bool {
     let source = estimator.source(scan.source);
-    let reads_all =
-        || !scan.stops_early && columns_of(&scan.filters).iter().all(|&id| context.info(id).is_guessed);
-    source.shared_bytes > 0.0 && (source.is_pipe || scan.order == Order::Any && reads_all())
+    let reads_all = || columns_of(&scan.filters).iter().all(|&id| context.info(id).is_guessed);
+    source.shared_bytes > 0.0
+        && !scan.stops_early
+        && (source.is_pipe || scan.order == Order::Any && reads_all())
 }
 
 fn gather(

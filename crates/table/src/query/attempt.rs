@@ -9,12 +9,14 @@ use chunkmill_exec::{Launch, Watch, task_context, with_own_operators, with_stock
 use chunkmill_source::Source;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::display::{PlanType, StringifiedPlan, ToStringifiedPlan};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryPool;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::logical_expr::{Explain, LogicalPlan};
+use datafusion::physical_plan::explain::ExplainExec;
+use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -87,6 +89,13 @@ pub(crate) struct Attempt<'a> {
 impl Attempt<'_> {
     /// Chooses the operators for the query, or for a plan built on it.
     pub fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        // DataFusion would print the plan after each of its rules, only to show the last.
+        if let LogicalPlan::Explain(Explain { plan, schema, verbose: false, .. }) = plan {
+            let physical = displayable(&*self.physical(plan)?).indent(false).to_string();
+            let physical = StringifiedPlan::new(PlanType::FinalPhysicalPlan, physical);
+            let plans = vec![plan.to_stringified(PlanType::FinalLogicalPlan), physical];
+            return Ok(Arc::new(ExplainExec::new(schema.inner().clone(), plans, false)));
+        }
         self.settings.runtime.block_on(self.state.query_planner().create_physical_plan(plan, self.state))
     }
 

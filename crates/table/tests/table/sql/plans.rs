@@ -53,7 +53,7 @@ impl Star {
 
     /// The lines of the logical plan.
     fn plan(&self, format: &str, query: &str) -> Vec<String> {
-        let plans = texts(&self.planned, &Self::script(format, &format!("EXPLAIN VERBOSE {query}"))).unwrap();
+        let plans = texts(&self.planned, &Self::script(format, &format!("EXPLAIN {query}"))).unwrap();
         plans[0][1].split("\\n").map(|line| line.trim().to_owned()).collect()
     }
 
