@@ -99,6 +99,8 @@ pub struct Table {
 pub struct Statistics {
     /// How many rows it has.
     pub rows: f64,
+    /// The length of a row before it is compressed.
+    pub row_bytes: f64,
     /// How much plain text takes as long to read as a scan of it. None for columns, which are not parsed.
     pub parsed_bytes: f64,
     /// How much memory may hold its rows for several scans. With none, each scan must read for itself.

@@ -18,6 +18,8 @@ const PIPE_ROWS: f64 = 1e10;
 pub struct Statistics {
     /// Those of the files that the query seems to want.
     pub rows: f64,
+    /// The length of a row before it is compressed.
+    pub row_bytes: f64,
     /// How much plain text takes as long to read.
     pub parsed_bytes: f64,
     pub is_pipe: bool,

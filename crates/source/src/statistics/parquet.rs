@@ -30,10 +30,13 @@ pub(super) fn of_files(inputs: &[&Input], width: usize, paths: &[&[String]]) -> 
     let plain = spread(inputs).filter(|input| input.size().is_some() && input.part().is_none());
     let footers: Vec<_> =
         plain.filter_map(|&input| Some((input, decode::parquet::footer(input).ok()??))).collect();
-    let rows: i64 = footers.iter().map(|(_, footer)| footer.metadata().file_metadata().num_rows()).sum();
+    let rows: f64 =
+        footers.iter().map(|(_, footer)| footer.metadata().file_metadata().num_rows() as f64).sum();
+    let groups = footers.iter().flat_map(|(_, footer)| footer.metadata().row_groups());
+    let row_bytes = groups.map(|group| group.total_byte_size() as f64).sum::<f64>() / rows.max(1.0);
     let rows = match total_bytes(&footers.iter().map(|it| it.0).collect::<Vec<_>>()) {
         0.0 => total_bytes(inputs) / (VALUE_BYTES * width.max(1) as f64),
-        seen => (total_bytes(inputs) / seen * rows as f64).round(),
+        seen => (total_bytes(inputs) / seen * rows).round(),
     };
     let bounds: Vec<_> = paths.iter().map(|path| bounds(&footers, path)).collect();
     let unbounded =
@@ -44,7 +47,12 @@ pub(super) fn of_files(inputs: &[&Input], width: usize, paths: &[&[String]]) -> 
         bounds,
         picks_files: false,
     };
-    Statistics { rows, columns: paths.iter().zip(bounds).map(column).collect(), ..Statistics::default() }
+    Statistics {
+        rows,
+        row_bytes,
+        columns: paths.iter().zip(bounds).map(column).collect(),
+        ..Statistics::default()
+    }
 }
 
 /// The first and the last, which have the ends of a column that the files are sorted by.

@@ -27,6 +27,7 @@ pub(super) fn of(text: &TextSource, inputs: &[&Input], paths: &[&[String]]) -> S
     };
     Statistics {
         rows,
+        row_bytes: guess.record_bytes() as f64,
         parsed_bytes: rows * guess.record_bytes() as f64 * if is_packed { INFLATING } else { 1.0 },
         is_pipe: false,
         columns: paths.iter().map(column).collect(),

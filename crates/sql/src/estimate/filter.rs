@@ -54,10 +54,8 @@ impl Estimator {
     fn passing(&self, term: &Expr, rows: f64) -> f64 {
         let equal = |operands: &[Expr]| {
             let varying = operands.iter().filter(|operand| operand.as_constant().is_none());
-            let is_known =
-                |operand: &Expr| operand.as_column().is_some_and(|id| self.values.contains_key(&id));
             let count = |operand: &Expr| match self.of(operand, rows) {
-                values if is_known(operand) || values.distinct < rows => values.distinct,
+                values if values.is_known => values.distinct,
                 values => values.distinct.min(1.0 / EQUAL),
             };
             1.0 / varying.map(count).fold(1.0, f64::max)

@@ -51,7 +51,7 @@ impl Estimator {
     pub fn step(&mut self, plan: &Plan, inputs: &[f64], context: &Context) -> f64 {
         let input = inputs.first().copied().unwrap_or(1.0);
         let rows = match &plan.operator {
-            Operator::Scan(scan) => self.scan(scan),
+            Operator::Scan(scan) => self.scan(scan, context),
             Operator::Values(_, rows) => rows.len() as f64,
             Operator::Series { rows, .. } => *rows,
             Operator::Shared(definition, pairs) => {

@@ -12,8 +12,9 @@ use datafusion::logical_expr::ident;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::physical_expr::create_physical_expr;
 
+use super::values::VIEW_BYTES;
 use super::{Estimator, Values};
-use crate::plan::{ColumnSet, Context, Operator, Plan, Scan, columns_of};
+use crate::plan::{ColumnSet, Context, Operator, Plan, Scan, ScanColumn, columns_of};
 use crate::{SourceId, Sources, Statistics};
 
 /// More columns of one source than this are not worth a look, nor more terms of one filter.
@@ -25,6 +26,8 @@ const UNSEEN_ROWS: f64 = 3.0;
 pub(super) struct Source {
     pub statistics: Statistics,
     columns: HashMap<Vec<String>, Column>,
+    /// The memory that a text or nested value takes, if the source's are all of one size.
+    text_bytes: f64,
 }
 
 struct Column {
@@ -41,10 +44,15 @@ pub(super) fn survey(
 ) -> HashMap<SourceId, Source> {
     let mut telling = ColumnSet::new();
     let mut wanted = BTreeMap::<SourceId, BTreeMap<&[String], &DataType>>::new();
+    let mut text_columns = HashMap::new();
     for plan in plans {
         plan.for_each(&mut |node| {
             trace(&node.operator, &mut telling);
             let Operator::Scan(scan) = &node.operator else { return };
+            let is_text = |it: &&ScanColumn| !context.info(it.id).data_type.is_primitive();
+            text_columns
+                .entry(scan.source)
+                .or_insert_with(|| scan.columns.iter().take(scan.starred.len()).filter(is_text).count());
             let columns = scan.columns.iter().filter(|it| !it.is_spelled && telling.contains(&it.id));
             let columns = columns.map(|it| (&it.path[..], &context.info(it.id).data_type));
             wanted
@@ -63,7 +71,8 @@ pub(super) fn survey(
             let values = Values::observed(data_type, statistics.rows, sample.as_ref(), bounds.as_ref());
             is_known.then(|| (path.to_vec(), Column { values, sample, picks_files: found.picks_files }))
         });
-        (source, Source { columns: columns.collect(), statistics })
+        let text_bytes = VIEW_BYTES + statistics.row_bytes / text_columns[&source].max(1) as f64;
+        (source, Source { columns: columns.collect(), text_bytes, statistics })
     });
     surveyed.collect()
 }
@@ -90,13 +99,20 @@ fn trace(operator: &Operator, telling: &mut ColumnSet) {
 }
 
 impl Estimator {
-    pub(super) fn scan(&mut self, scan: &Scan) -> f64 {
+    pub(super) fn scan(&mut self, scan: &Scan, context: &Context) -> f64 {
         let source = &self.sources[&scan.source];
         let known = scan.columns.iter().filter(|column| !column.is_spelled);
         let known: BTreeMap<ColumnId, &Column> =
             known.filter_map(|column| Some((column.id, source.columns.get(&column.path)?))).collect();
-        self.values.extend(known.iter().map(|(id, column)| (*id, column.values)));
         let rows = source.statistics.rows;
+        for ScanColumn { id, .. } in &scan.columns {
+            let data_type = &context.info(*id).data_type;
+            if !data_type.is_primitive() && *data_type != DataType::Boolean {
+                self.values
+                    .insert(*id, Values { bytes: source.text_bytes, ..Values::unknown(data_type, rows) });
+            }
+        }
+        self.values.extend(known.iter().map(|(id, column)| (*id, column.values)));
         if scan.filters.is_empty() {
             return rows;
         }

@@ -9,7 +9,7 @@ use datafusion::arrow::row::{RowConverter, SortField};
 
 /// A view, and some text behind it.
 const TEXT_BYTES: f64 = 40.0;
-const VIEW_BYTES: f64 = 16.0;
+pub(super) const VIEW_BYTES: f64 = 16.0;
 const NULL_SHARE: f64 = 0.05;
 /// A column with this many values for each row may be its table's key, for all that an estimate can tell.
 const NEARLY_UNIQUE: f64 = 0.7;
@@ -17,6 +17,8 @@ const NEARLY_UNIQUE: f64 = 0.7;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Values {
     pub distinct: f64,
+    /// Whether that rests on more than the number of rows.
+    pub is_known: bool,
     /// How many there were before the filters on other columns.
     pub domain: f64,
     /// Those of the table that it comes from, before any filter.
@@ -34,6 +36,7 @@ impl Values {
         let distinct = if *data_type == DataType::Boolean { rows.min(2.0) } else { rows };
         Self {
             distinct,
+            is_known: false,
             domain: distinct,
             table_rows: rows,
             is_key: false,
@@ -70,7 +73,11 @@ impl Values {
             }
         }
         values.distinct = values.distinct.clamp(1.0, rows);
-        Self { domain: values.distinct, ..values }
+        Self {
+            domain: values.distinct,
+            is_known: sample.is_some() || is_whole(data_type) && values.range.is_some(),
+            ..values
+        }
     }
 
     /// These values, if they are a function of the `operands`.

@@ -1,15 +1,15 @@
 //! Deals the conditions of a run of inner joins among its tables, with those that follow from them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use chunkmill_functions::{ColumnId, Expr, Kind};
 
 use super::equalities::Classes;
 use super::filters::{push, rejects_nulls, take};
 use super::terms_of;
-use crate::plan::{ColumnSet, JoinKind, Operator, Plan, columns_of};
+use crate::plan::{ColumnSet, JoinKind, Operator, Plan, columns_of, equality};
 
-/// The rows of `join` that pass `above`. Its tables stay in the order in which they are written.
+/// The rows of `join` that pass `above`. The order of its tables is yet to be chosen by cost.
 pub(super) fn arrange(join: Plan, above: Vec<Expr>) -> Plan {
     let (mut tables, mut terms) = (Vec::new(), Vec::new());
     gather(join, &mut tables, &mut terms, &mut above.clone());
@@ -26,13 +26,34 @@ pub(super) fn arrange(join: Plan, above: Vec<Expr>) -> Plan {
         own.extend(terms.iter().filter_map(|term| part_for(term, &outputs)));
         filtered.push(push(table, own));
     }
-    let mut plan = filtered.remove(0);
-    for (last, table) in (1..).zip(filtered) {
+    let mut order = linked_order(filtered.len(), &terms, &table_of).into_iter();
+    let mut is_joined = vec![false; filtered.len()];
+    is_joined[0] = true;
+    let mut plan = std::mem::take(&mut filtered[order.next().unwrap_or(0)]);
+    for at in order {
+        is_joined[at] = true;
         let on =
-            take(&mut terms, |term| uses_only(term, |id| table_of.get(&id).is_none_or(|at| *at <= last)));
-        plan = plan.join(table, JoinKind::Inner, on);
+            take(&mut terms, |term| uses_only(term, |id| table_of.get(&id).is_none_or(|at| is_joined[*at])));
+        plan = plan.join(std::mem::take(&mut filtered[at]), JoinKind::Inner, on);
     }
     plan.filter(terms).filter(volatile)
+}
+
+/// From the first table on, each after one that it has a key with, if it can be. Any beginning of a run that is too
+/// long to be searched whole is then free of cross products.
+fn linked_order(tables: usize, terms: &[Expr], table_of: &HashMap<ColumnId, usize>) -> Vec<usize> {
+    let mut links = vec![Vec::new(); tables];
+    for term in terms.iter().filter(|term| equality(term).is_some()) {
+        let used: Vec<usize> = columns_of([term]).iter().filter_map(|id| table_of.get(id).copied()).collect();
+        used.iter().for_each(|&at| links[at].extend(&used));
+    }
+    let (mut waiting, mut linked, mut order): (BTreeSet<_>, _, _) =
+        ((0..tables).collect(), BTreeSet::new(), Vec::new());
+    while let Some(next) = linked.pop_first().or_else(|| waiting.pop_first()) {
+        linked.extend(links[next].iter().copied().filter(|at| waiting.remove(at)));
+        order.push(next);
+    }
+    order
 }
 
 fn uses_only(term: &Expr, test: impl Fn(ColumnId) -> bool) -> bool {

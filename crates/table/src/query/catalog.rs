@@ -161,7 +161,7 @@ impl Sources for Catalog<'_> {
         if let Some(at) = source.checked_sub(FIRST_PROVIDED) {
             return statistics_in_memory(&*self.provided[at].1);
         }
-        let source::Statistics { rows, parsed_bytes, is_pipe, columns } =
+        let source::Statistics { rows, row_bytes, parsed_bytes, is_pipe, columns } =
             self.opened.sources[source].statistics(paths);
         let column = |source::ColumnStatistics { sample, bounds, picks_files }| ColumnStatistics {
             sample,
@@ -172,7 +172,7 @@ impl Sources for Catalog<'_> {
         let can_share = self.settings.remote.is_none() && self.rejects.is_none();
         let shared_bytes = if can_share { self.shared_bytes() as f64 } else { 0.0 };
         let columns = columns.into_iter().map(column).collect();
-        Statistics { rows, parsed_bytes, shared_bytes, is_pipe, is_held: false, columns }
+        Statistics { rows, row_bytes, parsed_bytes, shared_bytes, is_pipe, is_held: false, columns }
     }
 
     fn sorted_by(&self, source: SourceId) -> &[String] {
