@@ -26,7 +26,7 @@ pub use sequence::Sequence;
 
 use crate::bind::Bound;
 use crate::parse::Explain;
-use crate::plan::{Context, Definition, Operator, Plan, UnionKind};
+use crate::plan::{ColumnSet, Context, Definition, Operator, Plan, UnionKind};
 use crate::{Order, Result, Sources};
 
 /// Fewer shared rows than this are not worth a second thread.
@@ -85,9 +85,19 @@ pub(crate) fn lower(
 
 impl Lowering<'_> {
     /// The query's columns, under their own names and in the types that users get.
+    ///
+    /// DataFusion finds each column of a projection by a linear search, so none is added that could be spared.
     fn result(&mut self) -> Result<LogicalPlan> {
         let columns = &self.bound.columns;
+        let mut computed = HashMap::new();
         let plan = match &self.bound.plan.operator {
+            // A value that is selected twice must still be computed once.
+            Operator::Project(own)
+                if columns.iter().map(|it| it.id).collect::<ColumnSet>().len() == columns.len() =>
+            {
+                computed.extend(own.iter().map(|(id, value)| (*id, value)));
+                self.plan(&self.bound.plan.inputs[0])?
+            }
             Operator::Scan(scan) if scan.filters.is_empty() => match self.whole_table(scan, columns)? {
                 Ok(table) => return Ok(table),
                 Err(plan) => plan,
@@ -95,12 +105,23 @@ impl Lowering<'_> {
             _ => self.plan(&self.bound.plan)?,
         };
         let (mut exprs, mut fields) = (Vec::new(), Vec::new());
-        for column in columns {
+        let mut is_needless = plan.schema().fields().len() == columns.len();
+        for (position, column) in columns.iter().enumerate() {
             let field = types::exported(&column.name, &self.context.info(column.id).data_type);
-            let value = self.expr(&functions::convert(self.context.column(column.id), field.data_type()))?;
+            let value =
+                computed.get(&column.id).map_or_else(|| self.context.column(column.id), |&it| it.clone());
+            let value = self.expr(&functions::convert(value, field.data_type()))?;
+            is_needless = is_needless
+                && value.try_as_col().is_some_and(|own| {
+                    own.name == column.name && *own == plan.schema().qualified_field(position).into()
+                })
+                && *plan.schema().field(position).as_ref() == field;
             let metadata = (!field.metadata().is_empty()).then(|| FieldMetadata::from(field.metadata()));
             exprs.push(value.alias_with_metadata(&column.name, metadata));
             fields.push((None, Arc::new(field)));
+        }
+        if is_needless {
+            return Ok(plan);
         }
         Ok(LogicalPlan::Projection(Projection::try_new_with_schema(exprs, plan.into(), schema(fields)?)?))
     }
