@@ -129,7 +129,11 @@ impl Values {
         if self.is_key || !may_be_key || other.table_rows >= self.table_rows {
             return self;
         }
-        Self { distinct: self.distinct.min(other.domain), domain: self.domain.min(other.domain), ..self }
+        Self {
+            distinct: self.distinct.min(other.table_rows),
+            domain: self.domain.min(other.table_rows),
+            ..self
+        }
     }
 }
 

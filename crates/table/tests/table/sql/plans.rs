@@ -177,7 +177,10 @@ fn filters_cross_chains_of_equalities_and_leave_choices() {
     let plan = Star::new().plan("csv", query);
     let scan =
         |table: &str| plan.iter().find(|line| line.starts_with("TableScan") && line.contains(table)).unwrap();
-    assert!(scan("sales.csv").contains("shop IN") && scan("sales.csv").contains("units ="), "{plan:#?}");
+    assert!(
+        scan("sales.csv").contains("shop = Int64(2)") && scan("sales.csv").contains("units ="),
+        "{plan:#?}"
+    );
     assert!(scan("items.csv").contains("size ="), "{plan:#?}");
     assert!(!plan.iter().any(|line| line.starts_with("Cross")), "{plan:#?}");
 }
