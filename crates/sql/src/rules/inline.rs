@@ -25,19 +25,20 @@ pub(super) fn apply(plan: &mut Plan, context: &mut Context, copies: bool) {
         let mut own = std::mem::take(&mut context.definitions[definition].plan);
         splice(&mut own, context, &uses);
         let is_materialized =
-            uses[definition] > 1 && (!copies || own.size() > COPIED_OPERATORS || !is_repeatable(&own));
+            uses[definition] > 1 && (!copies || own.size() > COPIED_OPERATORS || !is_copied(&own));
         context.definitions[definition].plan = own;
         context.definitions[definition].is_materialized = is_materialized;
     }
     splice(plan, context, &uses);
 }
 
-/// Whether two runs give the same rows. A sum of floats, a tie in a window and a `LIMIT` can each differ.
-fn is_repeatable(plan: &Plan) -> bool {
+/// A sum of floats, a tie in a window and a `LIMIT` can each differ between two runs. The rows of a `DISTINCT` cannot,
+/// but they are all in memory before the first is given, so a copy would only do that work again.
+fn is_copied(plan: &Plan) -> bool {
     !plan.any(&|operator| {
         operator.is_volatile()
             || matches!(operator, Operator::Window(_) | Operator::Number(_) | Operator::Limit { .. })
-            || matches!(operator, Operator::Aggregate { calls, .. } if !calls.is_empty())
+            || matches!(operator, Operator::Aggregate { .. })
     })
 }
 
