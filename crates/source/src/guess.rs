@@ -175,7 +175,8 @@ impl Guess {
                     Some(layout) => {
                         ordered.add_header(&layout);
                         last = layout.names().to_vec();
-                        if !last.iter().all(|name| self.has(name)) {
+                        let known: foldhash::HashSet<&str> = self.shape.names().collect();
+                        if !last.iter().all(|name| known.contains(name.as_str()) || self.has(name)) {
                             self.absorb(self.looking(None).at(layout.input(), OTHER_FILE_BYTES));
                         }
                     }

@@ -57,6 +57,7 @@ fn array_bytes(array: &dyn Array) -> usize {
             let values = array.as_any_dictionary().values();
             array.len() * array_bytes(values).div_ceil(values.len().max(1))
         }
+        flat if flat.is_primitive() => array.len() * flat.primitive_width().unwrap_or(0),
         _ => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size()),
     }
 }

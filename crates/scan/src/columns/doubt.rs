@@ -34,7 +34,9 @@ impl Shape {
         }
         let mut shape = self;
         for step in path {
-            shape = &shape.fields.iter().find(|(name, _)| name == step)?.1;
+            // A shape that was saved has no positions until it is added to.
+            let searched = || shape.fields.iter().position(|(name, _)| name == step);
+            shape = &shape.fields[shape.positions.get(*step).copied().or_else(searched)?].1;
             while let (Type::List(_), Some(item)) = (Type::fitting(shape.seen), &shape.item) {
                 shape = item;
             }

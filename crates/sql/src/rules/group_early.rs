@@ -11,6 +11,9 @@ use crate::plan::{ColumnSet, Context, JoinKind, Operator, Plan, columns_of};
 
 /// How many rows must become one for a grouping to cost less than it saves a join.
 const REDUCTION: f64 = 6.0;
+/// The same, where the join would give each row keys that are this many times as wide as those of the first step.
+const REDUCTION_OF_WIDE: f64 = 2.0;
+const WIDER: f64 = 4.0;
 /// With fewer rows, planning another step takes longer than it saves.
 const LEAST_ROWS: f64 = 20_000.0;
 /// A join that keeps less than this share of the rows had better drop the others first.
@@ -87,8 +90,10 @@ fn split(
     let inputs: Vec<f64> = below.inputs.iter().map(|input| estimator.rows(input, context)).collect();
     let (rows, kept) = (inputs[side], estimator.step(below, &inputs, context));
     let groups = estimator.groups(early_keys.iter().map(|key| &key.1), rows);
+    let bytes = |keys: &Keys| keys.iter().map(|key| estimator.of(&key.1, rows).bytes).sum::<f64>();
+    let reduction = if bytes(keys) >= WIDER * bytes(&early_keys) { REDUCTION_OF_WIDE } else { REDUCTION };
     // Every grouping set but one is spared the rows, so there even an overestimate of the groups does not count.
-    let is_fewer = inputs.len() == 1 || groups * REDUCTION <= rows && kept >= LEAST_KEPT * rows;
+    let is_fewer = inputs.len() == 1 || groups * reduction <= rows && kept >= LEAST_KEPT * rows;
     if rows < LEAST_ROWS || !is_fewer {
         return Ok(None);
     }

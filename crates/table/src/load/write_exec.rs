@@ -230,7 +230,10 @@ impl Writing {
     fn prepare(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         let columns = batch.columns().iter().zip(self.schema.fields());
-        let columns = columns.map(|(column, field)| cast_with_options(column, field.data_type(), &strict));
+        let columns = columns.map(|(column, field)| match column.data_type() == field.data_type() {
+            true => Ok(column.clone()),
+            false => cast_with_options(column, field.data_type(), &strict),
+        });
         let mut columns: Vec<ArrayRef> = columns.collect::<Result<_, _>>()?;
         if let Some(next) = &mut self.job.number_rows_from {
             let numbers = UInt64Array::from_iter_values(*next..*next + batch.num_rows() as u64);
@@ -244,7 +247,7 @@ impl Writing {
     }
 
     /// Writes as much of `batch` as the current file takes, and returns the rest.
-    fn write(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<Option<RecordBatch>> {
         let mut file = match (self.open.take(), &self.job.purpose) {
             (Some(file), _) => file,
             (None, Purpose::Shard(options)) => {
@@ -267,13 +270,16 @@ impl Writing {
             *room -= rows as u64;
             is_full = counts.pop_front_if(|room| *room == 0).is_some();
         }
+        // Even a slice takes time for each column, and a wide batch has few rows.
+        let rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
+        let batch = if rest.is_some() { &batch.slice(0, rows) } else { batch };
         let held = match &mut file {
             OpenFile::Shard(shard) => {
-                shard.write(&batch.slice(0, rows)).map_err(external)?;
+                shard.write(batch).map_err(external)?;
                 shard.buffered_bytes()
             }
             OpenFile::Chunk(chunk) => {
-                chunk.write(&batch.slice(0, rows)).map_err(external)?;
+                chunk.write(batch).map_err(external)?;
                 if let Ends::AfterBytes(enough) = self.job.ends
                     && enough < u64::MAX
                 {
@@ -288,7 +294,7 @@ impl Writing {
         if is_full {
             self.close()?;
         }
-        Ok(batch.slice(rows, batch.num_rows() - rows))
+        Ok(rest)
     }
 
     fn close(&mut self) -> Result<()> {
@@ -317,9 +323,9 @@ impl Writing {
     async fn run(&mut self, mut input: SendableRecordBatchStream) -> Result<()> {
         let local = self.local.clone();
         while let Some(batch) = input.try_next().await? {
-            let mut batch = self.prepare(batch)?;
-            while batch.num_rows() > 0 {
-                batch = while_open(local.as_deref(), || self.write(&batch))?;
+            let mut next = Some(self.prepare(batch)?);
+            while let Some(batch) = next.take().filter(|batch| batch.num_rows() > 0) {
+                next = while_open(local.as_deref(), || self.write(&batch))?;
                 self.settle(SYNCS_AT_ONCE).await?;
                 // Encoding never waits, so this is where a cancelled plan stops.
                 tokio::task::yield_now().await;

@@ -20,6 +20,9 @@ use super::super::turns::Turns;
 use super::super::workers::Job;
 use super::flat::{self, Flat};
 
+/// How much of its buffer a thread keeps from one page to the next.
+const KEPT_BODY_BYTES: usize = 2 << 20;
+
 /// What is the same in every row group.
 pub(super) struct Column {
     field: FieldRef,
@@ -93,6 +96,8 @@ impl Chunk {
             })?;
             let rows = arrays.into_iter().map(|array| array.len()).sum();
             let page = encoding.map(|encoding| flat::page(body, rows, encoding, column.codec)).transpose()?;
+            body.clear();
+            body.shrink_to(KEPT_BODY_BYTES);
             column.held_bytes.fetch_add(page.iter().map(CompressedPage::memory_usage).sum(), Relaxed);
             pages.last(|pages| {
                 pages.extend(page);

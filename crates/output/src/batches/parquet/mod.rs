@@ -154,19 +154,22 @@ impl<W: Write + Send + 'static> ParquetWriter<W> {
     }
 
     /// Adds rows.
-    pub fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
-        while batch.num_rows() > 0 {
+    pub fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        let mut next = Some(batch);
+        while let Some(batch) = next.take().filter(|batch| batch.num_rows() > 0) {
             let room = self.layout.group_rows - self.group.rows - self.page.rows;
             let rows = batch.num_rows().min(room).min(2 * PAGE_ROWS);
-            let now = batch.slice(0, rows);
-            batch = batch.slice(rows, batch.num_rows() - rows);
+            let rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
+            // Even a slice takes time for each column, and a wide batch has few rows.
+            let now = if rest.is_some() { batch.slice(0, rows) } else { batch };
+            next = rest;
             self.page.rows += rows;
             self.page.bytes += data_bytes(&now);
             self.page.kept_bytes += now.get_array_memory_size();
             self.page.batches.push(now);
             if rows == room
                 || self.page.rows >= PAGE_ROWS
-                || self.page.kept_bytes >= self.layout.buffer_bytes / 8
+                || self.page.kept_bytes >= self.layout.buffer_bytes / 2
             {
                 self.end_page()?;
                 if rows == room || self.is_group_full()? {
@@ -221,6 +224,10 @@ impl<W: Write + Send + 'static> ParquetWriter<W> {
         for (position, chunk) in self.group.chunks.iter_mut().enumerate() {
             let arrays = batches.iter().map(|batch| batch.column(position).clone()).collect();
             self.workers.submit(bytes / self.columns.len(), chunk.add(arrays))?;
+        }
+        // Huge values are in memory several times over while they are encoded, so the next must wait.
+        if bytes > self.layout.buffer_bytes / 4 {
+            self.workers.drain()?;
         }
         Ok(())
     }

@@ -99,6 +99,7 @@ impl Texts {
 fn present(array: &ArrayRef) -> Result<BinaryViewArray> {
     let views = match array.data_type() {
         DataType::Binary => cast(array, &DataType::BinaryView)?.as_binary_view().clone(),
+        DataType::Utf8View => array.as_string_view().clone().to_binary_view(),
         _ => cast(array, &DataType::Utf8View)?.as_string_view().clone().to_binary_view(),
     };
     Ok(match views.nulls().filter(|nulls| nulls.null_count() > 0) {
