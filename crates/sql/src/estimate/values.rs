@@ -186,6 +186,7 @@ fn distinct(sample: &ArrayRef, rows: f64) -> Option<(f64, bool)> {
     let (count, seen) = (sample.len() as f64, draws.len() as f64);
     let (once, sampled) =
         (draws.values().filter(|times| **times == 1).count() as f64, (count / rows).min(1.0));
-    let is_key = seen == count && (sampled == 1.0 || rises >= 0.95 * count);
+    // Runs that rise only within themselves may be the second column that the table is sorted by.
+    let is_key = seen == count && (sampled == 1.0 || rises == count);
     Some((runs * seen / (runs - once + once * sampled), is_key))
 }
