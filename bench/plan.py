@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how long queries take to plan: the time of EXPLAIN, less that of starting the program.
+"""Measures how long queries take to plan: the processor time of EXPLAIN, less that of starting the program.
 
 Usage: bench/plan.py BINARY [tpch] [wide] [long]
 
@@ -7,6 +7,7 @@ That includes opening and sampling the files, and printing the plan. `tpch` take
 extension, so run it with a Python that has duckdb. Exits 1 if a target is missed.
 """
 
+import resource
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -21,6 +22,13 @@ LARGE_MS = 1000
 COLUMNS = 10_000
 
 
+def processor_seconds(command: list[str | Path]) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cost_of(command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 class Bench(NamedTuple):
     binary: str
     scratch: Path
@@ -28,7 +36,7 @@ class Bench(NamedTuple):
     def least_ms(self, script: str, runs: int) -> float:
         file = self.scratch / "query.sql"
         file.write_text(script)
-        return 1000 * min(cost_of([self.binary, "sql", "-f", file]).seconds for _ in range(runs))
+        return 1000 * min(processor_seconds([self.binary, "sql", "-f", file]) for _ in range(runs))
 
     def figure(self, name: str, query: str, target_ms: int, views: str = "", runs: int = 3) -> Figure:
         ms = self.least_ms(f"{views}EXPLAIN {query}", runs) - self.least_ms("EXPLAIN SELECT 1", runs)
@@ -45,7 +53,7 @@ def tpch(bench: Bench) -> Iterator[Figure]:
             duckdb.sql(f"COPY {table} TO '{bench.scratch / table}.{kind}'")
         views = "".join(f"CREATE VIEW {table} AS FROM '{bench.scratch / table}.{kind}';" for table in tables)
         for number, query in duckdb.sql("FROM tpch_queries()").fetchall():
-            yield bench.figure(f"TPC-H {number} from {kind}", query, TPCH_MS, views, runs=9)
+            yield bench.figure(f"TPC-H {number} from {kind}", query, TPCH_MS, views, runs=5)
 
 
 def wide(bench: Bench) -> Iterator[Figure]:
