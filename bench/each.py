@@ -2,6 +2,7 @@
 """Measures `chunkmill each` against a loopback server, and against xargs and GNU parallel.
 
 Usage: bench/each.py BINARY [pace] [commands] [million] [kills]
+       bench/each.py BINARY --against EARLIER_BINARY
 
 Needs only Python's standard library. Exits 1 if a target is missed.
 """
@@ -161,13 +162,35 @@ def kills(binary: str) -> Iterator[Figure]:
     yield Figure("calls repeated by the three kills", str(repeated), str(3 * jobs), 0 <= repeated <= 3 * jobs)
 
 
+def against(binaries: list[str]) -> Iterator[Figure]:
+    """The least of several runs, taken in turn, since noise only ever adds. It moves them by about 5%."""
+    rows = 50_000
+    requests: list[list[float]] = [[], []]
+    resumes: list[list[float]] = [[], []]
+    programs: list[list[float]] = [[], []]
+    for _ in range(RUNS):
+        for index, binary in enumerate(binaries):
+            write_ids(rows)
+            command = each(binary, Server(rows), "--jobs", "100")
+            requests[index].append(cost_of(command).seconds)
+            resumes[index].append(cost_of(command).seconds)
+            write_ids(2000)
+            programs[index].append(cost_of([binary, "each", "ids.csv", "--", "true", "{id}"]).seconds)
+    for name, times in ("50,000 requests", requests), ("the same, from the journal", resumes), ("2,000 runs of true", programs):
+        now, earlier = map(min, times)
+        yield Figure(name, f"{now:.3f} s against {earlier:.3f} s: {now / earlier:.2f}x", "1.05x", now <= 1.05 * earlier)
+
+
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     binary = os.path.abspath(sys.argv[1])
+    earlier = [os.path.abspath(path) for path in sys.argv[3:4] if sys.argv[2] == "--against"]
     os.environ["NO_PROXY"] = "127.0.0.1"
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        if earlier:
+            report({"against": against}, [], [binary, *earlier])
         report({part.__name__: part for part in (pace, commands, million, kills)}, sys.argv[2:], binary)
 
 

@@ -40,6 +40,10 @@ pub use chunkmill_table as table;
 #[doc = include_str!("../../../docs/flow.md")]
 struct FlowGuide;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guide-live.md")]
+struct LiveGuide;
+
 #[cfg(all(doctest, feature = "effects", feature = "table"))]
 #[doc = include_str!("../../../docs/each.md")]
 struct EachGuide;

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use chunkmill_flow::pace::Pacer;
+
 use crate::action::{Action, Call, Identity};
 use crate::key::Key;
 use crate::outcome::{Attempt, Failure};
-use crate::pacer::Pacer;
 use crate::row::Row;
+use crate::slot::Rows;
 use crate::value::Value;
 
 type RowFn = dyn Fn(&Row<'_>) -> Result<String, Failure> + Send + Sync;
@@ -19,11 +21,11 @@ pub(crate) struct Closure {
 impl Action for Closure {
     fn identity(&self) -> Identity {
         let key = Key::of([b"closure", self.name.as_bytes()]);
-        Identity { key, description: self.name.clone(), columns: None, uses_row_key: true }
+        Identity { key, description: self.name.clone(), columns: None, uses_row_key: true, uses_page: None }
     }
 
-    fn prepare<'a>(&'a self, row: Row<'a>) -> Result<Box<dyn Call + 'a>, String> {
-        Ok(Box::new(ClosureCall { closure: self, row }))
+    fn prepare<'a>(&'a self, rows: Rows<'a>) -> Result<Box<dyn Call + 'a>, String> {
+        Ok(Box::new(ClosureCall { closure: self, row: *rows.first() }))
     }
 
     fn finishes_despite_abort(&self) -> bool {

@@ -5,22 +5,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chunkmill_flow::BoxError;
+use chunkmill_flow::Rate;
+use chunkmill_flow::pace::{Backoff, MAX_WAIT};
 use chunkmill_output::json_path::JsonPath;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::action::Limits;
+use crate::action::{Identity, Limits};
 use crate::calls::Calls;
 use crate::effect::Effect;
 use crate::error::{Error, Result, invalid};
+use crate::file::PathTemplate;
+use crate::items::ItemsPath;
 use crate::journal::Journal;
 use crate::keyer::{Keyer, Preview};
-use crate::pacer::MAX_WAIT;
-use crate::rate::Rate;
+use crate::paging::Paging;
+use crate::row::Row;
 use crate::runner::Runner;
 use crate::settings::Settings;
+use crate::slot::Rows;
+use crate::split::Split;
+use crate::template::Names;
 use crate::value::Value;
 
-const MAX_JOBS: usize = 4096;
 /// A child's pipes, with their other ends while it starts; or a connection in use and an idle one.
 const DESCRIPTORS_PER_JOB: u64 = 5;
 const SPARE_DESCRIPTORS: u64 = 64;
@@ -49,10 +55,10 @@ impl Each {
     /// Describes a run of `effect` over rows that have these columns.
     pub fn new(columns: impl IntoIterator<Item = impl Into<String>>, effect: impl Into<Effect>) -> Self {
         let settings = Settings {
-            limits: Limits { jobs: 8, timeout: None, max_reply_bytes: 16_000_000 },
+            limits: Limits { jobs: 8, timeout: None, max_reply_bytes: None },
             rate: None,
             retries: None,
-            first_backoff: Duration::from_millis(200),
+            first_backoff: Backoff::FIRST,
             max_wait: None,
             fail_if: Vec::new(),
             halt_after: None,
@@ -61,6 +67,14 @@ impl Each {
             cache: false,
             journal: None,
             verbatim: Vec::new(),
+            paging: None,
+            items: None,
+            batch: None,
+            split: Split::InOrder,
+            save: None,
+            reply_headers: Vec::new(),
+            keeps_time: false,
+            keeps_stderr: false,
         };
         Self {
             columns: columns.into_iter().map(Into::into).collect(),
@@ -89,9 +103,9 @@ impl Each {
         self
     }
 
-    /// Fails a request or command whose reply is larger than this, by default 16 MB.
+    /// Fails a request or command whose reply is larger than this, by default 16 MB, or any size if it is saved.
     pub fn max_reply_bytes(mut self, bytes: usize) -> Self {
-        self.settings.limits.max_reply_bytes = bytes;
+        self.settings.limits.max_reply_bytes = Some(bytes);
         self
     }
 
@@ -122,7 +136,69 @@ impl Each {
         self
     }
 
+    /// Follows each row's pages, and yields a result for each. A journal records every page, so a resumed run goes
+    /// on from the next. It needs [`try_run_many`](Self::try_run_many).
+    pub fn paging(mut self, paging: Paging) -> Self {
+        self.settings.paging = Some(paging);
+        self
+    }
+
+    /// Whether [`paging`](Self::paging) is set.
+    pub fn has_pages(&self) -> bool {
+        self.settings.paging.is_some()
+    }
+
+    /// Yields a result for each item of a JSON reply, and none for a reply without any. It needs
+    /// [`try_run_many`](Self::try_run_many). In the reply to a [`batch`](Self::batch), the items are the rows' parts.
+    pub fn items(mut self, path: ItemsPath) -> Self {
+        self.settings.items = Some(path);
+        self
+    }
+
+    /// Sends up to this many rows in one request or command. A placeholder then stands for a list: an array in
+    /// JSON, an argument or a line of input for each row, and otherwise values with commas between them.
+    ///
+    /// A journal records each row by itself, so the size may change between runs.
+    pub fn batch(mut self, rows: usize) -> Self {
+        self.settings.batch = Some(rows);
+        self
+    }
+
+    /// How the reply to a [`batch`](Self::batch) is shared among its rows.
+    pub fn split(mut self, split: Split) -> Self {
+        self.settings.split = split;
+        self
+    }
+
+    /// Streams each successful reply, or program's output, to the file that this template names. The file appears
+    /// whole, and a value cannot take it out of the folder that the template starts with.
+    pub fn save(mut self, path: impl Into<String>) -> Self {
+        self.settings.save = Some(path.into());
+        self
+    }
+
+    /// Keeps this header of each reply in [`Outcome::headers`](crate::Outcome::headers).
+    pub fn keep_header(mut self, name: &str) -> Self {
+        self.settings.reply_headers.push(name.to_ascii_lowercase());
+        self
+    }
+
+    /// Keeps how long each call took in [`Outcome::time`](crate::Outcome::time).
+    pub fn keep_time(mut self, keep: bool) -> Self {
+        self.settings.keeps_time = keep;
+        self
+    }
+
+    /// Keeps a program's standard error in [`Outcome::stderr`](crate::Outcome::stderr): its end, if it is larger
+    /// than a reply may be.
+    pub fn keep_stderr(mut self, keep: bool) -> Self {
+        self.settings.keeps_stderr = keep;
+        self
+    }
+
     /// Starts no more calls after this many rows have failed. The calls in flight finish.
+    ///
+    /// Without this, a run halts only when ten calls in a row are answered with 401, and all rows share one login.
     pub fn halt_after(mut self, failures: u64) -> Self {
         self.settings.halt_after = Some(failures);
         self
@@ -193,53 +269,134 @@ impl Each {
 
     /// Like [`run`](Self::run), for rows whose reading can fail. The rows before an error get their calls.
     pub fn try_run<R, E>(
-        mut self,
+        self,
         rows: impl IntoIterator<Item = Result<R, E>, IntoIter: Send + 'static>,
     ) -> Result<Calls<R>>
     where
         R: AsRef<[Value]> + Send + 'static,
         E: Into<BoxError> + 'static,
     {
+        if self.has_pages() || self.settings.exploded_items().is_some() {
+            return invalid("pages and items give several results for a row, which needs try_run_many");
+        }
+        self.start(rows.into_iter().map(|row| row.map_err(input_error)), None)
+    }
+
+    /// Like [`try_run`](Self::try_run), and yields a copy of the row with each of its pages or items.
+    ///
+    /// ```no_run
+    /// use chunkmill_effects::{Each, Error, Http, Paging, Value};
+    ///
+    /// let issues = Each::new(["repo"], Http::new("http://127.0.0.1:8000/repos/{repo}/issues"));
+    /// let issues = issues.paging(Paging::Link).items("[*]".parse()?);
+    /// for call in issues.try_run_many([Ok::<_, Error>([Value::from("mill")])])? {
+    ///     println!("{:?}", call?.1.output);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn try_run_many<R, E>(
+        self,
+        rows: impl IntoIterator<Item = Result<R, E>, IntoIter: Send + 'static>,
+    ) -> Result<Calls<R>>
+    where
+        R: AsRef<[Value]> + Clone + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        self.start(rows.into_iter().map(|row| row.map_err(input_error)), Some(R::clone))
+    }
+
+    fn start<R: AsRef<[Value]> + Send + 'static>(
+        mut self,
+        rows: impl Iterator<Item = Result<R>> + Send + 'static,
+        copy: Option<fn(&R) -> R>,
+    ) -> Result<Calls<R>> {
         let preview = self.preview.take();
-        let (mut runner, mut keyer) = self.check()?;
+        let (mut runner, mut keyer, identity) = self.check()?;
         reserve_descriptors(runner.settings.limits.jobs)?;
         runner.action.start()?;
         if let Some(path) = &runner.settings.journal {
-            let journal = Arc::new(Journal::open(path, &runner.action.identity())?);
+            let journal = Arc::new(Journal::open(path, &identity)?);
             keyer.resume(&journal, &runner.settings, preview)?;
             runner.journal = Some(journal);
         }
-        Ok(Calls::new(runner, keyer, rows.into_iter().map(|row| row.map_err(input_error))))
+        Ok(Calls::new(runner, keyer, rows, copy))
     }
 
-    /// Describes the call for each of `rows`, or why there would be none. It makes no call and opens no journal.
+    /// Describes the call for each of `rows`, or each batch of them, or why there would be none. It makes no call and
+    /// opens no journal.
     pub fn dry_run(
         self,
         rows: impl IntoIterator<Item = impl AsRef<[Value]>>,
     ) -> Result<Vec<Result<String, String>>> {
-        let (runner, mut keyer) = self.check()?;
-        let mut describe = |values: &[Value]| {
-            let call = runner.action.prepare(runner.row(values, keyer.identify(values)?.keys));
-            Ok(call.map(|call| call.to_string()))
+        let (runner, mut keyer, _) = self.check()?;
+        let page = runner.settings.paging.as_ref().map_or(Value::Null, Paging::first);
+        let values: Vec<_> = rows.into_iter().collect();
+        let row = |values| Ok(runner.row(values, &keyer.identify(values)?, &page));
+        let rows = values.iter().map(AsRef::as_ref).map(row).collect::<Result<Vec<_>>>()?;
+        let describe = |rows: &[Row<'_>]| {
+            let rows = Rows { is_shown: true, ..runner.rows(rows) };
+            let file = runner.file(rows)?.map(|file| format!("\n  > {}", file.display()));
+            Ok(format!("{}{}", runner.action.prepare(rows)?, file.unwrap_or_default()))
         };
-        rows.into_iter().map(|row| describe(row.as_ref())).collect()
+        let (mut calls, mut batch) = (Vec::new(), Vec::new());
+        for row in rows {
+            match describe(&[row]) {
+                Ok(_) => batch.push(row),
+                refusal => calls.push(refusal),
+            }
+            if batch.len() == runner.settings.batch.unwrap_or(1) {
+                calls.push(describe(&std::mem::take(&mut batch)));
+            }
+        }
+        calls.extend((!batch.is_empty()).then(|| describe(&batch)));
+        Ok(calls)
     }
 
-    fn check(self) -> Result<(Runner, Keyer)> {
+    fn check(self) -> Result<(Runner, Keyer, Identity)> {
         let Self { columns, effect, settings, .. } = self;
-        if !(1..=MAX_JOBS).contains(&settings.limits.jobs) {
-            return invalid(format!("the number of jobs must be from 1 to {MAX_JOBS}"));
-        }
-        if settings.limits.timeout == Some(Duration::ZERO) {
-            return invalid("the timeout must be longer than 0");
-        }
-        if settings.halt_after == Some(0) {
-            return invalid("the number of failures to halt after must be at least 1");
-        }
-        let action = effect.bind(&columns, settings.limits)?;
-        let keyer = Keyer::new(&columns, action.identity(), &settings)?;
-        Ok((Runner::new(columns, action, settings)?, keyer))
+        settings.check(&columns)?;
+        let action = effect.bind(&columns, &settings)?;
+        let save = settings.save.as_ref().map(|path| PathTemplate::parse(path, Names::new(&columns, [path])));
+        let save = save.transpose()?;
+        let identity = identity(action.identity(), save.as_ref(), &columns, &settings)?;
+        let keyer = Keyer::new(&columns, &identity, &settings)?;
+        Ok((Runner::new(columns, action, save, settings)?, keyer, identity))
     }
+}
+
+/// Adds the settings that change what a journal holds for a row.
+fn identity(
+    mut identity: Identity,
+    save: Option<&PathTemplate>,
+    columns: &[String],
+    settings: &Settings,
+) -> Result<Identity> {
+    save.into_iter().flat_map(|path| path.0.slots()).for_each(|slot| identity.depend_on(slot));
+    let needs_page = settings.paging.as_ref().is_some_and(|paging| !paging.follows_urls());
+    match identity.uses_page {
+        Some(false) if needs_page => {
+            return invalid("say where the page goes, with {@cursor}, {@page} or {@offset}");
+        }
+        Some(true) if !needs_page => {
+            return invalid("{@cursor}, {@page} and {@offset} need paging by one of them");
+        }
+        _ => {}
+    }
+    let split = match &settings.split {
+        Split::InOrder => "in order".to_owned(),
+        Split::Whole => "whole".to_owned(),
+        Split::ByKey(column, path) => {
+            let index = columns.iter().position(|name| name == column);
+            identity.columns.iter_mut().for_each(|used| used.extend(index));
+            format!("{column}={path}")
+        }
+    };
+    let items = settings.items.as_ref().map(ToString::to_string);
+    identity.key = (identity.key.with("save", settings.save.as_deref()))
+        .with("pages", settings.paging.as_ref().map(|_| ""))
+        .with("batches", settings.batch.map(|_| split.as_str()))
+        .with("parts", settings.batch.and(items.as_deref()));
+    Ok(identity)
 }
 
 fn input_error(error: impl Into<BoxError>) -> Error {

@@ -17,11 +17,19 @@ pub enum Error {
     /// A setting or template that cannot work, whatever the rows.
     #[error("{0}")]
     Invalid(String),
+    /// A command that [needs a placeholder](crate::Command::needs_placeholder) has none.
+    #[error(
+        "the command would be the same for every row; add the value where it belongs, as in {{{column}}}"
+    )]
+    NoPlaceholder {
+        /// The input's first column.
+        column: String,
+    },
     /// Another run has the journal open.
     #[error("the journal {} is in use by another run", .0.display())]
     JournalInUse(PathBuf),
     /// The journal holds the results of some other call.
-    #[error("the journal {} belongs to a different URL, body or command ({recorded}); use a new file", path.display())]
+    #[error("the journal {} belongs to a different URL, body, command or way to batch, page or save ({recorded}); use a new file", path.display())]
     JournalMismatch {
         /// The journal.
         path: PathBuf,
@@ -64,7 +72,13 @@ pub enum Error {
 impl Error {
     /// Whether the request itself was wrong, so that no call was made.
     pub fn is_usage(&self) -> bool {
-        matches!(self, Self::UnknownColumn { .. } | Self::Invalid(_))
+        matches!(
+            self,
+            Self::UnknownColumn { .. }
+                | Self::NoPlaceholder { .. }
+                | Self::Invalid(_)
+                | Self::Flow(chunkmill_flow::Error::Invalid(_))
+        )
     }
 }
 

@@ -21,6 +21,11 @@ impl Key {
         Self(XxHash3_128::oneshot(&bytes).to_be_bytes())
     }
 
+    /// Makes a setting a part of an effect's key. Those without it keep the keys that they have always had.
+    pub(crate) fn with(self, setting: &str, value: Option<&str>) -> Self {
+        value.map_or(self, |value| Self::of([&self.0[..], setting.as_bytes(), value.as_bytes()]))
+    }
+
     /// The key of the `nth` row with this content, so that identical rows each get their call.
     pub(crate) fn occurrence(self, nth: i64) -> Self {
         Self::of([&self.0[..], &nth.to_le_bytes()])

@@ -17,6 +17,8 @@ pub(crate) type Preview = Box<dyn Iterator<Item = Result<Vec<Value>>> + Send>;
 
 pub(crate) struct Identified {
     pub(crate) keys: Keys,
+    /// The row's place in the input, from 1.
+    pub(crate) number: u64,
     /// The call of an earlier run that answers the row.
     pub(crate) success: Option<CallId>,
     /// Whether that call was made when the row was not quite the same.
@@ -31,6 +33,7 @@ pub(crate) struct Keyer {
     /// Absent when nothing would read the count.
     occurrences: Option<Occurrences>,
     resume: Option<Resume>,
+    rows: u64,
 }
 
 struct Resume {
@@ -46,8 +49,8 @@ struct Resume {
 }
 
 impl Keyer {
-    pub(crate) fn new(columns: &[String], identity: Identity, settings: &Settings) -> Result<Self> {
-        let mut used = identity.columns.unwrap_or_else(|| (0..columns.len()).collect());
+    pub(crate) fn new(columns: &[String], identity: &Identity, settings: &Settings) -> Result<Self> {
+        let mut used = identity.columns.clone().unwrap_or_else(|| (0..columns.len()).collect());
         used.sort_unstable();
         used.dedup();
         Ok(Self {
@@ -59,6 +62,7 @@ impl Keyer {
                 .then(Occurrences::new)
                 .transpose()?,
             resume: None,
+            rows: 0,
         })
     }
 
@@ -95,7 +99,8 @@ impl Keyer {
         let width = self.columns.len();
         let row = row_key(&self.row, self.occurrences.as_ref(), width, values)?;
         let keys = Keys { row, request: self.request.key(values) };
-        let unknown = Identified { keys, success: None, has_changed: false };
+        self.rows += 1;
+        let unknown = Identified { keys, number: self.rows, success: None, has_changed: false };
         let Some(resume) = &mut self.resume else { return Ok(unknown) };
         let Some(journal) = resume.journal.upgrade() else { return Ok(unknown) };
         for index in resume.not_yet_typed.extract_if(.., |index| matches!(values[*index], Value::Json(_))) {
@@ -110,7 +115,7 @@ impl Keyer {
             let widened = matcher.has_unclaimed().then(requests).into_iter().flatten();
             let success =
                 widened.map(|request| matcher.success(request)).find_map(Result::transpose).transpose()?;
-            return Ok(Identified { keys, success, has_changed: true });
+            return Ok(Identified { success, has_changed: true, ..unknown });
         }
 
         let unused_key = match matcher.claim_same_row(row)? {
@@ -131,7 +136,7 @@ impl Keyer {
             }
             if let Some((row, success)) = matcher.claim_same_request(request, unused_key)? {
                 // A call that is still to make keeps its `{@key}`, so that the server knows a repeat.
-                return Ok(Identified { keys: Keys { row, ..keys }, success, has_changed: true });
+                return Ok(Identified { keys: Keys { row, ..keys }, success, has_changed: true, ..unknown });
             }
         }
         let keys = Keys { row: unused_key, ..keys };

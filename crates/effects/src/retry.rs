@@ -2,15 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use chunkmill_flow::pace::Backoff;
+use chunkmill_flow::pace::Pacer;
 use parking_lot::Mutex;
 
 use crate::outcome::{Failure, FailureKind, Retry, Throttle};
-use crate::pacer::Pacer;
 use crate::settings::Settings;
 
 const DEFAULT_RETRIES: u32 = 3;
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// Lower, since a refused row that slept for long would lose each new allowance to fresh rows.
 const MAX_THROTTLED_BACKOFF: Duration = Duration::from_secs(5);
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -51,8 +50,9 @@ pub(crate) struct Retries<'a> {
     pacer: &'a Pacer,
     refusals: &'a Refusals,
     used: u32,
-    backoff: Option<ExponentialBackoff>,
-    throttled_backoff: Option<ExponentialBackoff>,
+    backoff: Backoff,
+    throttled_backoff: Backoff,
+    first_poll: Option<Instant>,
     first_refusal: Option<Instant>,
 }
 
@@ -63,8 +63,9 @@ impl<'a> Retries<'a> {
             pacer,
             refusals,
             used: 0,
-            backoff: None,
-            throttled_backoff: None,
+            backoff: Backoff::new(settings.first_backoff, Backoff::MAX),
+            throttled_backoff: Backoff::new(settings.first_backoff, MAX_THROTTLED_BACKOFF),
+            first_poll: None,
             first_refusal: None,
         }
     }
@@ -74,7 +75,10 @@ impl<'a> Retries<'a> {
     pub(crate) fn next_delay(&mut self, failure: &mut Failure) -> Option<Duration> {
         let Some(throttle) = failure.throttle else {
             self.refusals.clear();
-            return self.use_retry(failure.retry);
+            return match failure.retry {
+                Retry::Poll(wait) => self.poll(wait, failure),
+                retry => self.use_retry(retry),
+            };
         };
         match self.wait_out(throttle) {
             Ok(delay) if failure.retry == Retry::Safe => Some(delay),
@@ -87,15 +91,27 @@ impl<'a> Retries<'a> {
         }
     }
 
+    /// Unlike a refusal, this concerns no other row.
+    fn poll(&mut self, wait: Option<Duration>, failure: &mut Failure) -> Option<Duration> {
+        let limit = self.settings.max_wait.unwrap_or(DEFAULT_MAX_WAIT);
+        let left = limit.saturating_sub(self.first_poll.get_or_insert_with(Instant::now).elapsed());
+        let backoff = self.use_retry(failure.retry).filter(|_| !left.is_zero());
+        if backoff.is_none() {
+            failure.message.push_str(": still not ready");
+        }
+        backoff.map(|backoff| wait.unwrap_or(backoff).min(left))
+    }
+
     fn use_retry(&mut self, retry: Retry) -> Option<Duration> {
         let allowed = match retry {
             Retry::Never => 0,
             Retry::IfAsked => self.settings.retries.unwrap_or(0),
             Retry::Safe => self.settings.retries.unwrap_or(DEFAULT_RETRIES),
+            Retry::Poll(_) => self.settings.retries.unwrap_or(u32::MAX),
         };
         (self.used < allowed).then(|| {
             self.used += 1;
-            next_backoff(&mut self.backoff, self.settings.first_backoff, MAX_BACKOFF)
+            self.backoff.next_wait()
         })
     }
 
@@ -121,16 +137,7 @@ impl<'a> Retries<'a> {
                 self.pacer.pause(pause);
                 Ok(Duration::ZERO)
             }
-            None => Ok(next_backoff(
-                &mut self.throttled_backoff,
-                self.settings.first_backoff,
-                MAX_THROTTLED_BACKOFF,
-            )),
+            None => Ok(self.throttled_backoff.next_wait()),
         }
     }
-}
-
-fn next_backoff(backoff: &mut Option<ExponentialBackoff>, first: Duration, max: Duration) -> Duration {
-    let builder = ExponentialBuilder::new().with_min_delay(first).with_max_delay(max);
-    backoff.get_or_insert_with(|| builder.with_jitter().without_max_times().build()).next().unwrap_or(max)
 }

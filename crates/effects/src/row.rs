@@ -9,6 +9,9 @@ pub struct Row<'a> {
     pub(crate) columns: &'a [String],
     pub(crate) values: &'a [Value],
     pub(crate) key: Key,
+    /// Counted from 1.
+    pub(crate) number: u64,
+    pub(crate) page: &'a Value,
     pub(crate) timeout: Option<Duration>,
 }
 
@@ -26,6 +29,11 @@ impl<'a> Row<'a> {
     /// What `{@key}` stands for: an id that is the same in every attempt and every run.
     pub fn key(&self) -> String {
         self.key.to_string()
+    }
+
+    /// With [`Each::paging`](crate::Each::paging), the cursor or number of the page to fetch.
+    pub fn page(&self) -> &'a Value {
+        self.page
     }
 
     /// The time allowed for one attempt. A closure cannot be interrupted, so it must keep to this itself.

@@ -2,6 +2,7 @@
 //! as they grow, so that memory does not.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -44,6 +45,27 @@ impl Occurrences {
     }
 }
 
+/// Which request each saved file is for, so that no reply overwrites another.
+pub(crate) struct SavedFiles(Mutex<Connection>);
+
+impl SavedFiles {
+    pub(crate) fn new() -> Result<Self> {
+        open("files (path BLOB PRIMARY KEY, request) WITHOUT ROWID").map(|files| Self(files.into()))
+    }
+
+    /// Whether the file is this request's.
+    pub(crate) fn claim(&self, path: &Path, request: Key) -> Result<bool> {
+        let claim =
+            "INSERT INTO files VALUES (?1, ?2) ON CONFLICT DO UPDATE SET path = path RETURNING request = ?2";
+        let path = Key::of([path.as_os_str().as_encoded_bytes()]);
+        let files = self.0.lock();
+        files
+            .prepare_cached(claim)
+            .and_then(|mut claim| claim.query_row([path.0, request.0], |row| row.get(0)))
+            .map_err(failed)
+    }
+}
+
 /// Makes one call for each distinct request.
 pub(crate) struct Cache {
     finished: Mutex<Connection>,
@@ -53,7 +75,8 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub(crate) fn new() -> Result<Self> {
-        let finished = open("replies (key BLOB PRIMARY KEY, status, output, error, kind, attempts)")?;
+        let finished =
+            open("replies (key BLOB PRIMARY KEY, status, output, error, kind, attempts, details)")?;
         Ok(Self { finished: finished.into(), busy: Mutex::default() })
     }
 
@@ -81,22 +104,27 @@ impl Cache {
                 error: row.get(2)?,
                 failure_kind: row.get::<_, Option<u8>>(3)?.map(|kind| FailureKind::ALL[usize::from(kind)]),
                 attempts: row.get(4)?,
+                ..Outcome::from_details(row.get(5)?)
             })
         };
         self.finished
             .lock()
-            .prepare_cached("SELECT status, output, error, kind, attempts FROM replies WHERE key = ?")
+            .prepare_cached(
+                "SELECT status, output, error, kind, attempts, details FROM replies WHERE key = ?",
+            )
             .and_then(|mut query| query.query_row([request.0], read_outcome).optional())
             .map_err(failed)
     }
 
     fn store(&self, request: Key, outcome: &Outcome) -> Result<()> {
-        let Outcome { status, output, error, failure_kind, attempts } = outcome;
+        let Outcome { status, output, error, failure_kind, attempts, .. } = outcome;
         let kind = failure_kind.map(|kind| kind as u8);
         self.finished
             .lock()
-            .prepare_cached("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?)")
-            .and_then(|mut insert| insert.execute(params![request.0, status, output, error, kind, attempts]))
+            .prepare_cached("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)")
+            .and_then(|mut insert| {
+                insert.execute(params![request.0, status, output, error, kind, attempts, outcome.details()])
+            })
             .map(drop)
             .map_err(failed)
     }

@@ -1,9 +1,8 @@
 //! Finds the `{placeholders}` in a template. How their values are escaped is up to whoever renders it.
 
-use std::borrow::Cow;
-
 use crate::error::{Error, Result, invalid};
-use crate::row::Row;
+use crate::parallel;
+use crate::slot::{Form, Rows, Secret, Slot};
 
 pub(crate) struct Template {
     pub(crate) parts: Vec<Part>,
@@ -12,20 +11,6 @@ pub(crate) struct Template {
 pub(crate) enum Part {
     Literal(String),
     Slot(Slot),
-    /// `{env:NAME}`
-    Secret(String),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Slot {
-    /// `{column}`
-    Text(usize),
-    /// `{+column}`
-    Path(usize),
-    /// `{column:json}`
-    Json(usize),
-    /// `{@key}`
-    Key,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,63 +18,88 @@ pub(crate) enum Place {
     Url,
     Header,
     Body,
+    /// What a program is given, or the name of a file.
     Argument,
 }
 
-impl Slot {
-    pub(crate) fn column(self) -> Option<usize> {
-        match self {
-            Self::Text(column) | Self::Path(column) | Self::Json(column) => Some(column),
-            Self::Key => None,
-        }
+/// What the templates of one call can refer to.
+#[derive(Clone, Copy)]
+pub(crate) struct Names<'a> {
+    pub(crate) columns: &'a [String],
+    /// Whether one of them has a column by its name, which makes `{}` and `{3}` more likely text.
+    is_any_used: bool,
+}
+
+impl<'a> Names<'a> {
+    pub(crate) fn new<'s>(columns: &'a [String], sources: impl IntoIterator<Item = &'s String>) -> Self {
+        let is_named = |inner| matches!(placeholder(inner, columns), Ok(Some(slot)) if slot.is_data());
+        Self { columns, is_any_used: sources.into_iter().flat_map(|source| braced(source)).any(is_named) }
     }
 
-    /// The text before any escaping, or `None` for a null.
-    pub(crate) fn text<'a>(self, row: &Row<'a>) -> Option<Cow<'a, str>> {
-        match self {
-            Self::Text(column) | Self::Path(column) => row.values[column].text().map(Cow::from),
-            Self::Json(column) => Some(row.values[column].json()),
-            Self::Key => Some(row.key().into()),
+    /// What the text between two braces stands for, after the text `before`.
+    fn look_up(self, inner: &str, before: &str, place: Place) -> Result<Option<Slot>> {
+        let is_shell_variable = place == Place::Argument && before.ends_with('$');
+        let takes_habits = place == Place::Argument || (place == Place::Url && !self.is_any_used);
+        match placeholder(inner, self.columns) {
+            Ok(Some(Slot::Secret(_))) if place == Place::Argument => invalid(format!(
+                "{{{inner}}} works only in a request; a program can read the variable itself"
+            )),
+            Ok(Some(Slot::Secret(secret))) => secret.read().map(|secret| Some(Slot::Secret(secret))),
+            Ok(None) if takes_habits && !is_shell_variable => {
+                parallel::slot(inner, before, self.columns, self.is_any_used)
+            }
+            Ok(slot) => Ok(slot),
+            Err(_) if is_shell_variable => Ok(None),
+            Err(unknown) => Err(unknown_column(unknown, inner, self.columns, place)),
         }
     }
+}
 
-    pub(crate) fn name<'a>(self, row: &Row<'a>) -> &'a str {
-        self.column().map_or("@key", |column| &row.columns[column])
-    }
+/// The texts between braces, but for those that are doubled or a shell's.
+fn braced(source: &str) -> impl Iterator<Item = &str> {
+    source.match_indices('{').filter_map(|(at, _)| {
+        let (inner, after) = source[at + 1..].split_once('}')?;
+        let is_text = source[..at].ends_with('$') || (source[..at].ends_with('{') && after.starts_with('}'));
+        (!is_text).then_some(inner)
+    })
+}
+
+/// Whether these templates use GNU parallel's `{}` or its like, and name no column. Their input is then a list of
+/// lines, whose first is no header.
+pub fn takes_lines<'a>(templates: impl IntoIterator<Item = &'a str>) -> bool {
+    let inners: Vec<_> = templates.into_iter().flat_map(braced).collect();
+    let is_name = |inner: &&str| placeholder(inner, &[]).is_err();
+    !inners.iter().any(is_name) && inners.iter().any(|inner| parallel::form(inner).is_some())
 }
 
 impl Template {
     /// Braces around anything but a name are literal, so JSON and most programs need no escaping.
-    pub(crate) fn parse(source: &str, columns: &[String], place: Place) -> Result<Self> {
+    pub(crate) fn parse(source: &str, names: Names<'_>, place: Place) -> Result<Self> {
         let mut parts = Vec::new();
         let mut literal = String::new();
         let mut rest = source;
         while let Some((before, after)) = rest.split_once('{') {
             literal.push_str(before);
+            let so_far = &source[..source.len() - after.len() - 1];
             let doubled = after.strip_prefix('{').and_then(|inner| inner.split_once("}}"));
-            if let Some((name, after)) =
-                doubled.filter(|(name, _)| !matches!(placeholder(name, columns), Ok(None)))
-            {
+            let is_special = |name: &str| {
+                !matches!(placeholder(name, names.columns), Ok(None))
+                    || !matches!(names.look_up(name, so_far, place), Ok(None))
+            };
+            if let Some((name, after)) = doubled.filter(|(name, _)| is_special(name)) {
                 literal.extend(["{", name, "}"]);
                 rest = after;
                 continue;
             }
-            let (name, after_name) = after.split_once('}').unwrap_or_default();
-            let shell_variable = place == Place::Argument && literal.ends_with('$');
-            match placeholder(name, columns) {
-                Ok(Some(Part::Secret(_))) if place != Place::Header => {
-                    return invalid(format!("{{{name}}} works only in a header"));
-                }
-                Ok(Some(part)) => {
-                    parts.extend((!literal.is_empty()).then(|| Part::Literal(std::mem::take(&mut literal))));
-                    parts.push(part);
-                    rest = after_name;
-                }
-                Err(unknown) if !shell_variable => return Err(unknown_column(unknown, name, columns, place)),
-                _ => {
-                    literal.push('{');
-                    rest = after;
-                }
+            let closed = after.split_once('}');
+            let slot = closed.map(|(name, _)| names.look_up(name, so_far, place)).transpose()?.flatten();
+            if let Some((slot, (_, after_name))) = slot.zip(closed) {
+                parts.extend((!literal.is_empty()).then(|| Part::Literal(std::mem::take(&mut literal))));
+                parts.push(Part::Slot(slot));
+                rest = after_name;
+            } else {
+                literal.push('{');
+                rest = after;
             }
         }
         literal.push_str(rest);
@@ -97,8 +107,13 @@ impl Template {
         Ok(Self { parts })
     }
 
-    pub(crate) fn slots(&self) -> impl Iterator<Item = Slot> {
-        self.parts.iter().filter_map(|part| if let Part::Slot(slot) = part { Some(*slot) } else { None })
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.parts.iter().filter_map(|part| if let Part::Slot(slot) = part { Some(slot) } else { None })
+    }
+
+    /// The slot that is the whole template.
+    pub(crate) fn only_slot(&self) -> Option<&Slot> {
+        if let [Part::Slot(slot)] = &self.parts[..] { Some(slot) } else { None }
     }
 
     /// The text before the first placeholder.
@@ -106,50 +121,48 @@ impl Template {
         if let Some(Part::Literal(text)) = self.parts.first() { text } else { "" }
     }
 
-    /// Joins the literal text with what `fill` appends for each slot, and `secret` gives for each variable.
-    pub(crate) fn render_with_secrets<'s>(
+    /// Joins the literal text with what `fill` appends for each slot, which it gets with its index among them.
+    pub(crate) fn render(
         &self,
-        secret: impl Fn(&str) -> Cow<'s, str>,
-        mut fill: impl FnMut(Slot, &mut String) -> Result<(), String>,
+        rows: Rows<'_>,
+        mut fill: impl FnMut(usize, &Slot, &mut String) -> Result<(), String>,
     ) -> Result<String, String> {
-        let mut text = String::new();
+        let (mut text, mut index) = (String::new(), 0);
         for part in &self.parts {
             match part {
                 Part::Literal(literal) => text.push_str(literal),
-                Part::Slot(slot) => fill(*slot, &mut text)?,
-                Part::Secret(name) => text.push_str(&secret(name)),
+                Part::Slot(Slot::Secret(secret)) if rows.is_shown => {
+                    text.extend(["{env:", &secret.name, "}"])
+                }
+                Part::Slot(slot) => fill(index, slot, &mut text)?,
             }
+            index += usize::from(matches!(part, Part::Slot(_)));
         }
         Ok(text)
-    }
-
-    /// Like [`Self::render_with_secrets`], with the variables left as they were written.
-    pub(crate) fn render(
-        &self,
-        fill: impl FnMut(Slot, &mut String) -> Result<(), String>,
-    ) -> Result<String, String> {
-        self.render_with_secrets(|name| format!("{{env:{name}}}").into(), fill)
     }
 }
 
 /// What the text between two braces stands for: `None` if it is no name, `Err` if it is an unknown one.
-fn placeholder<'a>(inner: &'a str, columns: &[String]) -> Result<Option<Part>, &'a str> {
+fn placeholder<'a>(inner: &'a str, columns: &[String]) -> Result<Option<Slot>, &'a str> {
     if inner == "@key" {
-        return Ok(Some(Part::Slot(Slot::Key)));
+        return Ok(Some(Slot::Key));
     }
     if let Some(column) = find_column(inner, columns) {
-        return Ok(Some(Part::Slot(Slot::Text(column))));
+        return Ok(Some(Slot::Column(column, Form::Text)));
     }
-    let (name, slot): (_, fn(usize) -> Slot) = match (inner.strip_prefix('+'), inner.strip_suffix(":json")) {
-        (Some(name), _) => (name, Slot::Path),
-        (_, Some(name)) => (name, Slot::Json),
-        _ => (inner, Slot::Text),
-    };
+    match inner {
+        "@row" => return Ok(Some(Slot::Row)),
+        "@cursor" | "@page" | "@offset" => return Ok(Some(Slot::Page)),
+        _ => {}
+    }
+    let suffixed = inner.rsplit_once(':').and_then(|(name, suffix)| Some((name, Form::named(suffix)?)));
+    let (name, form) =
+        inner.strip_prefix('+').map(|name| (name, Form::Path)).or(suffixed).unwrap_or((inner, Form::Text));
     if let Some(column) = find_column(name, columns) {
-        return Ok(Some(Part::Slot(slot(column))));
+        return Ok(Some(Slot::Column(column, form)));
     }
     if let Some(variable) = inner.strip_prefix("env:").filter(|variable| looks_like_a_name(variable)) {
-        return Ok(Some(Part::Secret(variable.into())));
+        return Ok(Some(Slot::Secret(Secret::named(variable))));
     }
     if looks_like_a_name(name) { Err(name) } else { Ok(None) }
 }

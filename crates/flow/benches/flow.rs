@@ -62,9 +62,25 @@ fn slow_calls(label: &str, shape: impl Fn(Flow<u64>) -> Flow<u64>) {
     );
 }
 
+/// Two sources, partitioned, in minutes for each key and then in hours.
+fn rolled_up(items: i64) {
+    let seconds = measure(2 * items as u64, || {
+        let events = Flow::from_iters([0..items, 0..items]).partition(|n| n % 100);
+        let minutes = events.fixed_windows(6000, |n| *n).fold_by(|n| n % 100, || 0, |count, _| *count += 1);
+        let hours = minutes.emit().fixed_windows(360_000, |(pane, _)| pane.start);
+        hours
+            .fold(|| 0, |sum, (_, count)| *sum += count)
+            .on_trigger(|sum, _| [*sum])
+            .sum()
+            .expect("none is late")
+    });
+    println!("2 sources of {items} events, partitioned and in two windows: {seconds:.3} s");
+}
+
 fn main() {
     map_filter_sum("cheap items", 20_000_000, black_box(1));
     map_filter_sum("1 µs an item", 1_000_000, rounds_per_microsecond());
+    rolled_up(2_000_000);
     slow_calls("unordered", |flow| flow);
     slow_calls("ordered", Flow::ordered);
     let pool = Pool::new(100).expect("threads can be started");

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 /// Any error that a caller's closure may return.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -57,6 +58,12 @@ pub enum Error {
     /// A size or a duration was zero.
     #[error("{0} must be greater than zero")]
     Zero(&'static str),
+    /// A setting, a chain of steps or a way to consume it that cannot work. The message says what can.
+    #[error("{0}")]
+    Invalid(String),
+    /// A call took longer than it was given.
+    #[error("timed out after {0:?}")]
+    TimedOut(Duration),
     /// The task was cancelled before it started.
     #[error("the task was cancelled before it started")]
     Cancelled,

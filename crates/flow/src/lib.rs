@@ -23,7 +23,7 @@
 //! 2. **Bounded.** A slow consumer slows the source. Only state that you ask for grows with the input,
 //!    and [`Flow::max_keys`] caps the keyed kind.
 //! 3. **Stops when dropped**, or at the first error, and waits for the calls in progress. No thread outlives the
-//!    run, except one that is blocked in your iterator.
+//!    run, except one that is blocked in your iterator, or in a call that has timed out.
 //! 4. **Never silently short.** Errors and panics reach the consumer as an [`Error`].
 //! 5. **The same items** for any number of workers and any batch size, in any order unless [`Flow::ordered`].
 //!    [`Flow::reduce`] and [`Flow::map_batch`] show you how the work was cut, and leave combining it to you.
@@ -35,13 +35,17 @@ mod error;
 mod flow;
 mod load;
 mod ops;
+pub mod pace;
 mod pool;
+mod scope;
 mod sync;
 mod window;
 
 pub use crate::error::{BoxError, Error, Result, Stopped};
 pub use crate::flow::Flow;
 pub use crate::load::{ChannelLoad, Sender, channel_load};
-pub use crate::ops::Items;
+pub use crate::ops::{Items, Retry, within};
+pub use crate::pace::Rate;
 pub use crate::pool::{Counters, Pool, PoolBuilder, Task, TrySubmitError, as_completed};
+pub use crate::scope::Borrows;
 pub use crate::window::{Clock, Pane, Trigger, Window, Windowed};

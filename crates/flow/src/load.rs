@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::engine::{Feed, Settings, Stage};
+use crate::engine::{Feed, InIterator, Inlet, Settings, Stage};
 use crate::error::{catch, nonzero};
 use crate::sync::cores;
-use crate::{BoxError, Error, Flow, Items, Result, Stopped};
+use crate::{Borrows, BoxError, Error, Flow, Items, Result, Stopped};
 
 const DEFAULT_CAPACITY: usize = 4096;
 
@@ -41,33 +41,31 @@ where
     T: Send + 'static,
 {
     let inputs = inputs.into_iter().fuse();
-    let describe = move |Limits { loaders, capacity }| {
-        Flow::from_plan(Settings::default(), move |plan| {
-            let loaders = nonzero("loaders", loaders)?.min(inputs.size_hint().1.unwrap_or(usize::MAX));
-            let (feed, inlet) = plan.inlet(Some(nonzero("capacity", capacity)?), false);
-            let shared = Arc::new((Mutex::new(inputs), loader));
-            for index in 0..loaders {
-                let (shared, out) = (Arc::clone(&shared), Sender(feed.clone()));
-                plan.thread(format!("flow-loader-{index}"), move |in_iterator| {
-                    let (inputs, loader) = &*shared;
-                    let outcome = catch(|| {
-                        while !out.is_stopped()
-                            && let Some(input) = in_iterator.during(|| inputs.lock().next())
-                            && !out.is_stopped()
-                        {
-                            let name = format!("{input:?}");
-                            catch(|| loader(input, &out).map_err(Error::failed)).map_err(|e| e.at(name))?;
-                        }
-                        Ok(())
-                    });
-                    outcome.unwrap_or_else(|error| out.0.fail(error));
+    let open = move |Limits { loaders, capacity }| {
+        let loaders = nonzero("loaders", loaders)?.min(inputs.size_hint().1.unwrap_or(usize::MAX));
+        let (feed, inlet) = Inlet::open(Some(nonzero("capacity", capacity)?), false);
+        let shared = Arc::new((Mutex::new(inputs), loader));
+        let thread = |_| -> Loader {
+            let (shared, out) = (Arc::clone(&shared), Sender(feed.clone()));
+            Box::new(move |in_iterator| {
+                let (inputs, loader) = &*shared;
+                let outcome = catch(|| {
+                    while !out.is_stopped()
+                        && let Some(input) = in_iterator.during(|| inputs.lock().next())
+                        && !out.is_stopped()
+                    {
+                        let name = format!("{input:?}");
+                        catch(|| loader(input, &out).map_err(Error::failed)).map_err(|e| e.at(name))?;
+                    }
+                    Ok(())
                 });
-            }
-            Ok(Stage::Queued(inlet))
-        })
+                outcome.unwrap_or_else(|error| out.0.fail(error));
+            })
+        };
+        Ok((inlet, (0..loaders).map(thread).collect()))
     };
     let limits = Limits { loaders: cores(), capacity: DEFAULT_CAPACITY };
-    ChannelLoad { describe: Some(Box::new(describe)), limits, items: None }
+    ChannelLoad { open: Some(Box::new(open)), limits, items: None }
 }
 
 /// A loader's end of the channel.
@@ -98,10 +96,24 @@ struct Limits {
     capacity: usize,
 }
 
+type Loader = Box<dyn FnOnce(&InIterator) + Send>;
+type Open<T> = Box<dyn FnOnce(Limits) -> Result<(Arc<Inlet<T>>, Vec<Loader>)> + Send>;
+
+fn flow_of<'a, T: Send + 'static>(open: Open<T>, limits: Limits) -> Flow<T, Borrows<'a>> {
+    Flow::from_plan(Settings::default(), move |plan| {
+        let (inlet, loaders) = open(limits)?;
+        plan.halt_on_stop(&inlet);
+        for (index, loader) in loaders.into_iter().enumerate() {
+            plan.thread(format!("flow-loader-{index}"), loader);
+        }
+        Ok(Stage::queued(inlet))
+    })
+}
+
 /// The iterator that [`channel_load`] returns. Its settings take effect only before the first `next`.
 #[must_use = "nothing is loaded until the iterator is consumed"]
 pub struct ChannelLoad<T> {
-    describe: Option<Box<dyn FnOnce(Limits) -> Flow<T> + Send>>,
+    open: Option<Open<T>>,
     limits: Limits,
     items: Option<Items<T>>,
 }
@@ -120,9 +132,9 @@ impl<T: Send + 'static> ChannelLoad<T> {
     }
 
     /// Continues as a flow, for parallel steps on the items that are left.
-    pub fn into_flow(mut self) -> Flow<T> {
-        match self.describe.take() {
-            Some(describe) => describe(self.limits),
+    pub fn into_flow<'a>(mut self) -> Flow<T, Borrows<'a>> {
+        match self.open.take() {
+            Some(open) => flow_of(open, self.limits),
             None => Flow::new(self).stop_on_error(),
         }
     }
@@ -132,8 +144,8 @@ impl<T: Send + 'static> Iterator for ChannelLoad<T> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Result<T>> {
-        if let Some(describe) = self.describe.take() {
-            self.items = Some(describe(self.limits).into_iter());
+        if let Some(open) = self.open.take() {
+            self.items = Some(flow_of(open, self.limits).into_iter());
         }
         self.items.as_mut()?.next()
     }

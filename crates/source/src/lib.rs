@@ -17,6 +17,8 @@ mod files;
 mod folders;
 mod guess;
 mod in_order;
+#[cfg(feature = "journals")]
+mod journal;
 mod listing;
 mod look;
 mod needs;

@@ -39,7 +39,7 @@ impl Listing {
             let Found { inputs, is_swept, .. } = scan::find(path, decoding.options, |path| {
                 let listed =
                     stdin.filter(|_| path == "-").map_or_else(|| list(path), |it| Ok(vec![it.clone()]));
-                listed?.into_iter().map(|input| readable(input, decoding)).collect()
+                listed?.into_iter().map(|input| readable(input, path, decoding)).collect()
             })?;
             listing.is_swept |= is_swept;
             listing.add(path, inputs)?;
@@ -88,7 +88,9 @@ impl Listing {
 }
 
 /// Saves a pipe to a file if its reader must go back over it.
-fn readable(input: Input, decoding: Decoding) -> scan::Result<Input> {
+fn readable(input: Input, _named: &str, decoding: Decoding) -> scan::Result<Input> {
+    #[cfg(feature = "journals")]
+    let input = crate::journal::as_table(input, _named, decoding)?;
     let options: &ReadOptions = decoding.options;
     if input.size().is_some() {
         return Ok(input);

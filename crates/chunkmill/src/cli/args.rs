@@ -130,6 +130,13 @@ fn column_type(text: &str) -> Result<(String, ValueType), String> {
 }
 
 impl ReadArgs {
+    /// Reads plain lines, unless a flag says that the input is a table.
+    pub fn default_to_lines(&mut self) {
+        if self.delimiter.is_none() && !self.has_header {
+            self.input_format.get_or_insert(InputFormat::Lines);
+        }
+    }
+
     pub fn options(&self) -> ReadOptions {
         let mut options = ReadOptions::default();
         options.format = self.input_format.map(|format| match format {

@@ -1,11 +1,15 @@
 //! The rows of the source, read so that no call is ever made for a row that a restart would take back.
 
+use std::io::Read;
+use std::sync::Arc;
+
 use super::column::InputColumn;
 use super::error::Result;
 use super::rows::{self, Row};
-use super::spool;
+use super::{nul, spool};
 use crate::effects::{Calls, Each};
 use crate::table::arrow::array::RecordBatch;
+use crate::table::arrow::datatypes::{DataType, Field, Schema};
 use crate::table::{self, Query, Spool};
 
 /// The rows to make calls for.
@@ -44,6 +48,14 @@ impl Input {
             batches: Box::new(first.map(Ok).into_iter().chain(batches)),
             spool: None,
         })
+    }
+
+    /// Takes values that each end in NUL as they come, as the one column `raw`. `name` is for errors.
+    pub fn nul_separated(name: impl Into<String>, input: impl Read + Send + 'static) -> Self {
+        let field = Field::new("raw", DataType::Utf8, true);
+        let columns = vec![InputColumn::new(&field)];
+        let batches = Box::new(nul::batches(name.into(), input, Arc::new(Schema::new(vec![field]))));
+        Self { columns, total_rows: None, batches, spool: None }
     }
 
     /// The columns' names, for [`Each::new`].
@@ -90,6 +102,6 @@ impl Input {
         if let Some(spool) = &self.spool {
             each = each.preview(rows::of_batches(spool::read(spool)?, self.columns.clone()));
         }
-        Ok(each.try_run(rows::of_batches(self.batches, self.columns))?)
+        Ok(each.try_run_many(rows::of_batches(self.batches, self.columns))?)
     }
 }

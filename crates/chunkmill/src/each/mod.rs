@@ -7,6 +7,7 @@
 mod column;
 mod error;
 mod input;
+mod nul;
 mod results;
 mod rows;
 mod run;

@@ -7,9 +7,11 @@ use super::column::{InputColumn, convert};
 use super::error::{Error, Result};
 use super::input::Input;
 use super::rows::Row;
-use crate::effects::{JsonPath, Outcome, Value};
+use crate::effects::{Each, JsonPath, Outcome, Value};
 use crate::scan::same_name;
-use crate::table::arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use crate::table::arrow::array::{
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
+};
 use crate::table::arrow::compute::interleave;
 use crate::table::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use crate::table::arrow::error::ArrowError;
@@ -30,6 +32,11 @@ pub struct Output {
     pub(super) path: PathBuf,
     options: OutputOptions,
     prefix: String,
+    /// Each column's name, and the header that it holds.
+    headers: Vec<(String, String)>,
+    has_page: bool,
+    has_time: bool,
+    has_stderr: bool,
     pub(super) extracts: Vec<(String, JsonPath)>,
 }
 
@@ -38,10 +45,19 @@ impl Output {
     ///
     /// [`Format::Lines`] holds only the reply, or only the one extracted field.
     pub fn new(path: impl Into<PathBuf>, options: OutputOptions) -> Self {
-        Self { path: path.into(), options, prefix: String::new(), extracts: Vec::new() }
+        Self {
+            path: path.into(),
+            options,
+            prefix: String::new(),
+            headers: Vec::new(),
+            has_page: false,
+            has_time: false,
+            has_stderr: false,
+            extracts: Vec::new(),
+        }
     }
 
-    /// Puts this before the names `ok`, `status`, `output`, `error` and `attempts`.
+    /// Puts this before the names `ok`, `status`, `output`, `error` and `attempts`, and `page`, `seconds` and `stderr`.
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }
     }
@@ -51,6 +67,29 @@ impl Output {
     pub fn extract(mut self, name: impl Into<String>, path: JsonPath) -> Self {
         self.extracts.push((name.into(), path));
         self
+    }
+
+    /// Adds a column with a header of the reply, or null where there is none.
+    pub fn header(mut self, name: impl Into<String>, header: impl Into<String>) -> Self {
+        self.headers.push((name.into(), header.into()));
+        self
+    }
+
+    /// Whether to add the column `seconds`: how long the call's last attempt took.
+    pub fn time(self, has_time: bool) -> Self {
+        Self { has_time, ..self }
+    }
+
+    /// Whether to add the column `stderr`: what a program wrote there.
+    pub fn stderr(self, has_stderr: bool) -> Self {
+        Self { has_stderr, ..self }
+    }
+
+    /// Has the calls keep what the columns need, and adds the column `page` if they have pages.
+    pub(super) fn fit(&mut self, each: Each) -> Each {
+        self.has_page = each.has_pages();
+        let each = each.keep_time(self.has_time).keep_stderr(self.has_stderr);
+        self.headers.iter().fold(each, |each, (_, header)| each.keep_header(header))
     }
 
     /// Checks that no two columns would have one name, as [`Run::start`](super::Run::start) does.
@@ -78,6 +117,10 @@ enum Content {
     OutputLine,
     Error,
     Attempts,
+    Page,
+    Time,
+    Stderr,
+    Header(String),
     Extracted {
         path: JsonPath,
         found: bool,
@@ -105,15 +148,28 @@ impl Results {
                 }
                 None => (column.field.clone(), Content::Input(index)),
             }));
-            for (name, data_type, content) in OUTCOME_COLUMNS {
+            let optional = [
+                output.has_page.then_some(("page", DataType::Int64, Content::Page)),
+                output.has_time.then_some(("seconds", DataType::Float64, Content::Time)),
+                output.has_stderr.then_some(("stderr", DataType::Utf8, Content::Stderr)),
+            ];
+            for (name, data_type, content) in
+                OUTCOME_COLUMNS.into_iter().chain(optional.into_iter().flatten())
+            {
                 let field = Field::new(format!("{prefix}{name}"), data_type, true);
                 if let Some(taken) = find(&columns, field.name()) {
                     return Err(Error::OutcomeNameTaken(taken.clone()));
                 }
                 columns.push((field, content));
             }
-        } else if extracts.is_empty() {
+        } else if extracts.is_empty() && output.headers.is_empty() {
             columns.push((Field::new("output", DataType::Utf8, true), Content::OutputLine));
+        }
+        for (name, header) in &output.headers {
+            if let Some(taken) = find(&columns, name) {
+                return Err(Error::ExtractNameTaken(taken.clone()));
+            }
+            columns.push((Field::new(name, DataType::Utf8, true), Content::Header(header.clone())));
         }
         let extracts_json = is_json || output.has_typed_columns();
         for (name, path) in extracts {
@@ -160,6 +216,14 @@ impl Results {
                 }
                 Content::Error => texts(outcomes().map(|outcome| outcome.error.as_deref())),
                 Content::Attempts => integers(outcomes().map(|outcome| Some(outcome.attempts.into()))),
+                Content::Page => integers(outcomes().map(|outcome| outcome.page.map(i64::from))),
+                Content::Time => {
+                    let seconds =
+                        outcomes().map(|outcome| outcome.time.map(|time| time.as_micros() as f64 / 1e6));
+                    Arc::new(seconds.collect::<Float64Array>())
+                }
+                Content::Stderr => texts(outcomes().map(|outcome| outcome.stderr.as_deref())),
+                Content::Header(name) => texts(outcomes().map(|outcome| outcome.header(name))),
                 Content::Extracted { path, found } => {
                     let values: Vec<Option<Value>> =
                         outputs().map(|output| path.find(output?).map(Value::from_json)).collect();

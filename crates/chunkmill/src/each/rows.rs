@@ -9,6 +9,7 @@ use crate::table::arrow::array::RecordBatch;
 use crate::table::output::Cells;
 
 /// A row of the input.
+#[derive(Clone)]
 pub(super) struct Row {
     /// Where the output copies it from, with its types intact.
     pub(super) batch: Arc<RecordBatch>,

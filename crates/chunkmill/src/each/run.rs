@@ -1,5 +1,7 @@
 //! Gathers finished rows into batches, and writes them.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -20,6 +22,10 @@ const BATCH_BYTES: usize = 1 << 20;
 /// How long [`Run::finish`] lets a finished row wait for others.
 const BATCH_TIME: Duration = Duration::from_millis(100);
 
+/// Failures of further causes are counted together.
+const MAX_CAUSES: usize = 100;
+const OTHER_CAUSES: &str = "other causes";
+
 /// The calls for a table's rows. Dropping it stops them as dropping [`Calls`] does, and leaves no output file.
 #[must_use = "no call is made until it is advanced or finished"]
 pub struct Run {
@@ -30,6 +36,7 @@ pub struct Run {
     destination: Destination,
     finished: Vec<(Row, Outcome)>,
     first_failure: Option<Outcome>,
+    causes: BTreeMap<String, u64>,
 }
 
 enum Destination {
@@ -57,7 +64,8 @@ impl Run {
     /// Checks the templates and the columns' names, and opens the journal and the output.
     ///
     /// `each` must have the input's [`columns`](Input::columns).
-    pub fn start(each: Each, mut input: Input, output: Output) -> Result<Self> {
+    pub fn start(each: Each, mut input: Input, mut output: Output) -> Result<Self> {
+        let each = output.fit(each);
         if output.has_typed_columns() {
             input.find_types()?;
         }
@@ -75,7 +83,15 @@ impl Run {
         // After a halt, a file with rows missing would look like the whole result.
         let each = each.list_uncalled(input.is_spooled() && !is_stream);
         let calls = if input.is_blank() { None } else { Some(input.call(each)?) };
-        Ok(Self { calls, output, results, destination, finished: Vec::new(), first_failure: None })
+        Ok(Self {
+            calls,
+            output,
+            results,
+            destination,
+            finished: Vec::new(),
+            first_failure: None,
+            causes: BTreeMap::new(),
+        })
     }
 
     /// Lets calls finish until a batch of rows has gathered or `timeout` has passed. Returns whether more may come.
@@ -91,16 +107,12 @@ impl Run {
                 Poll::Ready(None) => return Ok(false),
                 Poll::Pending => return Ok(true),
             };
-            if self.first_failure.is_none() && !outcome.is_ok() {
-                self.first_failure = Some(outcome.clone());
+            if let Some(cause) = outcome.cause() {
+                self.first_failure.get_or_insert_with(|| outcome.clone());
+                let has_room = self.causes.len() < MAX_CAUSES || self.causes.contains_key(cause);
+                *self.causes.entry(if has_room { cause } else { OTHER_CAUSES }.to_owned()).or_default() += 1;
             }
-            bytes += row
-                .values
-                .iter()
-                .filter_map(Value::text)
-                .chain(outcome.output.as_deref())
-                .map(str::len)
-                .sum::<usize>();
+            bytes += outcome.bytes() + row.values.iter().filter_map(Value::text).map(str::len).sum::<usize>();
             self.finished.push((row, outcome));
             if self.finished.len() >= BATCH_ROWS || bytes >= BATCH_BYTES || started.elapsed() >= timeout {
                 return Ok(true);
@@ -135,6 +147,13 @@ impl Run {
     /// The outcome of the first row that has failed.
     pub fn first_failure(&self) -> Option<&Outcome> {
         self.first_failure.as_ref()
+    }
+
+    /// How many rows have failed of each [cause](Outcome::cause), the most first.
+    pub fn failures_by_cause(&self) -> Vec<(String, u64)> {
+        let mut causes: Vec<_> = self.causes.clone().into_iter().collect();
+        causes.sort_by_key(|(_, rows)| Reverse(*rows));
+        causes
     }
 
     /// Makes the calls that remain, and completes the output.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::Record;
 use super::blocks::{BlockStates, ErrorHandler, Folder};
 use super::splits::Splits;
-use crate::flow::{BoxError, Error, Flow};
+use crate::flow::{Borrows, BoxError, Error, Flow};
 use crate::scan::{Format, ReadOptions};
 
 /// Small enough that the workers of an ordered flow seldom wait for each other.
@@ -65,23 +65,26 @@ impl Records {
     }
 
     /// Makes an item of each record.
-    pub fn map<U: Send + 'static>(self, f: impl Fn(Record<'_>) -> U + Send + Sync + 'static) -> Flow<U> {
+    pub fn map<'a, U: Send + 'a>(
+        self,
+        f: impl Fn(Record<'_>) -> U + Send + Sync + 'a,
+    ) -> Flow<U, Borrows<'a>> {
         self.try_map(move |record| Ok(f(record)))
     }
 
     /// Makes an item of each record, or fails.
-    pub fn try_map<U: Send + 'static>(
+    pub fn try_map<'a, U: Send + 'a>(
         self,
-        f: impl Fn(Record<'_>) -> Result<U, BoxError> + Send + Sync + 'static,
-    ) -> Flow<U> {
+        f: impl Fn(Record<'_>) -> Result<U, BoxError> + Send + Sync + 'a,
+    ) -> Flow<U, Borrows<'a>> {
         self.emit(move |record, out| f(record).map(|item| out.push(item)))
     }
 
     /// Makes an item of some records.
-    pub fn filter_map<U: Send + 'static>(
+    pub fn filter_map<'a, U: Send + 'a>(
         self,
-        f: impl Fn(Record<'_>) -> Option<U> + Send + Sync + 'static,
-    ) -> Flow<U> {
+        f: impl Fn(Record<'_>) -> Option<U> + Send + Sync + 'a,
+    ) -> Flow<U, Borrows<'a>> {
         self.emit(move |record, out| {
             out.extend(f(record));
             Ok(())
@@ -89,15 +92,15 @@ impl Records {
     }
 
     /// Parses each record as JSON.
-    pub fn deserialize<T: DeserializeOwned + Send + 'static>(self) -> Flow<T> {
+    pub fn deserialize<'a, T: DeserializeOwned + Send + 'a>(self) -> Flow<T, Borrows<'a>> {
         self.try_map(|record| Ok(record.json()?))
     }
 
     /// Pushes any number of items for each record, or fails.
-    pub fn emit<U: Send + 'static>(
+    pub fn emit<'a, U: Send + 'a>(
         self,
-        f: impl Fn(Record<'_>, &mut Vec<U>) -> Result<(), BoxError> + Send + Sync + 'static,
-    ) -> Flow<U> {
+        f: impl Fn(Record<'_>, &mut Vec<U>) -> Result<(), BoxError> + Send + Sync + 'a,
+    ) -> Flow<U, Borrows<'a>> {
         self.try_fold(Vec::new, move |items, record| f(record, items)).flat_map(|items| items)
     }
 
@@ -115,11 +118,11 @@ impl Records {
     /// assert_eq!(subtotals.sum()?, 7);
     /// # Ok::<(), chunkmill::flow::BoxError>(())
     /// ```
-    pub fn try_fold<S: Send + 'static>(
+    pub fn try_fold<'a, S: Send + 'a>(
         self,
-        init: impl Fn() -> S + Send + Sync + 'static,
-        fold: impl Fn(&mut S, Record<'_>) -> Result<(), BoxError> + Send + Sync + 'static,
-    ) -> Flow<S> {
+        init: impl Fn() -> S + Send + Sync + 'a,
+        fold: impl Fn(&mut S, Record<'_>) -> Result<(), BoxError> + Send + Sync + 'a,
+    ) -> Flow<S, Borrows<'a>> {
         let Self { source, options, split_bytes, on_error } = self;
         let options = Arc::new(options);
         let split_bytes = if on_error.is_some() { u64::MAX } else { split_bytes };

@@ -10,7 +10,7 @@ use chunkmill_output::Compression;
 use chunkmill_output::publish::{self, StagedFolder};
 use serde::Serialize;
 
-use crate::flow::{Error, Flow, Pool, Result, Task};
+use crate::flow::{Borrows, Error, Flow, Pool, Result, Task};
 
 const DEFAULT_SHARD_BYTES: u64 = 128 << 20;
 /// How much text is compressed at a time, as a gzip member or a zstd frame of its own.
@@ -65,14 +65,13 @@ impl JsonLinesSink {
 
     /// Runs the flow, whose workers serialize the items, and returns the shards' paths.
     /// A flow with no items gives one empty shard. JSON has no NaN or infinity, so they become `null`.
-    pub fn write<T: Serialize + Send + 'static>(self, items: Flow<T>) -> Result<Vec<PathBuf>> {
+    pub fn write<'a, T: Serialize + Send + 'a>(self, items: Flow<T, Borrows<'a>>) -> Result<Vec<PathBuf>> {
         let in_folder = |error: io::Error| Error::failed(error).at(self.folder.display());
         check_vacant(&self.folder).map_err(in_folder)?;
         let staged = StagedFolder::create(&self.folder).map_err(in_folder)?;
         let mut shards = Shards::new(&self, staged.path())?;
-        for lines in items.map_batch(|batch| vec![to_lines(&batch)]).stop_on_error() {
-            shards.push(&lines?)?;
-        }
+        let texts = items.map_batch(|batch| vec![to_lines(&batch)]).stop_on_error();
+        texts.with_items(|mut texts| (&mut texts).try_for_each(|lines| shards.push(&lines?)))?;
         let count = shards.finish()?;
         staged.commit().map_err(in_folder)?;
         Ok((0..count).map(|shard| self.folder.join(self.file_name(shard))).collect())

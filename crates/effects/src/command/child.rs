@@ -8,15 +8,16 @@ use std::process::{Child, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use chunkmill_flow::pace::Pacer;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::watchdog::Watchdog;
+use super::BoundCommand;
 use crate::action::Limits;
+use crate::file::Download;
 use crate::outcome::{Attempt, Failure, Retry, timed_out, too_large, utf8};
-use crate::pacer::Pacer;
 
 /// How much of the end of standard error goes into a failed row's `error`.
 const STDERR_TAIL_BYTES: usize = 2000;
@@ -24,25 +25,45 @@ const STDERR_TAIL_BYTES: usize = 2000;
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Waits for `child`, which leads a process group.
-pub(super) fn supervise(child: Child, limits: Limits, pacer: &Pacer, watchdog: Option<&Watchdog>) -> Attempt {
-    let watch = watchdog.map(|watchdog| watchdog.watch(child.id())).transpose();
+pub(super) fn supervise(
+    child: Child,
+    command: &BoundCommand,
+    pacer: &Pacer,
+    download: Option<Download<'_>>,
+) -> Attempt {
+    let watch = command.watchdog.as_ref().map(|watchdog| watchdog.watch(child.id())).transpose();
+    let (limits, started) = (command.limits, Instant::now());
+    let max_stderr_bytes =
+        STDERR_TAIL_BYTES.max(if command.keeps_stderr { limits.max_text_bytes() } else { 0 });
     let mut running =
-        Running { child, limits, pacer, started: Instant::now(), stdout: vec![], stderr: vec![] };
+        Running { child, limits, pacer, started, download, stdout: vec![], stderr: vec![], max_stderr_bytes };
     let ended = watch
         .as_ref()
         .map_err(Failure::from)
         .and_then(|_| running.read_pipes())
         .and_then(|()| running.wait());
+    let stderr =
+        command.keeps_stderr.then(|| String::from_utf8_lossy(tail(&running.stderr, max_stderr_bytes)).into());
     match ended {
         Ok(status) => {
-            let output = utf8(running.stdout);
-            let failure = (!status.success()).then(|| exit_failure(status, &running.stderr));
-            let failure = failure.or_else(|| output.as_ref().err().cloned());
-            Attempt { status: status.code(), output: output.ok(), failure }
+            let failure =
+                command.judge(status.code()).map(|retry| exit_failure(status, &running.stderr, retry));
+            let output = match running.download {
+                Some(download) => failure.is_none().then(|| download.finish()),
+                None => Some(utf8(running.stdout)),
+            };
+            let failure = failure.or_else(|| output.as_ref()?.as_ref().err().cloned());
+            Attempt {
+                status: status.code(),
+                output: output.and_then(Result::ok),
+                failure,
+                stderr,
+                headers: Vec::new(),
+            }
         }
         Err(failure) => {
             running.kill_group();
-            failure.into()
+            Attempt { stderr, ..failure.into() }
         }
     }
 }
@@ -52,8 +73,11 @@ struct Running<'a> {
     limits: Limits,
     pacer: &'a Pacer,
     started: Instant,
+    /// Takes the place of `stdout`.
+    download: Option<Download<'a>>,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
+    max_stderr_bytes: usize,
 }
 
 impl Running<'_> {
@@ -74,15 +98,20 @@ impl Running<'_> {
             for index in (0..open.len()).rev().filter(|&index| ready[index]) {
                 match (open[index].0.read(&mut block), open[index].1) {
                     (Ok(0), _) => drop(open.remove(index)),
-                    (Ok(count), true) => self.stdout.extend_from_slice(&block[..count]),
+                    (Ok(count), true) => match &mut self.download {
+                        Some(download) => download.write(&block[..count])?,
+                        None => self.stdout.extend_from_slice(&block[..count]),
+                    },
                     (Ok(count), false) => self.stderr.extend_from_slice(&block[..count]),
                     (Err(error), _) if error.kind() == io::ErrorKind::Interrupted => {}
                     (Err(error), _) => return Err(error.into()),
                 }
             }
-            self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_TAIL_BYTES));
-            if self.stdout.len() > self.limits.max_reply_bytes {
-                return Err(too_large(self.limits.max_reply_bytes));
+            if self.stderr.len() / 2 > self.max_stderr_bytes {
+                self.stderr.drain(..self.stderr.len() - self.max_stderr_bytes);
+            }
+            if self.stdout.len() > self.limits.max_text_bytes() {
+                return Err(too_large(self.limits.max_text_bytes()));
             }
         }
         Ok(())
@@ -119,14 +148,18 @@ impl Running<'_> {
     }
 }
 
-fn exit_failure(status: ExitStatus, stderr: &[u8]) -> Failure {
+fn tail(bytes: &[u8], length: usize) -> &[u8] {
+    &bytes[bytes.len().saturating_sub(length)..]
+}
+
+fn exit_failure(status: ExitStatus, stderr: &[u8], retry: Retry) -> Failure {
     let mut message = match status.code() {
         Some(code) => format!("exit code {code}"),
         None => format!("killed by signal {}", status.signal().unwrap_or_default()),
     };
-    let said = String::from_utf8_lossy(stderr.trim_ascii());
+    let said = String::from_utf8_lossy(tail(stderr, STDERR_TAIL_BYTES).trim_ascii());
     if !said.is_empty() {
         message.extend([": ", &said]);
     }
-    Failure::new(message, Retry::IfAsked)
+    Failure::new(message, retry)
 }

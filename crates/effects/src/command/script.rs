@@ -1,7 +1,8 @@
 //! Refuses a column inside a script on the command line, where its value would run as code.
 
 use crate::error::{Result, invalid};
-use crate::template::{Slot, Template};
+use crate::slot::Slot;
+use crate::template::Template;
 
 /// How a family of interpreters takes a script among its arguments.
 struct Syntax {
@@ -130,8 +131,8 @@ pub(super) fn refuse_columns_in_scripts(
         let Some(syntax) = INTERPRETERS.iter().find(|syntax| syntax.names.contains(&name)) else { continue };
         let scripts = syntax.scripts(&words[at..]);
         let mut slots = scripts.iter().flat_map(|script| templates[at + script].slots());
-        if let Some(column) = slots.find_map(Slot::column) {
-            let placeholder = format!("{{{}}}", columns[column]);
+        if let Some(slot) = slots.find(|slot| slot.is_data() || **slot == Slot::Page) {
+            let placeholder = format!("{{{}}}", slot.name(columns));
             return invalid(format!(
                 "{placeholder} is inside the script of {program}, where a value would run as code; \
                  pass it as an argument, as in: {program} {}",

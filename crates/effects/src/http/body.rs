@@ -3,9 +3,9 @@
 use percent_encoding::utf8_percent_encode;
 
 use super::url::ESCAPED;
-use crate::error::Result;
-use crate::row::Row;
-use crate::template::{Part, Place, Slot, Template};
+use crate::error::{Result, invalid};
+use crate::slot::{Rows, Slot};
+use crate::template::{Names, Part, Place, Template};
 use crate::value::json_string;
 
 pub(super) struct BodyTemplate {
@@ -24,15 +24,24 @@ enum Kind {
 }
 
 impl BodyTemplate {
-    pub(super) fn parse(source: &str, columns: &[String], content_type: Option<&str>) -> Result<Self> {
-        let template = Template::parse(source, columns, Place::Body)?;
+    pub(super) fn parse(
+        source: &str,
+        names: Names<'_>,
+        content_type: Option<&str>,
+        is_batch: bool,
+    ) -> Result<Self> {
+        let template = Template::parse(source, names, Place::Body)?;
         let kind = match content_type.map(str::to_ascii_lowercase) {
             Some(name) if name.contains("json") => Kind::Json,
             Some(name) if name.contains("x-www-form-urlencoded") => Kind::Form,
             Some(name) if name.contains("xml") || name.contains("html") => Kind::Xml,
             Some(_) => Kind::Plain,
+            None if is_batch && template.only_slot().is_some() => Kind::Json,
             None => kind_by_start(&template),
         };
+        if is_batch && matches!(kind, Kind::Xml) {
+            return invalid("a batch needs a body of JSON, a form or plain text");
+        }
         Ok(Self { quoted: quoted_slots(&template), template, kind })
     }
 
@@ -45,40 +54,40 @@ impl BodyTemplate {
         }
     }
 
-    pub(super) fn render(&self, row: &Row<'_>) -> Result<String, String> {
+    pub(super) fn render(&self, rows: Rows<'_>) -> Result<String, String> {
         // A column that is the whole body is the document itself, already in its kind's syntax.
-        if let [Part::Slot(slot)] = self.template.parts[..] {
-            return Ok(slot.text(row).unwrap_or_default().into_owned());
-        }
-        let mut quoted = self.quoted.iter();
-        self.template.render(|slot, body| {
-            let value = slot.text(row);
-            let text = value.as_deref().unwrap_or_default();
-            match (self.kind, slot) {
-                (Kind::Json, _) if quoted.next() == Some(&true) => {
-                    let string = json_string(text);
+        let is_document = self.template.only_slot().is_some_and(|slot| !rows.is_list(slot));
+        self.template.render(rows, |index, slot, body| {
+            let text = || rows.text(slot).map(Option::unwrap_or_default);
+            match self.kind {
+                _ if is_document => body.push_str(&text()?),
+                Kind::Json if self.quoted[index] => {
+                    let string = json_string(&text()?);
                     body.push_str(&string[1..string.len() - 1]);
                 }
                 // Outside quotes, only a whole value keeps text such as `1, 2` from becoming structure.
-                (Kind::Json, Slot::Text(column) | Slot::Path(column) | Slot::Json(column)) => {
-                    body.push_str(&row.values[column].json());
-                }
-                (Kind::Json, Slot::Key) => body.push_str(&json_string(text)),
-                (Kind::Form, _) => body.extend(utf8_percent_encode(text, ESCAPED)),
-                (Kind::Xml, _) => text.chars().for_each(|character| match character {
-                    '<' | '>' | '&' | '"' | '\'' => body.push_str(&format!("&#{};", u32::from(character))),
-                    _ => body.push(character),
-                }),
-                (Kind::Plain, _) => body.push_str(text),
+                Kind::Json => body.push_str(&rows.json(slot)),
+                Kind::Form => body.extend(utf8_percent_encode(&text()?, ESCAPED)),
+                Kind::Xml => body.push_str(&xml_text(&text()?)),
+                Kind::Plain => body.push_str(&text()?),
             }
             Ok(())
         })
     }
 }
 
+pub(super) fn xml_text(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    text.chars().for_each(|character| match character {
+        '<' | '>' | '&' | '"' | '\'' => escaped.push_str(&format!("&#{};", u32::from(character))),
+        _ => escaped.push(character),
+    });
+    escaped
+}
+
 fn kind_by_start(template: &Template) -> Kind {
     let start = template.prefix().trim_start();
-    if start.starts_with(['{', '[', '"']) || matches!(template.parts[..], [Part::Slot(Slot::Json(_))]) {
+    if start.starts_with(['{', '[', '"']) || template.only_slot().is_some_and(Slot::is_json) {
         Kind::Json
     } else if start.starts_with('<') {
         Kind::Xml

@@ -18,6 +18,9 @@ pub(super) const MAX_REMEMBERED_HOSTS: usize = 1024;
 /// How long after a reply a server that closes without saying so is given to do it.
 const CLOSING_TIME: Duration = Duration::from_millis(100);
 
+/// The timeout of an attempt that is given none. A download may take longer, but may not be silent for longer.
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
 /// An error from before any of the request was sent, so that even a POST is safe to try again.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
@@ -176,8 +179,11 @@ impl Transport for Connection {
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
         let started = Instant::now();
         loop {
-            let left =
-                NextTimeout { after: timeout.after.saturating_sub(started.elapsed()).into(), ..timeout };
+            let left = timeout.after.saturating_sub(started.elapsed());
+            let left = NextTimeout {
+                after: if timeout.after.is_not_happening() { DEFAULT_TIMEOUT } else { left }.into(),
+                ..timeout
+            };
             let received = self.transport.await_input(left);
             self.last_input = Instant::now();
             if !matches!(received, Ok(true)) {

@@ -2,7 +2,7 @@
 //!
 //! ureq passes on any coding but a lower-case `gzip` as if it were the text.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
@@ -35,37 +35,51 @@ pub(super) fn text(
     if body.is_empty() {
         return Ok(String::new());
     }
-    let listed = [CONTENT_ENCODING, TRANSFER_ENCODING].into_iter().flat_map(|name| headers.get_all(name));
-    let listed: Vec<_> =
-        listed.map(|list| String::from_utf8_lossy(list.as_bytes()).to_ascii_lowercase()).collect();
-    let codings = listed.iter().flat_map(|list| list.split(',')).map(str::trim);
-    let codings: Vec<_> = codings.filter(|coding| !NO_CODING.contains(coding)).collect();
-    if codings.len() > MAX_CODINGS {
-        return Err(Failure::permanent(format!("the reply has more than {MAX_CODINGS} content encodings")));
-    }
-    for coding in codings.into_iter().rev() {
-        let packed = &body[..];
-        let unpacked = match coding {
-            "gzip" | "x-gzip" => read_at_most(MultiGzDecoder::new(packed), limit),
-            // The standard says zlib, and some servers leave out its header.
-            "deflate" if has_zlib_header(packed) => read_at_most(ZlibDecoder::new(packed), limit),
-            "deflate" => read_at_most(DeflateDecoder::new(packed), limit),
-            "br" => read_at_most(brotli::Decompressor::new(packed, 4096), limit),
-            "zstd" => zstd::Decoder::with_buffer(packed).and_then(|decoder| read_at_most(decoder, limit)),
-            _ => {
-                return Err(Failure::permanent(format!(
-                    "the reply has the unknown content encoding '{coding}'"
-                )));
-            }
-        };
+    for coding in codings(headers)? {
         let damaged =
             |cause| Failure::new(format!("the reply is not sound {coding} data: {cause}"), if_damaged);
-        body = unpacked.map_err(damaged)?.ok_or_else(|| too_large(limit))?;
+        let unpacked = read_at_most(unpack(&body[..], &coding)?, limit).map_err(damaged)?;
+        body = unpacked.ok_or_else(|| too_large(limit))?;
     }
     match charset(headers) {
         Some(label) => decode(body, &label),
         None => utf8(body),
     }
+}
+
+/// The body's bytes as they come, without their content codings.
+pub(super) fn bytes<'a>(body: impl Read + 'a, headers: &HeaderMap) -> Result<Box<dyn Read + 'a>, Failure> {
+    let body: Box<dyn Read> = Box::new(body);
+    codings(headers)?.iter().try_fold(body, |packed, coding| unpack(BufReader::new(packed), coding))
+}
+
+/// In the order in which they are undone.
+fn codings(headers: &HeaderMap) -> Result<Vec<String>, Failure> {
+    let listed = [CONTENT_ENCODING, TRANSFER_ENCODING].into_iter().flat_map(|name| headers.get_all(name));
+    let listed: Vec<_> =
+        listed.map(|list| String::from_utf8_lossy(list.as_bytes()).to_ascii_lowercase()).collect();
+    let codings = listed.iter().flat_map(|list| list.split(',')).map(str::trim);
+    let codings: Vec<_> =
+        codings.filter(|coding| !NO_CODING.contains(coding)).rev().map(String::from).collect();
+    if codings.len() > MAX_CODINGS {
+        return Err(Failure::permanent(format!("the reply has more than {MAX_CODINGS} content encodings")));
+    }
+    Ok(codings)
+}
+
+fn unpack<'a>(mut packed: impl BufRead + 'a, coding: &str) -> Result<Box<dyn Read + 'a>, Failure> {
+    // The standard says zlib, and some servers leave out its header.
+    let is_zlib = coding == "deflate" && has_zlib_header(packed.fill_buf()?);
+    Ok(match coding {
+        "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(packed)),
+        "deflate" if is_zlib => Box::new(ZlibDecoder::new(packed)),
+        "deflate" => Box::new(DeflateDecoder::new(packed)),
+        "br" => Box::new(brotli::Decompressor::new(packed, 4096)),
+        "zstd" => Box::new(zstd::Decoder::with_buffer(packed)?),
+        _ => {
+            return Err(Failure::permanent(format!("the reply has the unknown content encoding '{coding}'")));
+        }
+    })
 }
 
 fn has_zlib_header(data: &[u8]) -> bool {

@@ -5,7 +5,7 @@ use ureq::http::{HeaderMap, HeaderValue};
 use url::{Origin, Url};
 
 /// Each is `name=value`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Cookies(Vec<(Origin, Vec<u8>)>);
 
 impl Cookies {

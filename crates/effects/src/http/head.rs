@@ -7,7 +7,7 @@ pub(super) const MAX_HEAD_BYTES: usize = 64 << 10;
 /// ureq's limit.
 const MAX_FIELDS: usize = 128;
 /// The fields that are read, which are the last to be left out. The most needed come first.
-const NEEDED: [&str; 8] = [
+const NEEDED: [&str; 9] = [
     "content-length",
     "transfer-encoding",
     "connection",
@@ -15,6 +15,7 @@ const NEEDED: [&str; 8] = [
     "content-type",
     "location",
     "retry-after",
+    "link",
     "set-cookie",
 ];
 

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use chunkmill_effects::{Command, Each, Error, Http, Value};
+use chunkmill_effects::{Command, Each, Error, Http, Value, read_journal};
 
 use crate::server::{Server, reply};
 use crate::{each, outcome, outcomes, request, rows};
@@ -77,6 +77,13 @@ fn version_1_journals_still_resume() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let command = || each(Command::new(["sh", "-c", "echo $1 $2 $WHEN", "sh", "{id}", "{@key}"])).jobs(1);
     fs::copy(fixtures.join("journal-v1.db"), &path).unwrap();
+    let mut keys = Vec::new();
+    read_journal::<Error>(&path, |key, call| {
+        keys.push(call.output.unwrap().contains(&key));
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(keys, [true, true]);
     let outputs: Vec<_> = outcomes(command().journal(&path), rows([1, 1, 1]))
         .into_iter()
         .map(|done| done.output.unwrap())

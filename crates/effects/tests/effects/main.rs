@@ -1,15 +1,19 @@
 //! Tests of `Each` against loopback servers, real child processes and real journals.
 
+mod batches;
 mod changed_input;
 mod command;
 mod connections;
+mod files;
 mod http;
 mod journal;
 mod pace;
+mod paging;
 mod redirects;
 mod replies;
 mod retry;
 mod server;
+mod statuses;
 mod template;
 mod throttling;
 

@@ -80,9 +80,37 @@ fn mistakes_are_usage_errors() {
     assert!(refusal(Http::new("http://a.test/").body(r#"{"a": {name:json}}"#)).contains("'name'"));
     assert!(refusal(Http::new("http://a.test/").header("A", "${PATH}")).contains("{env:PATH}"));
     assert!(refusal(Http::new("http://a.test/").header("A", "{env:CHUNKMILL_UNSET}")).contains("not set"));
-    assert!(refusal(Http::new("http://a.test/{env:PATH}")).contains("only in a header"));
+    assert!(refusal(Http::new("http://{env:PATH}/")).contains("host"));
+    assert!(refusal(Command::new(["echo", "{env:PATH}"])).contains("only in a request"));
     assert!(refusal(Http::new("a.test")).contains("http://"));
     assert!(refusal(Command::new(["{id}"])).contains("program"));
     assert!(refusal(Command::new(["chunkmill-no-such-program"])).contains("cannot find"));
     assert!(Each::new(["id"], Command::new(["true"])).jobs(0).run(rows([1])).is_err());
+}
+
+#[test]
+fn gnu_parallel_s_placeholders_work_or_are_refused_with_ours() {
+    let parts = Command::new(["echo", "{}", "{.}", "{/}", "{//}", "{/.}", "{#}", "{{}}", "${#}"]);
+    assert_eq!(
+        call(parts, "a.d/b.tar.gz").unwrap(),
+        "echo a.d/b.tar.gz a.d/b.tar b.tar.gz a.d b.tar 1 '{}' '${#}'"
+    );
+    let named = Command::new(["echo", "{id:noext}", "{id:basename}", "{id:dirname}", "{id:stem}", "{.}"]);
+    assert_eq!(call(named, ".rc").unwrap(), "echo .rc .rc . .rc .rc");
+    assert_eq!(call(Http::new("http://a.test/{}"), "a/b").unwrap(), "GET http://a.test/a%2Fb");
+
+    for (words, advice) in [
+        (&["echo", "{1/}"][..], "as in {id:basename}"),
+        (&["cp", "{id}", "out/{}"], "as in {id}"),
+        (&["echo", "{%}"], "{#}"),
+        (&["echo", "{= s/a/b/ =}"], "SELECT"),
+        (&["echo", ":::", "a"], "pipe them in"),
+        (&["sh", "-c", "echo {}"], "sh {id}"),
+        (&["sh", "-c", "echo {@row}"], "sh {@row}"),
+    ] {
+        assert!(refusal(Command::new(words.iter().copied())).contains(advice), "{words:?}");
+    }
+    assert!(refusal(Command::new(["wc", "-c"]).needs_placeholder(true)).contains("as in {id}"));
+    let two_columns = Each::new(["a", "b"], Command::new(["echo", "{}"])).dry_run(Vec::<[Value; 2]>::new());
+    assert!(two_columns.unwrap_err().to_string().contains("the input has a, b"));
 }

@@ -33,13 +33,6 @@ impl BatchSizer {
         self.size
     }
 
-    /// Whether items are so cheap that the lane has caught up with a source that is still pouring them in.
-    pub(crate) fn has_caught_up(&self) -> bool {
-        self.in_progress.is_some_and(|(started, items)| {
-            self.size >= 4096 && (4..self.size / 4).contains(&items) && started.elapsed() < TARGET / 50
-        })
-    }
-
     /// Notes the batch that has been at work since `started`.
     pub(crate) fn record(&mut self, started: Instant, items: usize) {
         self.in_progress = Some((started, items));

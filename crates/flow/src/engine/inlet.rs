@@ -2,19 +2,20 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 
-use super::{Batch, BatchSizer, End, Lane};
+use super::{Batch, BatchSizer, End, Label, Lane, Width};
 use crate::sync::block_on;
 use crate::{Error, Stopped};
 
-/// A lane that comes back for every few items takes the lock's cache line from the feed each time, which
-/// makes the feed several times slower.
-const BACKOFF: Duration = Duration::from_micros(50);
+/// How long a lane lets a burst gather. One that came back for every few items would take the ring's cache lines
+/// from the source each time, which makes that several times slower.
+const NAP: Duration = Duration::from_micros(50);
 
 pub(crate) struct Inlet<T> {
     state: Mutex<State<T>>,
@@ -22,10 +23,24 @@ pub(crate) struct Inlet<T> {
     fixed_capacity: Option<usize>,
     /// Whether an item's place in the queue is its index in the source.
     numbered: bool,
+    /// Tells a source in a burst to take the lock: a lane wants waking, or no more items are wanted.
+    pub(super) wants_call: Signal,
 }
 
-struct State<T> {
+/// It is read for every item, so it shares no cache line with the lock.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Signal(pub(super) AtomicBool);
+
+pub(super) struct State<T> {
     items: VecDeque<T>,
+    /// Which source the queued items are from, with their counts, if they came in batches.
+    runs: VecDeque<(Label, usize)>,
+    /// The items that follow those, from a [`SourceFeed`](super::SourceFeed).
+    pub(super) ring: Option<rtrb::Consumer<T>>,
+    /// The source may add to the ring without waking anybody, so one lane must stay awake.
+    pub(super) is_bursting: bool,
+    has_napping_lane: bool,
     capacity: usize,
     feeds: usize,
     /// Follows the items that are queued.
@@ -40,12 +55,16 @@ struct State<T> {
 }
 
 /// The sending side. The inlet ends when the last clone is dropped.
-pub(crate) struct Feed<T>(Arc<Inlet<T>>);
+pub(crate) struct Feed<T>(pub(super) Arc<Inlet<T>>);
 
-impl<T: Send + 'static> Inlet<T> {
+impl<T: Send> Inlet<T> {
     pub(crate) fn open(fixed_capacity: Option<usize>, numbered: bool) -> (Feed<T>, Arc<Self>) {
         let state = State {
             items: VecDeque::new(),
+            runs: VecDeque::new(),
+            ring: None,
+            is_bursting: false,
+            has_napping_lane: false,
             capacity: fixed_capacity.unwrap_or(0),
             feeds: 1,
             failure: None,
@@ -56,12 +75,20 @@ impl<T: Send + 'static> Inlet<T> {
             idle_lanes: Vec::new(),
             blocked_feeds: Vec::new(),
         };
-        let inlet = Arc::new(Self { state: Mutex::new(state), fixed_capacity, numbered });
+        let inlet = Arc::new(Self {
+            state: Mutex::new(state),
+            fixed_capacity,
+            numbered,
+            wants_call: Signal::default(),
+        });
         (Feed(Arc::clone(&inlet)), inlet)
     }
 
     /// Lanes that share the items, each taking a batch when it is ready for one.
-    pub(crate) fn deal(self: &Arc<Self>, lanes: usize, max_batch: usize) -> Vec<Lane<T>> {
+    pub(crate) fn deal<'a>(self: &Arc<Self>, Width { lanes, max_batch }: Width) -> Vec<Lane<'a, T>>
+    where
+        T: 'a,
+    {
         let lane = |id| {
             let mut receiver =
                 Receiver { inlet: Arc::clone(self), id, sizer: BatchSizer::new(max_batch), reserved: 0 };
@@ -72,16 +99,38 @@ impl<T: Send + 'static> Inlet<T> {
 }
 
 impl<T> Inlet<T> {
+    /// Takes the lock. During a burst, it first lets a batch gather, or else ends the burst so that lanes may sleep.
+    fn follow_burst(&self, size: usize) -> MutexGuard<'_, State<T>> {
+        let mut state = lock(&self.state);
+        state.empty_ring();
+        let mut wanted = size.div_ceil(4);
+        while state.is_bursting && !state.has_napping_lane && state.items.len() < wanted && state.feeds > 0 {
+            // The source has no fence between adding an item and reading the signal, so one item can cross it.
+            // A whole nap after the signal, that item is there to see.
+            let is_last_look = wanted == 1;
+            self.wants_call.0.fetch_or(is_last_look, Ordering::SeqCst);
+            state.has_napping_lane = true;
+            drop(state);
+            std::thread::sleep(NAP);
+            state = lock(&self.state);
+            state.has_napping_lane = false;
+            state.is_bursting &= !(is_last_look && self.wants_call.0.load(Ordering::Relaxed));
+            state.empty_ring();
+            wanted = 1;
+        }
+        state
+    }
+
     pub(crate) fn halt(&self) {
         let mut state = lock(&self.state);
         state.halted = true;
         state.refuses_items = true;
+        self.wants_call.0.store(true, Ordering::Relaxed);
         wake_feeds(state);
     }
 }
 
-/// This lock is taken for every item, and [`BACKOFF`] is tuned to how the standard one spins. Poisoning is
-/// ignored: a panic is reported as an error, and the run must still be able to clean up.
+/// Poisoning is ignored: a panic is reported as an error, and the run must still be able to clean up.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -94,7 +143,7 @@ fn wake_feeds<T>(mut state: MutexGuard<'_, State<T>>) {
 }
 
 #[inline]
-fn wake_one_lane<T>(mut state: MutexGuard<'_, State<T>>) {
+pub(super) fn wake_one_lane<T>(mut state: MutexGuard<'_, State<T>>) {
     if let Some((_, lane)) = state.idle_lanes.pop() {
         drop(state);
         lane.wake();
@@ -105,14 +154,26 @@ impl<T> Feed<T> {
     /// Blocks while the queue is full, so it is not for pool threads.
     #[inline]
     pub(crate) fn push(&self, item: T) -> Result<(), Stopped> {
-        let mut state = lock(&self.0.state);
-        if state.refuses_items || state.items.len() >= state.capacity {
+        self.push_locked(item).map(wake_one_lane)
+    }
+
+    /// The caller must wake a lane.
+    #[inline]
+    pub(super) fn push_locked(&self, item: T) -> Result<MutexGuard<'_, State<T>>, Stopped> {
+        let mut state = self.lock();
+        if state.refuses_items || state.room() == 0 {
             drop(state);
             state = self.wait_for_room()?;
         }
         state.items.push_back(item);
-        wake_one_lane(state);
-        Ok(())
+        Ok(state)
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> MutexGuard<'_, State<T>> {
+        let mut state = lock(&self.0.state);
+        state.empty_ring();
+        state
     }
 
     #[cold]
@@ -122,10 +183,18 @@ impl<T> Feed<T> {
 
     /// Waits for any room and then adds the whole batch.
     pub(crate) async fn send(&self, batch: Batch<T>) -> Result<(), Stopped> {
-        if !batch.items.is_empty() {
+        let (label, count) = (batch.label, batch.items.len());
+        if count > 0 {
             let mut state = poll_fn(|cx| self.poll_room(cx)).await?;
             state.items.extend(batch.items);
+            match state.runs.back_mut() {
+                Some((last, total)) if last.source == label.source && !last.ends_source => *total += count,
+                _ => state.runs.push_back((Label { ends_source: false, ..label }, count)),
+            }
             wake_one_lane(state);
+        }
+        if label.ends_source {
+            self.end_source(label.source);
         }
         if let End::Failed(error) = batch.end {
             self.fail(error);
@@ -133,11 +202,19 @@ impl<T> Feed<T> {
         Ok(())
     }
 
+    pub(super) fn end_source(&self, source: usize) {
+        let mut state = self.lock();
+        if !state.refuses_items {
+            state.runs.push_back((Label { position: 0, source, ends_source: true }, 0));
+            wake_one_lane(state);
+        }
+    }
+
     fn poll_room(&self, cx: &Context<'_>) -> Poll<Result<MutexGuard<'_, State<T>>, Stopped>> {
         let mut state = lock(&self.0.state);
         if state.refuses_items {
             Poll::Ready(Err(Stopped))
-        } else if state.items.len() < state.capacity {
+        } else if state.room() > 0 {
             Poll::Ready(Ok(state))
         } else {
             state.blocked_feeds.push(cx.waker().clone());
@@ -187,11 +264,8 @@ struct Receiver<T> {
 
 impl<T> Receiver<T> {
     fn poll_batch(&mut self, cx: &Context<'_>) -> Poll<Option<Batch<T>>> {
-        if self.inlet.fixed_capacity.is_none() && self.sizer.has_caught_up() {
-            std::thread::sleep(BACKOFF);
-        }
         let size = self.sizer.next_size();
-        let mut state = lock(&self.inlet.state);
+        let mut state = self.inlet.follow_burst(size);
         if state.halted {
             return Poll::Pending;
         }
@@ -208,7 +282,7 @@ impl<T> Receiver<T> {
             Poll::Pending => state.idle_lanes.push((self.id, cx.waker().clone())),
         }
         // A feed wakes one lane, however much it adds; that lane passes on what it leaves.
-        let has_news = !state.items.is_empty() || state.feeds == 0 || state.failure.is_some();
+        let has_news = state.has_items() || state.is_bursting || state.feeds == 0 || state.failure.is_some();
         let next_lane = if has_news && taken.is_ready() { state.idle_lanes.pop() } else { None };
         // Waking feeds only at half capacity lets them fill many slots for each wake-up.
         if state.items.len() <= state.capacity / 2 {
@@ -224,9 +298,31 @@ impl<T> Receiver<T> {
 }
 
 impl<T> State<T> {
+    pub(super) fn room(&self) -> usize {
+        self.capacity.saturating_sub(self.items.len())
+    }
+
+    fn has_items(&self) -> bool {
+        !self.items.is_empty() || !self.runs.is_empty()
+    }
+
+    #[inline]
+    fn empty_ring(&mut self) {
+        if let Some(ring) = &mut self.ring
+            && let Ok(chunk) = ring.read_chunk(ring.slots())
+        {
+            self.items.extend(chunk);
+        }
+    }
+
     fn take(&mut self, size: usize, numbered: bool) -> Poll<Option<Batch<T>>> {
-        let count = size.min(self.items.len());
-        let mut batch = if count > 0 {
+        let (label, available) = self.runs.front().copied().unwrap_or((Label::default(), self.items.len()));
+        let count = size.min(available);
+        let mut batch = if self.has_items() {
+            match self.runs.front_mut() {
+                Some((_, left)) if *left > count => *left -= count,
+                _ => drop(self.runs.pop_front()),
+            }
             Batch::new(self.items.drain(..count).collect())
         } else if let Some(error) = self.failure.take() {
             self.halted = true;
@@ -236,7 +332,7 @@ impl<T> State<T> {
         } else {
             return Poll::Pending;
         };
-        batch.position = self.batches_taken;
+        batch.label = Label { position: self.batches_taken, ..label };
         batch.origin = numbered.then_some(self.items_taken);
         self.batches_taken += 1;
         self.items_taken += count as u64;
@@ -247,8 +343,9 @@ impl<T> State<T> {
 impl<T> Drop for Receiver<T> {
     /// A lane that goes before the end has failed, and its siblings must start nothing new.
     fn drop(&mut self) {
-        let state = lock(&self.inlet.state);
-        let ended = state.feeds == 0 && state.items.is_empty() && state.failure.is_none();
+        let mut state = lock(&self.inlet.state);
+        state.empty_ring();
+        let ended = state.feeds == 0 && !state.has_items() && state.failure.is_none();
         drop(state);
         if !ended {
             self.inlet.halt();

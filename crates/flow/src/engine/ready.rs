@@ -7,7 +7,7 @@ use std::time::Instant;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
-use super::{Batch, BatchSizer, End, Lane};
+use super::{Batch, BatchSizer, End, Label, Lane, Width};
 use crate::error::catch;
 
 pub(super) struct Ready<I>(Mutex<State<I>>);
@@ -21,8 +21,8 @@ struct State<I> {
     items_taken: u64,
 }
 
-impl<I: Iterator<Item: Send> + Send + 'static> Ready<I> {
-    pub(super) fn deal(items: I, lanes: usize, max_batch: usize) -> Vec<Lane<I::Item>> {
+impl<'a, I: Iterator<Item: Send> + Send + 'a> Ready<I> {
+    pub(super) fn deal(items: I, Width { lanes, max_batch }: Width) -> Vec<Lane<'a, I::Item>> {
         let state = State { items: Some(items), halted: false, batches_taken: 0, items_taken: 0 };
         let ready = Arc::new(Self(Mutex::new(state)));
         let lane = |_| {
@@ -62,10 +62,11 @@ impl<I: Iterator> Receiver<I> {
             }
         };
         self.sizer.record(started, items.len());
-        let (position, origin) = (state.batches_taken, Some(state.items_taken));
+        let label = Label { position: state.batches_taken, ..Label::default() };
+        let origin = Some(state.items_taken);
         state.batches_taken += 1;
         state.items_taken += items.len() as u64;
-        Poll::Ready(Some(Batch { items, position, origin, end }))
+        Poll::Ready(Some(Batch { items, label, origin, places: None, end }))
     }
 }
 

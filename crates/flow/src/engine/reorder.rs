@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use futures::{StreamExt, stream};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::{Batch, End, Lane};
+use super::{Batch, End, LAST_POSITION, Lane};
 
 pub(super) struct Reorder<T> {
     state: Mutex<State<T>>,
@@ -21,66 +21,51 @@ struct State<T> {
     /// The position whose turn it is.
     due: u64,
     open_lanes: usize,
-    blocked_lanes: BTreeMap<u64, Waker>,
+    /// The lanes that have come neither to their end nor to [`LAST_POSITION`].
+    lanes_with_input: usize,
+    /// By position and lane.
+    blocked_lanes: BTreeMap<(u64, usize), Waker>,
     reader: Option<Waker>,
 }
 
-impl<T: Send + 'static> Reorder<T> {
-    pub(super) fn open(lanes: usize, capacity: usize) -> (Arc<Self>, Lane<T>) {
+/// One lane's way in.
+pub(super) struct Entrance<T> {
+    reorder: Arc<Reorder<T>>,
+    lane: usize,
+    has_input: bool,
+}
+
+impl<T: Send> Reorder<T> {
+    pub(super) fn open<'a>(lanes: usize, capacity: usize) -> (Vec<Entrance<T>>, Lane<'a, T>)
+    where
+        T: 'a,
+    {
         let state = State {
             waiting: BTreeMap::new(),
             held: 0,
             due: 0,
             open_lanes: lanes,
+            lanes_with_input: lanes,
             blocked_lanes: BTreeMap::new(),
             reader: None,
         };
         let reorder = Arc::new(Self { state: Mutex::new(state), capacity });
-        let reader = Arc::clone(&reorder);
-        (reorder, stream::poll_fn(move |cx| reader.poll_batch(cx)).boxed())
-    }
-
-    pub(super) async fn send(&self, batch: Batch<T>) {
-        let (position, is_failed) = (batch.position, batch.is_failed());
-        let mut state = poll_fn(|cx| {
-            let mut state = self.state.lock();
-            // The batch that is due must get in even when the queue is full of later ones.
-            let is_awaited =
-                position == state.due && state.waiting.get(&position).is_none_or(|due| due.len() < 2);
-            if state.held < self.capacity || is_awaited || is_failed {
-                state.blocked_lanes.remove(&position);
-                return Poll::Ready(state);
-            }
-            state.blocked_lanes.insert(position, cx.waker().clone());
-            Poll::Pending
-        })
-        .await;
-        // A failure that belongs to no position has position 0, and is due at once.
-        let position = position.max(state.due);
-        state.waiting.entry(position).or_default().push_back(batch);
-        state.held += 1;
-        let reader = if position == state.due { state.reader.take() } else { None };
-        drop(state);
-        reader.into_iter().for_each(Waker::wake);
-    }
-
-    pub(super) fn close_lane(&self) {
-        let mut state = self.state.lock();
-        state.open_lanes -= 1;
-        let reader = state.reader.take();
-        drop(state);
-        reader.into_iter().for_each(Waker::wake);
+        let entrance = |lane| Entrance { reorder: Arc::clone(&reorder), lane, has_input: true };
+        ((0..lanes).map(entrance).collect(), stream::poll_fn(move |cx| reorder.poll_batch(cx)).boxed())
     }
 
     fn poll_batch(&self, cx: &Context<'_>) -> Poll<Option<Batch<T>>> {
         let mut state = self.state.lock();
+        if state.lanes_with_input == 0 && state.waiting.range(..LAST_POSITION).next().is_none() {
+            state.due = LAST_POSITION;
+        }
         let due = state.due;
         let Some(batch) = state.waiting.get_mut(&due).and_then(VecDeque::pop_front) else {
             state.reader = Some(cx.waker().clone());
             return if state.open_lanes == 0 { Poll::Ready(None) } else { Poll::Pending };
         };
         state.held -= 1;
-        if let End::Complete = batch.end {
+        if matches!(batch.end, End::Complete) && due != LAST_POSITION {
             let strays = state.waiting.remove(&due).unwrap_or_default();
             state.due += 1;
             if !strays.is_empty() {
@@ -92,5 +77,56 @@ impl<T: Send + 'static> Reorder<T> {
         drop(state);
         lane.into_iter().for_each(|(_, lane)| lane.wake());
         Poll::Ready(Some(batch))
+    }
+}
+
+fn wake_reader<T>(mut state: MutexGuard<'_, State<T>>) {
+    let reader = state.reader.take();
+    drop(state);
+    reader.into_iter().for_each(Waker::wake);
+}
+
+impl<T> Entrance<T> {
+    pub(super) async fn send(&mut self, batch: Batch<T>) {
+        let (position, is_failed) = (batch.label.position, batch.is_failed());
+        if position == LAST_POSITION {
+            self.end_input();
+        }
+        let (reorder, key) = (&*self.reorder, (position, self.lane));
+        let mut state = poll_fn(|cx| {
+            let mut state = reorder.state.lock();
+            // The batch that is due must get in even when the queue is full of later ones.
+            let is_awaited =
+                position == state.due && state.waiting.get(&position).is_none_or(|due| due.len() < 2);
+            if state.held < reorder.capacity || is_awaited || is_failed {
+                state.blocked_lanes.remove(&key);
+                return Poll::Ready(state);
+            }
+            state.blocked_lanes.insert(key, cx.waker().clone());
+            Poll::Pending
+        })
+        .await;
+        // A failure that belongs to no position has position 0, and is due at once.
+        let position = position.max(state.due);
+        state.waiting.entry(position).or_default().push_back(batch);
+        state.held += 1;
+        if position == state.due || position == LAST_POSITION {
+            wake_reader(state);
+        }
+    }
+
+    fn end_input(&mut self) {
+        if std::mem::take(&mut self.has_input) {
+            let mut state = self.reorder.state.lock();
+            state.lanes_with_input -= 1;
+            wake_reader(state);
+        }
+    }
+
+    pub(super) fn leave(mut self) {
+        self.end_input();
+        let mut state = self.reorder.state.lock();
+        state.open_lanes -= 1;
+        wake_reader(state);
     }
 }

@@ -1,5 +1,7 @@
 //! Starting and stopping the threads and coroutines of one run.
 
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -11,11 +13,13 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 
-use super::{Feed, Inlet};
+#[cfg(feature = "async")]
+use super::runtime::Runtime;
+use super::{Feed, Inlet, Width};
 use crate::error::nonzero;
 use crate::pool::{AbortSignal, Coroutine};
-use crate::sync::{cores, spawn};
-use crate::{Pool, Result};
+use crate::sync::{block_until, cores, spawn};
+use crate::{Error, Pool, Result};
 
 const DEFAULT_MAX_BATCH: usize = 16_384;
 
@@ -65,79 +69,101 @@ impl InIterator {
 }
 
 /// Everything that a run needs, collected and checked before any of it starts.
-pub(crate) struct Plan {
-    pub(crate) workers: usize,
-    pub(crate) max_batch: usize,
+pub(crate) struct Plan<'a> {
+    /// That of the stages that are given none.
+    pub(crate) width: Width,
     pub(crate) read_ahead: Option<usize>,
     pub(crate) max_keys: Option<usize>,
     pub(crate) ordered: bool,
-    /// Threads promised by `concurrency`, on top of `workers`.
-    pub(crate) extra_threads: usize,
+    /// The most threads that a pool of the flow's own can use.
+    pool_threads: usize,
     pool: Option<Pool>,
-    coroutines: Vec<BoxFuture<'static, ()>>,
-    local: Vec<BoxFuture<'static, ()>>,
+    coroutines: Vec<BoxFuture<'a, ()>>,
+    /// Those that poll the caller's futures.
+    asynchronous: Vec<BoxFuture<'a, ()>>,
+    #[cfg(feature = "async")]
+    runtime: Runtime,
     threads: Vec<(String, ThreadBody)>,
-    halts: Vec<Box<dyn FnOnce() + Send>>,
+    halts: Vec<Box<dyn FnOnce() + Send + 'a>>,
 }
 
-impl Plan {
+impl<'a> Plan<'a> {
     pub(crate) fn new(settings: Settings) -> Result<Self> {
         let workers = settings.workers.or(settings.pool.as_ref().map(Pool::threads)).unwrap_or_else(cores);
         Ok(Self {
-            workers: nonzero("workers", workers)?,
-            max_batch: nonzero("batch_size", settings.batch_size.unwrap_or(DEFAULT_MAX_BATCH))?,
+            width: Width {
+                lanes: nonzero("workers", workers)?,
+                max_batch: nonzero("batch_size", settings.batch_size.unwrap_or(DEFAULT_MAX_BATCH))?,
+            },
             read_ahead: settings.read_ahead.map(|batches| nonzero("read_ahead", batches)).transpose()?,
             max_keys: settings.max_keys,
             ordered: settings.ordered,
-            extra_threads: 0,
+            pool_threads: workers,
             pool: settings.pool,
             coroutines: Vec::new(),
-            local: Vec::new(),
+            asynchronous: Vec::new(),
+            #[cfg(feature = "async")]
+            runtime: Runtime::current(),
             threads: Vec::new(),
             halts: Vec::new(),
         })
     }
 
-    pub(crate) fn inlet<T: Send + 'static>(
+    /// Promises threads to lanes that may block.
+    pub(crate) fn add_threads(&mut self, threads: usize) {
+        self.pool_threads = self.pool_threads.saturating_add(threads);
+    }
+
+    #[cfg(feature = "async")]
+    pub(crate) fn remove_threads(&mut self, threads: usize) {
+        self.pool_threads -= threads;
+    }
+
+    pub(crate) fn inlet<T: Send + 'a>(
         &mut self,
         capacity: Option<usize>,
         numbered: bool,
     ) -> (Feed<T>, Arc<Inlet<T>>) {
         let (feed, inlet) = Inlet::open(capacity, numbered);
-        let halted = Arc::clone(&inlet);
-        self.on_stop(move || halted.halt());
+        self.halt_on_stop(&inlet);
         (feed, inlet)
     }
 
+    pub(crate) fn halt_on_stop<T: Send + 'a>(&mut self, inlet: &Arc<Inlet<T>>) {
+        let inlet = Arc::clone(inlet);
+        self.on_stop(move || inlet.halt());
+    }
+
     /// Registers what makes one of the plan's threads return.
-    pub(crate) fn on_stop(&mut self, halt: impl FnOnce() + Send + 'static) {
+    pub(crate) fn on_stop(&mut self, halt: impl FnOnce() + Send + 'a) {
         self.halts.push(Box::new(halt));
     }
 
     /// Adds work for the pool, which must not block on another part of the flow.
-    pub(crate) fn coroutine(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn coroutine(&mut self, work: impl Future<Output = ()> + Send + 'a) {
         self.coroutines.push(Box::pin(work));
     }
 
-    /// Has the consumer, not the pool, poll the coroutines that `build` adds, so that they run in its async runtime.
+    /// Has the coroutines that `build` adds polled inside the consumer's async runtime, and on a thread of their
+    /// own, where neither a busy consumer nor a slow step can hold them up.
     #[cfg(feature = "async")]
-    pub(crate) fn on_consumer<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn asynchronously<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
         let pooled = self.coroutines.len();
         let built = build(self);
-        self.local.extend(self.coroutines.drain(pooled..));
+        self.asynchronous.extend(self.coroutines.drain(pooled..).map(|work| self.runtime.enter(work)));
         built
     }
 
-    /// Adds work that may block.
+    /// Adds work that may block. It borrows nothing, since it may be left behind.
     pub(crate) fn thread(&mut self, name: String, work: impl FnOnce(&InIterator) + Send + 'static) {
         self.threads.push((name, Box::new(work)));
     }
 
-    pub(crate) fn start(self) -> Result<Run> {
+    /// The run must be dropped, not leaked, before `'a` ends.
+    pub(crate) fn start(self) -> Result<Run<'a>> {
         let mut run = Run::default();
         run.halts = self.halts;
-        run.local.extend(self.local);
-        let threads = self.coroutines.len().min(self.workers.saturating_add(self.extra_threads));
+        let threads = self.coroutines.len().min(self.pool_threads);
         run.pool = match self.pool {
             None if threads > 0 => Some(Pool::new(threads)?),
             pool => pool,
@@ -152,11 +178,18 @@ impl Plan {
             })?;
             run.threads.push(OwnThread { handle, finished, in_iterator });
         }
-        for future in self.coroutines {
-            match &run.pool {
-                Some(pool) if !pool.is_serial() => run.pooled.push(pool.spawn(&run.abort, future)),
-                _ => run.local.push(future),
+        if !self.asynchronous.is_empty() {
+            let pool = Pool::builder().name("flow-async").threads(1).build()?;
+            self.asynchronous.into_iter().for_each(|work| run.spawn(&pool, work));
+            run.async_pool = Some(pool);
+            #[cfg(feature = "async")]
+            {
+                run.runtime = self.runtime;
             }
+        }
+        match run.pool.clone().filter(|pool| !pool.is_serial()) {
+            Some(pool) => self.coroutines.into_iter().for_each(|work| run.spawn(&pool, work)),
+            None => run.local.extend(self.coroutines),
         }
         Ok(run)
     }
@@ -185,35 +218,65 @@ impl OwnThread {
 
 /// A running flow. Dropping it stops the flow and waits for the work in progress.
 #[derive(Default)]
-pub(crate) struct Run {
-    halts: Vec<Box<dyn FnOnce() + Send>>,
+pub(crate) struct Run<'a> {
+    halts: Vec<Box<dyn FnOnce() + Send + 'a>>,
     pooled: Vec<Arc<Coroutine>>,
-    /// Polled by the consumer: async steps, and every coroutine if the pool is serial.
-    local: FuturesUnordered<BoxFuture<'static, ()>>,
+    /// Polled by the consumer, if the pool is serial.
+    local: FuturesUnordered<BoxFuture<'a, ()>>,
     threads: Vec<OwnThread>,
     abort: Arc<AbortSignal>,
     pool: Option<Pool>,
+    async_pool: Option<Pool>,
+    #[cfg(feature = "async")]
+    runtime: Runtime,
 }
 
-impl Run {
-    /// Gives the local coroutines a turn on this thread.
-    pub(crate) fn drive(&mut self, cx: &mut Context<'_>) {
+impl<'a> Run<'a> {
+    #[allow(unsafe_code, reason = "a pool outlives the data that one flow borrows, as in a thread scope")]
+    fn spawn(&mut self, pool: &Pool, work: BoxFuture<'a, ()>) {
+        // SAFETY: only the lifetime changes. Dropping this run waits until `work` is not being polled, and drops
+        // it. A run that borrows is always dropped within `'a`: it lives on the stack of `Flow::with_items`, which
+        // only lends it out. `Items`, which a caller could leak, exists only for `'static`.
+        let work = unsafe { std::mem::transmute::<BoxFuture<'a, ()>, BoxFuture<'static, ()>>(work) };
+        self.pooled.push(pool.spawn(&self.abort, work));
+    }
+
+    /// Gives the local coroutines a turn on this thread, and says whether the pool will still run the others.
+    pub(crate) fn drive(&mut self, cx: &mut Context<'_>) -> bool {
         while let Poll::Ready(Some(())) = self.local.poll_next_unpin(cx) {}
+        !self.abort.is_raised(cx)
     }
 
-    pub(crate) fn has_lost_its_pool(&self, cx: &Context<'_>) -> bool {
-        self.abort.is_raised(cx)
+    /// Blocks this thread until `poll` is ready, unless the flow needs this thread to get there.
+    pub(crate) fn block_until<T>(
+        &mut self,
+        deadline: Option<Instant>,
+        mut poll: impl FnMut(&mut Self, &mut Context<'_>) -> Poll<T>,
+    ) -> Result<Option<T>> {
+        if self.pool.as_ref().is_some_and(Pool::includes_current_thread) {
+            return Err(Error::Invalid(
+                "a flow cannot be consumed on a thread of its own pool; give it another pool, or none".into(),
+            ));
+        }
+        #[cfg(feature = "async")]
+        if let Some(watch) = self.runtime.watch() {
+            return watch.block_until(deadline, poll_fn(|cx| poll(self, cx)));
+        }
+        Ok(block_until(deadline, poll_fn(|cx| poll(self, cx))))
     }
 }
 
-impl Drop for Run {
+impl Drop for Run<'_> {
     fn drop(&mut self) {
         // All are stopped before any is dropped, so that none mistakes another's going for the end of its input.
         self.pooled.iter().for_each(|coroutine| coroutine.stop());
-        self.halts.drain(..).for_each(|halt| halt());
-        self.pooled.iter().for_each(|coroutine| coroutine.join());
+        let halts = std::mem::take(&mut self.halts);
+        // Should one of the caller's destructors panic, no coroutine may be left on a pool.
+        let halted = catch_unwind(AssertUnwindSafe(|| halts.into_iter().for_each(|halt| halt())));
+        drop(self.pooled.iter().map(|coroutine| coroutine.join()).collect::<Vec<_>>());
         self.local.clear();
         let deadline = Instant::now() + ITERATOR_GRACE;
         self.threads.drain(..).for_each(|thread| thread.join(deadline));
+        halted.unwrap_or_else(|panic| resume_unwind(panic));
     }
 }

@@ -1,217 +1,270 @@
 //! A stage's lanes, and the three ways items leave them: gathered, dealt out again, or routed.
 
-use std::future::pending;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::vec;
 
-use futures::channel::mpsc;
-use futures::{SinkExt, StreamExt};
+use futures::StreamExt;
 
+use super::interleave::interleave;
+use super::pump::{Branch, Channel, Partitions, pump};
 use super::ready::Ready;
 use super::reorder::Reorder;
-use super::{Batch, End, Feed, Inlet, Lane, Plan};
-use crate::error::catch;
-use crate::sync::yield_now;
-use crate::{Error, Result, Stopped};
+use super::{Batch, Gate, Inlet, Lane, Plan, one_by_one};
 
-/// How long a lane keeps a pool thread before it lets others have a turn.
-const TIME_SLICE: Duration = Duration::from_millis(2);
-
-pub(crate) enum Stage<T> {
-    /// No step has been added yet, so the number of lanes is still open.
-    Queued(Arc<Inlet<T>>),
-    Lanes {
-        lanes: Vec<Lane<T>>,
-        /// Whether the batches' positions give their input order.
-        sequenced: bool,
-        max_batch: usize,
-    },
+/// How many lanes a stage has, and the most items in their batches.
+#[derive(Clone, Copy)]
+pub(crate) struct Width {
+    pub(crate) lanes: usize,
+    pub(crate) max_batch: usize,
 }
 
-impl<T: Send + 'static> Stage<T> {
-    pub(crate) fn unsequenced(lanes: Vec<Lane<T>>, plan: &Plan) -> Self {
-        Self::Lanes { lanes, sequenced: false, max_batch: plan.max_batch }
+impl Width {
+    /// How many batches may wait for or after a partition. With single items, a short queue would have one slow
+    /// partition leave the others idle.
+    fn partition_queue(self) -> usize {
+        if self.max_batch == 1 { self.lanes.saturating_mul(4) } else { 2 }
+    }
+}
+
+/// What a stage inherits from the one before it.
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    /// Without one, the stage has the flow's.
+    pub(crate) width: Option<Width>,
+    /// One for each source, if an ordered flow has several.
+    pub(crate) gates: Vec<Arc<Gate>>,
+    pub(crate) keys: Keys,
+}
+
+/// What became of the last `partition`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Keys {
+    #[default]
+    Anywhere,
+    Together,
+    /// A change of width has dealt them out again.
+    Scattered,
+}
+
+/// What puts the batches of a stage's lanes in order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    None,
+    Positions,
+    Places,
+}
+
+pub(crate) struct Lanes<'a, T> {
+    pub(crate) lanes: Vec<Lane<'a, T>>,
+    pub(crate) order: Order,
+}
+
+type Open<'a, T> = Box<dyn FnOnce(&mut Plan<'a>, Width) -> Lanes<'a, T> + 'a>;
+
+/// Until the first step is added, the number of lanes is still open.
+enum Shape<'a, T> {
+    Queued(Arc<Inlet<T>>),
+    Deferred(Open<'a, T>),
+    Lanes(Lanes<'a, T>),
+}
+
+pub(crate) struct Stage<'a, T> {
+    shape: Shape<'a, T>,
+    pub(crate) layout: Layout,
+}
+
+impl<'a, T: Send + 'a> Stage<'a, T> {
+    pub(crate) fn queued(inlet: Arc<Inlet<T>>) -> Self {
+        Self { shape: Shape::Queued(inlet), layout: Layout::default() }
     }
 
-    pub(crate) fn dealt(inlet: &Arc<Inlet<T>>, lanes: usize, max_batch: usize) -> Self {
-        Self::Lanes { lanes: inlet.deal(lanes, max_batch), sequenced: true, max_batch }
+    pub(crate) fn ready(items: impl Iterator<Item = T> + Send + 'a) -> Self {
+        let open =
+            |_: &mut Plan<'a>, width| Lanes { lanes: Ready::deal(items, width), order: Order::Positions };
+        Self { shape: Shape::Deferred(Box::new(open)), layout: Layout::default() }
     }
 
-    pub(crate) fn ready(items: impl Iterator<Item = T> + Send + 'static, plan: &Plan) -> Self {
-        let lanes = Ready::deal(items, plan.workers, plan.max_batch);
-        Self::Lanes { lanes, sequenced: true, max_batch: plan.max_batch }
+    pub(crate) fn single(lane: Lane<'a, T>, layout: Layout) -> Self {
+        Self { shape: Shape::Lanes(Lanes { lanes: vec![lane], order: Order::None }), layout }
     }
 
-    /// Adds a step to each lane. `step` also gets the stage's largest batch size.
+    pub(crate) fn width(&self, plan: &Plan<'a>) -> Width {
+        self.layout.width.unwrap_or(plan.width)
+    }
+
+    /// Whether the items of an ordered flow are in partitions.
+    pub(crate) fn has_places(&self) -> bool {
+        match &self.shape {
+            Shape::Lanes(lanes) => lanes.order == Order::Places,
+            Shape::Queued(_) | Shape::Deferred(_) => self.layout.keys == Keys::Together,
+        }
+    }
+
+    fn into_lanes(self, plan: &mut Plan<'a>) -> Lanes<'a, T> {
+        let width = self.width(plan);
+        if self.layout.width.is_some() && !matches!(self.shape, Shape::Lanes(_)) {
+            plan.add_threads(width.lanes);
+        }
+        match self.shape {
+            Shape::Queued(inlet) => Lanes { lanes: inlet.deal(width), order: Order::Positions },
+            Shape::Deferred(open) => open(plan, width),
+            Shape::Lanes(lanes) => lanes,
+        }
+    }
+
+    /// Adds a step to each lane. `step` also gets the stage's largest batch size and its order.
     pub(crate) fn map_lanes<U>(
         self,
-        plan: &Plan,
-        mut step: impl FnMut(Lane<T>, usize) -> Lane<U>,
-    ) -> Stage<U> {
-        match self {
-            Self::Queued(inlet) => Self::dealt(&inlet, plan.workers, plan.max_batch).map_lanes(plan, step),
-            Self::Lanes { lanes, sequenced, max_batch } => {
-                let lanes = lanes.into_iter().map(|lane| step(lane, max_batch)).collect();
-                Stage::Lanes { lanes, sequenced, max_batch }
-            }
-        }
-    }
-
-    pub(crate) fn into_lanes(self, plan: &Plan) -> Vec<Lane<T>> {
-        match self {
-            Self::Queued(inlet) => inlet.deal(plan.workers, plan.max_batch),
-            Self::Lanes { lanes, .. } => lanes,
-        }
+        plan: &mut Plan<'a>,
+        mut step: impl FnMut(Lane<'a, T>, usize, Order) -> Lane<'a, U>,
+    ) -> Stage<'a, U> {
+        let (layout, max_batch) = (self.layout.clone(), self.width(plan).max_batch);
+        let Lanes { lanes, order } = self.into_lanes(plan);
+        let lanes = lanes.into_iter().map(|lane| step(lane, max_batch, order)).collect();
+        Stage { shape: Shape::Lanes(Lanes { lanes, order }), layout }
     }
 
     /// The lanes to pump onward: one, in input order, if the flow is ordered.
-    pub(crate) fn outputs(self, plan: &mut Plan) -> Vec<Lane<T>> {
-        match self {
-            Self::Lanes { sequenced: true, .. } | Self::Queued(_) if plan.ordered => vec![self.gather(plan)],
-            _ => self.into_lanes(plan),
-        }
+    fn outputs(self, plan: &mut Plan<'a>) -> Vec<Lane<'a, T>> {
+        if plan.ordered { vec![self.gather(plan)] } else { self.into_lanes(plan).lanes }
     }
 
     /// Joins the lanes into one, which runs none of the caller's code when it is polled.
-    pub(crate) fn gather(self, plan: &mut Plan) -> Lane<T> {
-        let (lanes, sequenced) = match self {
-            Self::Queued(inlet) => return inlet.deal(1, plan.max_batch).remove(0),
-            Self::Lanes { lanes, sequenced, .. } => (lanes, sequenced),
-        };
+    pub(crate) fn gather(self, plan: &mut Plan<'a>) -> Lane<'a, T> {
+        let width = self.width(plan);
+        if let Shape::Queued(inlet) = self.shape {
+            return inlet.deal(Width { lanes: 1, ..width }).remove(0);
+        }
+        let Lanes { lanes, order } = self.into_lanes(plan);
         let capacity = plan.read_ahead.unwrap_or(2 * lanes.len());
-        if sequenced && plan.ordered {
-            let (reorder, gathered) = Reorder::open(lanes.len(), capacity);
-            lanes.into_iter().for_each(|lane| plan.coroutine(pump(lane, Arc::clone(&reorder))));
-            gathered
-        } else {
-            let (sender, gathered) = channel(capacity);
-            lanes.into_iter().for_each(|lane| plan.coroutine(pump(lane, sender.clone())));
-            gathered.boxed()
-        }
-    }
-
-    /// Deals the items of one lane out again, so that the steps after it run in parallel.
-    pub(crate) fn spread(lane: Lane<T>, plan: &mut Plan) -> Self {
-        Self::Queued(Self::requeue(vec![Self::unsequenced(vec![lane], plan)], plan))
-    }
-
-    /// Puts the items of several stages in one queue, to be dealt out to whichever lane is free.
-    pub(crate) fn requeue(stages: Vec<Self>, plan: &mut Plan) -> Arc<Inlet<T>> {
-        if let [Self::Queued(inlet)] = stages.as_slice() {
-            return Arc::clone(inlet);
-        }
-        let (feed, inlet) = plan.inlet(None, false);
-        for stage in stages {
-            stage.outputs(plan).into_iter().for_each(|lane| plan.coroutine(pump(lane, feed.clone())));
-        }
-        inlet
-    }
-
-    /// Sends each item to a lane of the next stage, which has one for each worker.
-    /// Each of `lanes` comes with the step that sorts a batch into one bucket for each of those.
-    pub(crate) fn route<U, F>(lanes: impl IntoIterator<Item = (Lane<U>, F)>, plan: &mut Plan) -> Self
-    where
-        U: Send + 'static,
-        F: FnMut(&mut vec::IntoIter<U>, &mut [Vec<T>]) -> Result<()> + Send + 'static,
-    {
-        let partitions = plan.workers;
-        let (senders, receivers): (Vec<_>, Vec<_>) = (0..partitions).map(|_| channel(2)).unzip();
-        for (lane, mut sort) in lanes {
-            let buckets = lane.map(move |batch| {
-                batch.apply(|input, buckets| {
-                    buckets.resize_with(partitions, || Vec::with_capacity(input.len() / partitions));
-                    sort(input, buckets)
-                })
-            });
-            plan.coroutine(pump(buckets.boxed(), Partitions(senders.clone())));
-        }
-        Self::unsequenced(receivers.into_iter().map(StreamExt::boxed).collect(), plan)
-    }
-}
-
-fn channel<T>(capacity: usize) -> (mpsc::Sender<T>, mpsc::Receiver<T>) {
-    // It panics on a capacity near `usize::MAX`, which a caller may pass to mean "no limit".
-    mpsc::channel(capacity.min(1 << 24))
-}
-
-/// Where a lane's batches go.
-trait Outlet<T>: Send + Sized + 'static {
-    fn accept(&mut self, batch: Batch<T>) -> impl Future<Output = Result<(), Stopped>> + Send;
-
-    /// The lane has ended without a failure.
-    fn close(self) {}
-}
-
-impl<T: Send + 'static> Outlet<T> for mpsc::Sender<Batch<T>> {
-    async fn accept(&mut self, batch: Batch<T>) -> Result<(), Stopped> {
-        if batch.items.is_empty() && !batch.is_failed() {
-            // Or a lane that keeps nothing would read on after a `take` has had enough.
-            return if self.is_closed() { Err(Stopped) } else { Ok(()) };
-        }
-        self.send(batch).await.map_err(|_| Stopped)
-    }
-}
-
-impl<T: Send + 'static> Outlet<T> for Arc<Reorder<T>> {
-    async fn accept(&mut self, batch: Batch<T>) -> Result<(), Stopped> {
-        if !(batch.items.is_empty() && matches!(batch.end, End::Partial)) {
-            Reorder::send(self, batch).await;
-        }
-        Ok(())
-    }
-
-    fn close(self) {
-        self.close_lane();
-    }
-}
-
-impl<T: Send + 'static> Outlet<T> for Feed<T> {
-    async fn accept(&mut self, batch: Batch<T>) -> Result<(), Stopped> {
-        self.send(batch).await
-    }
-}
-
-struct Partitions<T>(Vec<mpsc::Sender<Batch<T>>>);
-
-impl<T: Send + 'static> Outlet<Vec<T>> for Partitions<T> {
-    async fn accept(&mut self, buckets: Batch<Vec<T>>) -> Result<(), Stopped> {
-        for (partition, bucket) in self.0.iter_mut().zip(buckets.items) {
-            partition.accept(Batch::new(bucket)).await?;
-        }
-        match buckets.end {
-            End::Failed(error) => self.0[0].accept(Batch::failed(error)).await,
-            End::Partial | End::Complete => Ok(()),
-        }
-    }
-}
-
-async fn pump<T: Send + 'static>(lane: Lane<T>, mut outlet: impl Outlet<T>) {
-    let mut lane = AssertUnwindSafe(lane).catch_unwind();
-    let mut slice_start = Instant::now();
-    let failure = loop {
-        let batch = match lane.next().await {
-            Some(Ok(batch)) if !batch.is_failed() => batch,
-            last => {
-                break last.map(|last| last.unwrap_or_else(|panic| Batch::failed(Error::panicked(panic))));
+        match order {
+            Order::Positions if plan.ordered => {
+                let (entrances, gathered) = Reorder::open(lanes.len(), capacity);
+                lanes.into_iter().zip(entrances).for_each(|(lane, to)| plan.coroutine(pump(lane, to)));
+                gathered
             }
+            Order::Places => {
+                let capacity = plan.read_ahead.unwrap_or(width.partition_queue());
+                let queue = |lane| {
+                    let (channel, queued) = Channel::open(capacity, true);
+                    plan.coroutine(pump(lane, channel));
+                    queued
+                };
+                interleave(lanes.into_iter().map(queue).collect())
+            }
+            Order::Positions | Order::None => {
+                let (channel, gathered) = Channel::open(capacity, false);
+                lanes.into_iter().for_each(|lane| plan.coroutine(pump(lane, channel.clone())));
+                gathered
+            }
+        }
+    }
+
+    /// Runs `step` on one lane that sees every item, and deals its output out again.
+    pub(crate) fn serially<U: Send + 'a>(
+        self,
+        plan: &mut Plan<'a>,
+        step: impl FnOnce(Lane<'a, T>) -> Lane<'a, U>,
+    ) -> Stage<'a, U> {
+        let layout = Layout { keys: Keys::Anywhere, ..self.layout.clone() };
+        Stage::spread(vec![step(self.gather(plan))], layout, plan)
+    }
+
+    /// Puts the items of `lanes` in one queue, to be dealt out to whichever lane is free.
+    pub(crate) fn spread(lanes: Vec<Lane<'a, T>>, layout: Layout, plan: &mut Plan<'a>) -> Self {
+        let (feed, inlet) = plan.inlet(None, false);
+        lanes.into_iter().for_each(|lane| plan.coroutine(pump(lane, feed.clone())));
+        Self { shape: Shape::Queued(inlet), layout }
+    }
+
+    /// Deals the items out again, to whichever lane is free.
+    pub(crate) fn requeue(mut self, plan: &mut Plan<'a>) -> Self {
+        self.layout.keys = Keys::Anywhere;
+        if matches!(self.shape, Shape::Queued(_)) {
+            return self;
+        }
+        let layout = self.layout.clone();
+        Self::spread(self.outputs(plan), layout, plan)
+    }
+
+    /// After a step that partitions for its own ends: a few keys must not leave the workers that were asked for idle.
+    pub(crate) fn restore_width(mut self, plan: &mut Plan<'a>) -> Self {
+        self.layout.keys = Keys::Anywhere;
+        if self.layout.width.is_some() { self.requeue(plan) } else { self }
+    }
+
+    /// Gives the steps that follow this width.
+    pub(crate) fn with_width(mut self, width: Width, plan: &mut Plan<'a>) -> Self {
+        if matches!(self.shape, Shape::Lanes(_)) {
+            let keys = if self.layout.keys == Keys::Anywhere { Keys::Anywhere } else { Keys::Scattered };
+            self = self.requeue(plan);
+            self.layout.keys = keys;
+        }
+        self.layout.width = Some(width);
+        self
+    }
+
+    /// Puts the items of several stages in one queue. The first that has a width passes it on.
+    pub(crate) fn merge(stages: Vec<Self>, plan: &mut Plan<'a>) -> Self {
+        let stages = match <[Self; 1]>::try_from(stages) {
+            Ok([only]) => return only.requeue(plan),
+            Err(stages) => stages,
         };
-        if outlet.accept(batch).await.is_err() {
-            return pending().await;
+        let (feed, inlet) = plan.inlet(None, false);
+        let mut layout = Layout::default();
+        for mut stage in stages {
+            layout.width = layout.width.or(stage.layout.width);
+            if plan.ordered {
+                let (first, mut gates) = (layout.gates.len(), std::mem::take(&mut stage.layout.gates));
+                let gate = gates.is_empty().then(Arc::<Gate>::default);
+                gates.extend(gate.clone());
+                layout.gates.extend(gates);
+                let branch = Branch { feed: feed.clone(), sources: first..layout.gates.len(), gate };
+                let lane = stage.gather(plan);
+                plan.coroutine(pump(lane, branch));
+            } else {
+                let is_queued = matches!(stage.shape, Shape::Queued(_));
+                let lanes = if is_queued { vec![stage.gather(plan)] } else { stage.outputs(plan) };
+                lanes.into_iter().for_each(|lane| plan.coroutine(pump(lane, feed.clone())));
+            }
         }
-        if slice_start.elapsed() > TIME_SLICE {
-            yield_now().await;
-            slice_start = Instant::now();
-        }
-    };
-    // Dropping a failed lane halts its siblings now, not when the consumer reaches the error.
-    let dropped = catch(|| {
-        drop(lane);
-        Ok(())
-    });
-    let Some(failure) = failure.or(dropped.err().map(Batch::failed)) else { return outlet.close() };
-    let _ = outlet.accept(failure).await;
-    // The outlet stays open, or the lanes after it would take their input for complete.
-    pending().await
+        Self { shape: Shape::Queued(inlet), layout }
+    }
+
+    /// Sends each item to a lane of the next stage. `sorter` makes, for each lane and a number of partitions,
+    /// the step that turns a batch into one for each of those.
+    pub(crate) fn route<U: Send + 'a, F>(
+        self,
+        plan: &mut Plan<'a>,
+        sorter: impl Fn(usize) -> F + 'a,
+    ) -> Stage<'a, U>
+    where
+        F: FnMut(Batch<T>) -> Batch<Batch<U>> + Send + 'a,
+    {
+        let layout = Layout { keys: Keys::Together, ..self.layout.clone() };
+        let lanes = self.outputs(plan);
+        let open = move |plan: &mut Plan<'a>, width: Width| {
+            let routed = lanes.into_iter().map(|lane| lane.map(sorter(width.lanes)).boxed()).collect();
+            let Lanes { lanes, order } = partitions(routed, width, plan);
+            let cut = |lane| if width.max_batch == 1 { one_by_one(lane) } else { lane };
+            Lanes { lanes: lanes.into_iter().map(cut).collect(), order }
+        };
+        Stage { shape: Shape::Deferred(Box::new(open)), layout }
+    }
+
+    /// The partitions for a lane whose batches each hold a batch for each of them.
+    pub(crate) fn routed(lane: Lane<'a, Batch<T>>, width: Option<Width>, plan: &mut Plan<'a>) -> Self {
+        let lanes = partitions(vec![lane], width.unwrap_or(plan.width), plan);
+        Self { shape: Shape::Lanes(lanes), layout: Layout { width, ..Layout::default() } }
+    }
+}
+
+fn partitions<'a, T: Send + 'a>(
+    routed: Vec<Lane<'a, Batch<T>>>,
+    width: Width,
+    plan: &mut Plan<'a>,
+) -> Lanes<'a, T> {
+    let (channels, lanes): (Vec<_>, _) =
+        (0..width.lanes).map(|_| Channel::open(width.partition_queue(), plan.ordered)).unzip();
+    routed.into_iter().for_each(|lane| plan.coroutine(pump(lane, Partitions(channels.clone()))));
+    Lanes { lanes, order: if plan.ordered { Order::Places } else { Order::None } }
 }

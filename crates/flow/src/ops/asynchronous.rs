@@ -5,28 +5,26 @@ use std::sync::Arc;
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 
-use crate::engine::{Batch, End, Settings, Stage, blame};
+use crate::engine::{Batch, End, Layout, Settings, Stage, Width, blame};
 use crate::error::nonzero;
-use crate::{Error, Flow, Result};
+use crate::{Borrows, Error, Flow, Result};
 
-impl<T: Send + 'static> Flow<T> {
-    /// A flow of the items of a stream. The flow's consumer polls the stream, so it runs in the consumer's runtime.
-    pub fn from_stream(items: impl Stream<Item = T> + Send + 'static) -> Self {
+impl<'a, T: Send + 'a> Flow<T, Borrows<'a>> {
+    /// A flow of the items of a stream. It is polled as the futures of [`map_async`](Self::map_async) are.
+    pub fn from_stream(items: impl Stream<Item = T> + Send + 'a) -> Self {
         let lane = items.map(|item| Batch::new(vec![item])).boxed();
-        Self::from_plan(Settings::default(), |plan| Ok(plan.on_consumer(|plan| Stage::spread(lane, plan))))
-    }
-
-    /// Runs the flow as a stream, on any runtime. It behaves as [`Items`](crate::Items) does: in particular, an error
-    /// or a drop blocks the thread until the closures running on the pool have returned.
-    pub fn into_stream(self) -> impl Stream<Item = Result<T>> + Send + Unpin {
-        let mut items = self.into_iter();
-        stream::poll_fn(move |cx| items.poll_item(cx))
+        Self::from_plan(Settings::default(), |plan| {
+            Ok(plan.asynchronously(|plan| Stage::spread(vec![lane], Layout::default(), plan)))
+        })
     }
 
     /// Transforms each item with an async function, `calls` at a time.
     ///
-    /// The flow's consumer polls the futures, so use [`into_stream`](Self::into_stream) if they need a runtime.
-    /// When the flow stops, those in progress are dropped.
+    /// The futures are polled on a thread of their own, so they go on while the consumer is busy. That thread is
+    /// inside the consumer's Tokio runtime, if it has one. When the flow stops, those in progress are dropped.
+    ///
+    /// In async code, consume the flow with [`into_stream`](Flow::into_stream). The other ways block their
+    /// thread, and fail after three seconds if that leaves the runtime with none.
     ///
     /// ```
     /// # use chunkmill_flow::Flow;
@@ -37,25 +35,43 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok::<(), chunkmill_flow::Error>(())
     /// # }).unwrap();
     /// ```
-    pub fn map_async<F>(self, calls: usize, f: impl Fn(T) -> F + Send + Sync + 'static) -> Flow<F::Output>
+    pub fn map_async<F>(
+        self,
+        calls: usize,
+        f: impl Fn(T) -> F + Send + Sync + 'a,
+    ) -> Flow<F::Output, Borrows<'a>>
     where
-        F: Future<Output: Send + 'static> + Send + 'static,
+        F: Future<Output: Send + 'a> + Send + 'a,
     {
         let f = Arc::new(f);
         self.then(move |stage, plan| {
-            let inlet = Stage::requeue(vec![stage], plan);
-            let stage =
-                Stage::dealt(&inlet, nonzero("map_async's calls", calls)?, 1).map_lanes(plan, |lane, _| {
-                    let f = Arc::clone(&f);
-                    lane.then(move |batch| call(Arc::clone(&f), batch)).boxed()
-                });
-            Ok(Stage::Queued(plan.on_consumer(|plan| Stage::requeue(vec![stage], plan))))
+            let width = Width { lanes: nonzero("map_async's calls", calls)?, max_batch: 1 };
+            let stage = stage.requeue(plan);
+            let after = stage.layout.width;
+            let calls = stage.with_width(width, plan).map_lanes(plan, |lane, _, _| {
+                let f = Arc::clone(&f);
+                lane.then(move |batch| call(Arc::clone(&f), batch)).boxed()
+            });
+            // Those lanes need no threads.
+            plan.remove_threads(width.lanes);
+            let mut done = plan.asynchronously(|plan| calls.requeue(plan));
+            done.layout.width = after;
+            Ok(done)
         })
     }
 }
 
+impl<T: Send + 'static> Flow<T> {
+    /// Runs the flow as a stream, on any runtime. It behaves as [`Items`](crate::Items) does: in particular, an error
+    /// or a drop blocks the thread until the closures running on the pool have returned.
+    pub fn into_stream(self) -> impl Stream<Item = Result<T>> + Send + Unpin {
+        let mut items = self.into_iter();
+        stream::poll_fn(move |cx| items.poll_item(cx))
+    }
+}
+
 async fn call<T, F: Future>(f: Arc<impl Fn(T) -> F>, batch: Batch<T>) -> Batch<F::Output> {
-    let Batch { items: inputs, position, origin, mut end } = batch;
+    let Batch { items: inputs, label, origin, places, mut end } = batch;
     let mut items = Vec::with_capacity(inputs.len());
     for input in inputs {
         match AssertUnwindSafe(async { f(input).await }).catch_unwind().await {
@@ -66,5 +82,5 @@ async fn call<T, F: Future>(f: Arc<impl Fn(T) -> F>, batch: Batch<T>) -> Batch<F
             }
         }
     }
-    Batch { items, position, origin, end }
+    Batch { items, label, origin, places, end }
 }

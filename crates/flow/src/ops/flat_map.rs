@@ -7,11 +7,11 @@ use std::{mem, vec};
 
 use futures::{StreamExt, stream};
 
-use crate::Flow;
-use crate::engine::{Batch, BatchSizer, End, Lane, blame};
+use crate::engine::{Batch, BatchSizer, End, FIRST_PLACE, Lane, Place, Places, blame};
 use crate::error::catch;
+use crate::{Borrows, Flow};
 
-impl<T: Send + 'static> Flow<T> {
+impl<'a, T: Send + 'a> Flow<T, Borrows<'a>> {
     /// Replaces each item with the items of an iterator: the parallel `for`. The iterator is read only as fast
     /// as its items are wanted, so it need not end. It runs on the pool; one that waits on a channel belongs in
     /// [`channel_load`](crate::channel_load).
@@ -22,9 +22,9 @@ impl<T: Send + 'static> Flow<T> {
     /// assert_eq!(words.collect::<Vec<_>>()?, ["to", "be", "or", "not"]);
     /// # Ok::<(), chunkmill_flow::Error>(())
     /// ```
-    pub fn flat_map<I>(self, f: impl Fn(T) -> I + Send + Sync + 'static) -> Flow<I::Item>
+    pub fn flat_map<I>(self, f: impl Fn(T) -> I + Send + Sync + 'a) -> Flow<I::Item, Borrows<'a>>
     where
-        I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
+        I: IntoIterator<Item: Send + 'a, IntoIter: Send + 'a>,
     {
         let f = Arc::new(f);
         self.map_lanes(move |lane, max_batch| {
@@ -48,12 +48,19 @@ impl<T, I: Iterator> Expansion<T, I> {
         Self { inputs: mem::take(&mut batch.items).into_iter(), taken: 0, current: None, batch }
     }
 
+    /// The place of the input that is being expanded.
+    fn place(&self) -> Place {
+        let places = self.batch.places.as_ref().zip(self.taken.checked_sub(1));
+        places.map_or(FIRST_PLACE, |(places, index)| places.items[index])
+    }
+
     /// Fills `output` up to `size`, and says whether the batch is used up.
-    fn fill(&mut self, output: &mut Vec<I::Item>, size: usize, f: &impl Fn(T) -> I) -> bool {
+    fn fill(&mut self, output: &mut Batch<I::Item>, size: usize, f: &impl Fn(T) -> I) -> bool {
         loop {
             if let Some(current) = &mut self.current {
-                output.extend(current.take(size - output.len()));
-                if output.len() == size {
+                output.items.extend(current.take(size - output.items.len()));
+                self.give_places(output);
+                if output.items.len() == size {
                     return false;
                 }
             }
@@ -62,16 +69,23 @@ impl<T, I: Iterator> Expansion<T, I> {
             self.current = Some(f(input));
         }
     }
+
+    #[inline]
+    fn give_places(&self, output: &mut Batch<I::Item>) {
+        if let Some(places) = &mut output.places {
+            places.items.resize(output.items.len(), self.place());
+        }
+    }
 }
 
-pub(super) fn expand<T, I>(
-    mut lane: Lane<T>,
+pub(super) fn expand<'a, T, I>(
+    mut lane: Lane<'a, T>,
     max_batch: usize,
-    f: impl Fn(T) -> I + Send + 'static,
-) -> Lane<I::Item>
+    f: impl Fn(T) -> I + Send + 'a,
+) -> Lane<'a, I::Item>
 where
-    T: Send + 'static,
-    I: Iterator<Item: Send + 'static> + Send + 'static,
+    T: Send + 'a,
+    I: Iterator<Item: Send + 'a> + Send + 'a,
 {
     let (mut sizer, mut unfinished) = (BatchSizer::new(max_batch), None);
     stream::poll_fn(move |cx| {
@@ -83,18 +97,24 @@ where
                 None => return Poll::Ready(None),
             },
         };
-        let (position, mut items) = (expansion.batch.position, Vec::new());
+        let Batch { label, origin, places, .. } = &expansion.batch;
+        let places = places.as_ref().map(|places| Places { items: Vec::new(), failure: places.failure });
+        let (mut output, origin) = (Batch { label: *label, places, ..Batch::new(Vec::new()) }, *origin);
         let started = Instant::now();
-        let end = match catch(|| Ok(expansion.fill(&mut items, size, &f))) {
+        output.end = match catch(|| Ok(expansion.fill(&mut output, size, &f))) {
             Ok(true) => expansion.batch.end,
             Ok(false) => {
                 unfinished = Some(expansion);
                 End::Partial
             }
-            Err(error) => End::Failed(blame(error, expansion.batch.origin, expansion.taken)),
+            Err(error) => {
+                expansion.give_places(&mut output);
+                output.places.iter_mut().for_each(|places| places.failure = expansion.place());
+                End::Failed(blame(error, origin, expansion.taken))
+            }
         };
-        sizer.record(started, items.len());
-        Poll::Ready(Some(Batch { items, position, origin: None, end }))
+        sizer.record(started, output.items.len());
+        Poll::Ready(Some(output))
     })
     .boxed()
 }

@@ -3,15 +3,14 @@
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::task::{Poll, ready};
-use std::vec;
 
 use foldhash::quality::FixedState;
 use futures::{StreamExt, stream};
 
-use crate::Flow;
-use crate::engine::{End, Lane, Plan, Stage};
+use crate::engine::{Batch, End, Lane, Places, Plan, Settings, Stage};
+use crate::{Borrows, Flow};
 
-fn hash_of(key: &impl Hash) -> u64 {
+pub(super) fn hash_of(key: &(impl Hash + ?Sized)) -> u64 {
     FixedState::default().hash_one(key)
 }
 
@@ -19,40 +18,74 @@ pub(crate) fn partition_of(key: &impl Hash, partitions: usize) -> usize {
     (hash_of(key) % partitions as u64) as usize
 }
 
-pub(super) fn partition<T: Send + 'static>(
-    stage: Stage<T>,
-    plan: &mut Plan,
-    choose: impl Fn(&T, usize) -> usize + Send + Sync + 'static,
-) -> Stage<T> {
-    let choose = Arc::new(choose);
-    let sort = move |input: &mut vec::IntoIter<T>, buckets: &mut [Vec<T>]| {
-        input.for_each(|item| buckets[choose(&item, buckets.len())].push(item));
-        Ok(())
-    };
-    Stage::route(stage.outputs(plan).into_iter().map(|lane| (lane, sort.clone())), plan)
+pub(super) fn partition<'a, T: Send + 'a>(
+    stage: Stage<'a, T>,
+    plan: &mut Plan<'a>,
+    hash: impl Fn(&T) -> u64 + Send + Sync + 'a,
+) -> Stage<'a, T> {
+    let (hash, is_ordered, sources) = (Arc::new(hash), plan.ordered, stage.layout.gates.len().max(1));
+    stage.route(plan, move |partitions| {
+        // Each source is counted by itself, so that places do not depend on how the sources interleave.
+        let (hash, mut counts) = (Arc::clone(&hash), vec![0; sources]);
+        move |batch: Batch<T>| {
+            let source = batch.label.source;
+            batch.apply(|input, buckets| {
+                let bucket = || Batch::new(Vec::with_capacity(input.len() / partitions));
+                buckets.resize_with(partitions, || Batch {
+                    places: is_ordered.then(Places::default),
+                    ..bucket()
+                });
+                for item in input {
+                    let bucket = &mut buckets[(hash(&item) % partitions as u64) as usize];
+                    bucket.items.push(item);
+                    if let Some(places) = &mut bucket.places {
+                        places.items.push((source as i64, counts[source]));
+                        counts[source] += 1;
+                    }
+                }
+                Ok(())
+            })
+        }
+    })
 }
 
-impl<T: Send + 'static> Flow<T> {
+impl<'a, T: Send + 'a> Flow<T, Borrows<'a>> {
     /// Sends items with equal keys to the same worker, for the steps up to the next one that moves items.
     /// See [`reduce`](Self::reduce) for an example.
-    pub fn partition<K: Hash>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
+    pub fn partition<K: Hash>(self, key: impl Fn(&T) -> K + Send + Sync + 'a) -> Self {
         self.partition_by_hash(move |item| hash_of(&key(item)))
     }
 
+    /// Like [`partition`](Self::partition), for a key that is a part of the item, and is not copied.
+    ///
+    /// ```
+    /// # use chunkmill_flow::Flow;
+    /// let visits = Flow::new([(String::from("ada"), 3), (String::from("ada"), 4)]);
+    /// let longest = visits.partition_ref(|visit| &visit.0).reduce(|| 0, |sum, visit| *sum += visit.1);
+    /// assert_eq!(longest.take_sorted(1, |a, b| b.cmp(a))?, [7]);
+    /// # Ok::<(), chunkmill_flow::Error>(())
+    /// ```
+    pub fn partition_ref<K: Hash + ?Sized>(self, key: impl Fn(&T) -> &K + Send + Sync + 'a) -> Self {
+        self.partition_by_hash(move |item| hash_of(key(item)))
+    }
+
     /// Sends each item to worker number `hash(item) % workers`.
-    pub fn partition_by_hash(self, hash: impl Fn(&T) -> u64 + Send + Sync + 'static) -> Self {
-        self.then(|stage, plan| {
-            Ok(partition(stage, plan, move |item, count| (hash(item) % count as u64) as usize))
-        })
+    pub fn partition_by_hash(self, hash: impl Fn(&T) -> u64 + Send + Sync + 'a) -> Self {
+        self.then(|stage, plan| Ok(partition(stage, plan, hash)))
     }
 
     /// Deals the items out again to whichever worker is free: after a step that leaves some with far more than
     /// others, or to go back to batches after [`concurrency`](Self::concurrency).
     pub fn shuffle(self) -> Self {
-        self.merge([])
+        self.then(|stage, plan| {
+            let mut stage = stage.requeue(plan);
+            stage.layout.width = None;
+            Ok(stage)
+        })
     }
 
     /// Interleaves the items of this flow and others as they come. Where their settings differ, the first wins.
+    /// A window by event time goes by the time of each of them.
     ///
     /// ```
     /// # use chunkmill_flow::Flow;
@@ -60,15 +93,34 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok::<(), chunkmill_flow::Error>(())
     /// ```
     pub fn merge(self, others: impl IntoIterator<Item = Self>) -> Self {
-        let (mut settings, mut builds) = (self.settings, vec![self.build]);
-        for other in others {
-            settings = settings.or(other.settings);
-            builds.push(other.build);
-        }
-        Self::from_plan(settings, |plan| {
-            let stages = builds.into_iter().map(|build| build(plan)).collect::<Result<_, _>>()?;
-            Ok(Stage::Queued(Stage::requeue(stages, plan)))
+        Self::merge_all([self].into_iter().chain(others).collect())
+    }
+
+    pub(super) fn merge_all(mut flows: Vec<Self>) -> Self {
+        let settings = flows.iter_mut().map(|flow| std::mem::take(&mut flow.settings)).reduce(Settings::or);
+        Self::from_plan(settings.unwrap_or_default(), |plan| {
+            let stages = flows.into_iter().map(|flow| flow.build(plan)).collect::<Result<_, _>>()?;
+            Ok(Stage::merge(stages, plan))
         })
+    }
+
+    /// Pairs each item with its index. This makes the flow [`ordered`](Self::ordered).
+    ///
+    /// ```
+    /// # use chunkmill_flow::Flow;
+    /// let odd = Flow::new(1..=5).filter(|n| n % 2 == 1).enumerate();
+    /// assert_eq!(odd.collect::<Vec<_>>()?, [(0, 1), (1, 3), (2, 5)]);
+    /// # Ok::<(), chunkmill_flow::Error>(())
+    /// ```
+    pub fn enumerate(self) -> Flow<(usize, T), Borrows<'a>> {
+        let mut indices = 0..;
+        let number = move |batch: Batch<T>| {
+            batch.apply(|input, output| {
+                output.extend(input.zip(&mut indices).map(|(item, index)| (index, item)));
+                Ok(())
+            })
+        };
+        self.ordered().then(|stage, plan| Ok(stage.serially(plan, |lane| lane.map(number).boxed())))
     }
 
     /// Ends the flow after `n` items, which are the first `n` if it is [`ordered`](Self::ordered).
@@ -80,11 +132,11 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok::<(), chunkmill_flow::Error>(())
     /// ```
     pub fn take(self, n: usize) -> Self {
-        self.then(move |stage, plan| Ok(Stage::spread(first(stage.gather(plan), n), plan)))
+        self.then(move |stage, plan| Ok(stage.serially(plan, |lane| first(lane, n))))
     }
 }
 
-fn first<T: Send + 'static>(mut lane: Lane<T>, mut wanted: usize) -> Lane<T> {
+fn first<'a, T: Send + 'a>(mut lane: Lane<'a, T>, mut wanted: usize) -> Lane<'a, T> {
     stream::poll_fn(move |cx| {
         if wanted == 0 {
             return Poll::Ready(None);

@@ -1,25 +1,41 @@
 //! Flows from iterators and channels.
 
-use crate::Flow;
-use crate::engine::{Settings, Stage};
+use crate::engine::{Settings, SourceFeed, Stage};
 use crate::error::catch;
+use crate::{Borrows, Flow};
 
-impl<T: Send + 'static> Flow<T> {
+impl<'a, T: Send + 'a> Flow<T, Borrows<'a>> {
     /// A flow of the items of an iterator or a channel's receiver. It may block, and need not end.
     ///
     /// The iterator runs on a thread of its own. If it is blocked when the flow stops, that thread is left
-    /// behind, and ends when `next` returns.
+    /// behind, and ends when `next` returns. So it cannot borrow; that of [`from_ready`](Self::from_ready) can.
     pub fn new<I>(items: I) -> Self
     where
         I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+        T: 'static,
     {
-        Self::from_iters([items])
+        let mut source = items.into_iter();
+        Self::from_plan(Settings::default(), move |plan| {
+            let (feed, inlet) = plan.inlet(None, true);
+            plan.thread("flow-source".into(), move |in_iterator| {
+                let mut feed = SourceFeed::new(feed);
+                let outcome = catch(|| {
+                    while let Some(item) = in_iterator.during(|| source.next())
+                        && feed.push(item).is_ok()
+                    {}
+                    drop(source);
+                    Ok(())
+                });
+                outcome.unwrap_or_else(|error| feed.fail(error));
+            });
+            Ok(Stage::queued(inlet))
+        })
     }
 
     /// Like [`new`](Self::new), for an iterator that never waits, such as a range or a collection.
     ///
-    /// Workers take whole batches straight from it, which is many times faster when an item is nanoseconds of
-    /// work. An iterator that does wait would hold back the batch so far, and block the pool.
+    /// Workers take whole batches straight from it, which is faster still when an item is nanoseconds of
+    /// work, and lets it borrow. An iterator that does wait would hold back the batch so far, and block the pool.
     ///
     /// ```
     /// # use chunkmill_flow::Flow;
@@ -28,10 +44,10 @@ impl<T: Send + 'static> Flow<T> {
     /// ```
     pub fn from_ready<I>(items: I) -> Self
     where
-        I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+        I: IntoIterator<Item = T, IntoIter: Send + 'a>,
     {
         let items = items.into_iter();
-        Self::from_plan(Settings::default(), |plan| Ok(Stage::ready(items, plan)))
+        Self::from_plan(Settings::default(), |_| Ok(Stage::ready(items)))
     }
 
     /// A flow of the items of several iterators or receivers, all read at once, each on its own thread.
@@ -39,24 +55,8 @@ impl<T: Send + 'static> Flow<T> {
     pub fn from_iters<I>(sources: impl IntoIterator<Item = I>) -> Self
     where
         I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+        T: 'static,
     {
-        let sources: Vec<_> = sources.into_iter().map(I::into_iter).collect();
-        Self::from_plan(Settings::default(), move |plan| {
-            let (feed, inlet) = plan.inlet(None, sources.len() == 1);
-            for (index, mut source) in sources.into_iter().enumerate() {
-                let feed = feed.clone();
-                plan.thread(format!("flow-source-{index}"), move |in_iterator| {
-                    let outcome = catch(|| {
-                        while let Some(item) = in_iterator.during(|| source.next())
-                            && feed.push(item).is_ok()
-                        {}
-                        drop(source);
-                        Ok(())
-                    });
-                    outcome.unwrap_or_else(|error| feed.fail(error));
-                });
-            }
-            Ok(Stage::Queued(inlet))
-        })
+        Self::merge_all(sources.into_iter().map(Self::new).collect())
     }
 }

@@ -61,9 +61,9 @@ impl Coroutine {
         self.flags.fetch_or(STOPPED, Ordering::AcqRel);
     }
 
-    /// Waits for the current turn, if there is one, and drops the future on this thread.
-    pub(crate) fn join(&self) {
-        drop(self.future.lock().take());
+    /// Waits for the current turn, if there is one, and takes the future.
+    pub(crate) fn join(&self) -> Option<BoxFuture<'static, ()>> {
+        self.future.lock().take()
     }
 }
 

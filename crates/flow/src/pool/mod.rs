@@ -136,6 +136,10 @@ impl Pool {
         self.threads.ids.is_empty()
     }
 
+    pub(crate) fn includes_current_thread(&self) -> bool {
+        self.threads.include_current()
+    }
+
     /// Starts one of a flow's workers.
     pub(crate) fn spawn(&self, abort: &Arc<AbortSignal>, future: BoxFuture<'static, ()>) -> Arc<Coroutine> {
         Coroutine::start(&self.threads.queue, self.priority, abort, future)

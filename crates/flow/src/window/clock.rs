@@ -1,14 +1,13 @@
 //! The time that periodic windows and timer triggers go by.
 
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures::channel::mpsc;
-use futures::{StreamExt, stream};
+use futures::stream::{self, BoxStream, StreamExt};
 use parking_lot::{Condvar, Mutex};
 
-use crate::engine::{Batch, Lane, Plan};
+use crate::engine::Plan;
 
 /// The wall clock, or one that a test moves by hand. Clones tell the same time.
 #[derive(Clone, Debug)]
@@ -53,18 +52,12 @@ impl Clock {
             as i128
     }
 
-    /// Adds an empty batch to `lane` whenever the clock passes a multiple of one of `periods`,
-    /// so that the step after it looks at the time even while no items come.
-    pub(super) fn tick<T: Send + 'static>(
-        &self,
-        mut lane: Lane<T>,
-        periods: Vec<i128>,
-        plan: &mut Plan,
-    ) -> Lane<T> {
+    /// Yields whenever the clock passes a multiple of one of `periods`.
+    pub(super) fn ticks(&self, periods: Vec<i128>, plan: &mut Plan<'_>) -> BoxStream<'static, ()> {
         if periods.is_empty() {
-            return lane;
+            return stream::pending().boxed();
         }
-        let (mut sender, mut ticks) = mpsc::channel(0);
+        let (mut sender, ticks) = mpsc::channel(0);
         let (clock, mut stopper) = (self.clone(), sender.clone());
         plan.on_stop(move || {
             stopper.close_channel();
@@ -87,12 +80,6 @@ impl Clock {
                 }
             }
         });
-        stream::poll_fn(move |cx| match lane.poll_next_unpin(cx) {
-            Poll::Pending if ticks.poll_next_unpin(cx) == Poll::Ready(Some(())) => {
-                Poll::Ready(Some(Batch::new(Vec::new())))
-            }
-            polled => polled,
-        })
-        .boxed()
+        ticks.boxed()
     }
 }

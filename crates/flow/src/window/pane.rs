@@ -6,10 +6,10 @@
 pub struct Pane<K> {
     /// The key of the window's items: `()` for [`Flow::window`].
     pub key: K,
-    /// Where the window starts: an event time, milliseconds on the clock for periodic windows, or the number of
-    /// earlier items with this key for global and count windows.
+    /// Where the window starts: an event time, milliseconds on the clock for periodic windows, the index of its first
+    /// item among those of all keys for count windows, or 0 for a global one.
     pub start: i64,
-    /// Where it ends, exclusive. A session ends one gap after its last item.
+    /// Where it ends, exclusive. A session ends one gap after its last item, and a global window at its count.
     pub end: i64,
     /// Why it fired.
     pub trigger: Trigger,
@@ -23,7 +23,11 @@ pub enum Trigger {
     Count,
     /// [`Window::trigger_periodically`].
     Timer,
-    /// The window has closed. Each window fires this once, last.
+    /// [`Windowed::trigger_before`](crate::Windowed::trigger_before) or [`trigger_after`](crate::Windowed::trigger_after).
+    Custom,
+    /// [`Window::idle_timeout`] has closed the window. An item that still belongs in it starts it afresh.
+    Idle,
+    /// The window has closed. Each window fires this or `Idle` once, last.
     Done,
 }
 

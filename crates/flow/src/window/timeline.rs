@@ -1,19 +1,23 @@
-//! The one lane that sees every item in source order, and so can say the same about lateness in every run.
+//! The one lane that sees every item in order, and so can say the same about lateness in every run.
 
 use std::hash::Hash;
 use std::vec;
 
 use super::Clock;
+use super::arrivals::Arrival;
 use super::pane::saturate;
-use super::spec::{LateHandler, Shape, first_start};
+use super::spec::{Late, Shape, first_start};
+use crate::Result;
+use crate::engine::Batch;
 use crate::ops::partition_of;
-use crate::{Error, Result};
 
 /// What a partition is told.
 pub(super) enum Event<K, T> {
     Item {
         key: K,
         time: i64,
+        /// How many items came before it.
+        index: u64,
         newest: i64,
         item: T,
     },
@@ -22,50 +26,63 @@ pub(super) enum Event<K, T> {
         newest: i64,
     },
     Timer,
+    Silence,
     End,
 }
 
-pub(super) struct Timeline<T> {
+pub(super) struct Timeline<'a, T> {
     pub(super) shape: Shape,
     pub(super) lateness: i128,
-    pub(super) on_late: Option<LateHandler<T>>,
+    pub(super) late: Late<T, crate::Borrows<'a>>,
     pub(super) clock: Clock,
     pub(super) by_clock: bool,
     pub(super) timer: Option<i128>,
     pub(super) last_look: i128,
     pub(super) newest: i64,
+    pub(super) items: u64,
 }
 
-impl<T> Timeline<T> {
+impl<T> Timeline<'_, T> {
     pub(super) fn route<K: Hash>(
         &mut self,
-        input: &mut vec::IntoIter<(K, Option<i64>, T)>,
-        partitions: &mut [Vec<Event<K, T>>],
+        input: &mut vec::IntoIter<Arrival<(K, T)>>,
+        partitions: &mut [Batch<Event<K, T>>],
     ) -> Result<()> {
         let (now, before) = (self.clock.millis(), self.newest);
         if self.by_clock {
             self.newest = saturate(now);
         }
         if self.timer.is_some_and(|period| now / period > self.last_look / period) {
-            for events in &mut *partitions {
-                events.extend([Event::Progress { newest: self.newest }, Event::Timer]);
-            }
+            self.tell_all(partitions, || Some(Event::Timer));
         }
         self.last_look = now;
-        for (key, time, item) in input {
-            let time = time.unwrap_or(self.newest);
+        let routed = input.try_for_each(|arrival| {
+            let Arrival::Item(time, (key, item)) = arrival else {
+                self.tell_all(partitions, || Some(Event::Silence));
+                return Ok(());
+            };
+            let time = if self.by_clock { self.newest } else { time };
             if self.is_late(time.into()) {
-                self.on_late.as_ref().ok_or(Error::Late { time, newest: self.newest })?(item);
-                continue;
+                return self.late.take(item, time, self.newest);
             }
             self.newest = self.newest.max(time);
-            let events = &mut partitions[partition_of(&key, partitions.len())];
-            events.push(Event::Item { key, time, newest: self.newest, item });
-        }
+            let events = &mut partitions[partition_of(&key, partitions.len())].items;
+            events.push(Event::Item { key, time, index: self.items, newest: self.newest, item });
+            self.items += 1;
+            Ok(())
+        });
+        // Also before an error, so that the same windows close ahead of it however the keys are partitioned.
         if self.newest != before {
-            partitions.iter_mut().for_each(|events| events.push(Event::Progress { newest: self.newest }));
+            self.tell_all(partitions, || None);
         }
-        Ok(())
+        routed
+    }
+
+    fn tell_all<K>(&self, partitions: &mut [Batch<Event<K, T>>], news: impl Fn() -> Option<Event<K, T>>) {
+        for events in partitions {
+            events.items.push(Event::Progress { newest: self.newest });
+            events.items.extend(news());
+        }
     }
 
     fn is_late(&self, time: i128) -> bool {

@@ -140,3 +140,18 @@ fn a_ready_source_is_read_late_and_only_a_little_ahead() {
     items.next().unwrap().unwrap();
     assert!(pulled.settled() <= 100);
 }
+
+#[test]
+fn the_end_of_a_burst_is_not_held_back() {
+    let (sender, bursts) = mpsc::channel();
+    let mut items =
+        Flow::new(bursts.into_iter().flat_map(|length| 0..length)).workers(3).map(|n| n).into_iter();
+    for length in [100_000, 1, 1, 700, 1, 30_000, 2] {
+        sender.send(length).unwrap();
+        for _ in 0..length {
+            assert!(matches!(items.next_timeout(PATIENCE), Poll::Ready(Some(Ok(_)))));
+        }
+    }
+    drop(sender);
+    assert!(items.next().is_none());
+}

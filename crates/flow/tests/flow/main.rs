@@ -3,6 +3,8 @@
 #[cfg(feature = "async")]
 mod asynchronous;
 mod bounded;
+mod chains;
+mod event_time;
 mod failure;
 mod load;
 mod pool;

@@ -81,8 +81,9 @@ fn count_windows_equal_their_twin() {
         let mut twin = Vec::new();
         for key in 0..3 {
             let keyed: Vec<Event> = events.iter().copied().filter(|event| event.0 == key).collect();
-            let windows = keyed.chunks(size).zip((0..).step_by(size));
-            twin.extend(windows.map(|(seen, start)| (key, start, start + seen.len() as i64, seen.to_vec())));
+            let span =
+                |seen: &[Event]| (key, seen[0].2 as i64, seen[seen.len() - 1].2 as i64 + 1, seen.to_vec());
+            twin.extend(keyed.chunks(size).map(span));
         }
         assert_eq!(run(cut, &events, Window::count(size as u64)), (twin, Vec::new()));
     });

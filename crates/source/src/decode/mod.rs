@@ -20,6 +20,8 @@ pub use conform::conform;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderMetadata;
+#[cfg(feature = "journals")]
+pub(crate) use spool::Spooled;
 pub use spool::spool;
 
 pub type Batches = Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>;

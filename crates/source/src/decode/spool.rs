@@ -40,9 +40,9 @@ pub fn spool(input: &Input, decoding: Decoding) -> scan::Result<Input> {
     Ok(Input::ranged(input.name(), Arc::new(spooled)))
 }
 
-struct Spooled {
-    file: File,
-    size: u64,
+pub(crate) struct Spooled {
+    pub file: File,
+    pub size: u64,
 }
 
 impl RangeRead for Spooled {

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use chunkmill::effects::{Command, Each, Effect, Http, JsonPath, Rate};
+use chunkmill::effects::{Command, Each, Effect, Http, JsonPath, Rate, takes_lines};
+
+use super::replies::ReplyArgs;
+use crate::cli::Failure;
 
 const HTTP: &str = "HTTP";
 const PACE: &str = "Pace and failures";
@@ -13,8 +16,16 @@ const PACE: &str = "Pace and failures";
 #[command(group = clap::ArgGroup::new("effect").args(["url", "command"]).required(true))]
 pub struct CallArgs {
     /// The program to run for each row, and its arguments. No shell is involved
-    #[arg(last = true, conflicts_with_all = ["method", "header", "body", "ok_status"])]
+    #[arg(last = true, conflicts_with_all = ["method", "header", "body", "body_file"])]
     command: Vec<String>,
+
+    /// Give the program this line as its standard input, such as {@row}: one for each row of a batch
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, conflicts_with = "url")]
+    stdin: Option<String>,
+
+    /// Run a program that has no placeholder, the same for every row
+    #[arg(long, conflicts_with = "url")]
+    no_placeholder: bool,
 
     /// The URL to request for each row. Values are percent-encoded; {+column} keeps slashes
     #[arg(long, value_name = "TEMPLATE", help_heading = HTTP)]
@@ -28,13 +39,21 @@ pub struct CallArgs {
     #[arg(short = 'H', long, value_name = "NAME: TEMPLATE", value_parser = header, help_heading = HTTP)]
     header: Vec<(String, String)>,
 
-    /// The request's body. Values are escaped for JSON, a form or XML; {column:json} is a whole JSON value
-    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, help_heading = HTTP)]
+    /// The request's body. Values are escaped for JSON, a form or XML; {@row} is the whole row as JSON. @FILE reads the template from a file
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true, value_parser = body, help_heading = HTTP)]
     body: Option<String>,
 
-    /// The statuses that count as success, such as 200,404 [default: 200 to 299]
-    #[arg(long, value_name = "STATUSES", value_delimiter = ',', value_parser = status, help_heading = HTTP)]
+    /// Send this file's bytes as the body, such as 'scans/{id}.pdf'
+    #[arg(long, value_name = "TEMPLATE", conflicts_with = "body", help_heading = HTTP)]
+    body_file: Option<String>,
+
+    /// The statuses or exit codes that count as success, such as 200,404 or 0,1 [default: 200 to 299, or 0]
+    #[arg(long, value_name = "STATUSES", value_delimiter = ',', value_parser = status, help_heading = PACE)]
     ok_status: Vec<u16>,
+
+    /// Further statuses or exit codes to retry. One such as 202 is polled, at its Location if it has one
+    #[arg(long, value_name = "STATUSES", value_delimiter = ',', value_parser = status, help_heading = PACE)]
+    retry_status: Vec<u16>,
 
     /// How many calls are in flight at once [default: 8]
     #[arg(short, long, value_name = "N", help_heading = PACE)]
@@ -48,7 +67,7 @@ pub struct CallArgs {
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = PACE)]
     timeout: Option<Duration>,
 
-    /// Fail a call whose reply is larger than this [default: 16MB]
+    /// Fail a call whose reply is larger than this [default: 16MB, or none with --save]
     #[arg(long, value_name = "SIZE", help_heading = PACE)]
     max_reply_size: Option<ByteSize>,
 
@@ -66,7 +85,7 @@ pub struct CallArgs {
     #[arg(long, value_name = "PATH=VALUE", value_parser = condition, help_heading = PACE)]
     fail_if: Vec<(JsonPath, String)>,
 
-    /// Start no more calls after N rows have failed
+    /// Start no more calls after N rows have failed [default: after ten 401s in a row]
     #[arg(long, value_name = "N", help_heading = PACE)]
     halt: Option<u64>,
 
@@ -81,12 +100,48 @@ pub struct CallArgs {
     /// Write rows in the input's order, not as they finish
     #[arg(short, long)]
     keep_order: bool,
+
+    #[command(flatten)]
+    pub replies: ReplyArgs,
 }
 
 impl CallArgs {
+    pub fn check(&self) -> Result<(), Failure> {
+        let (range, advice) = match self.url {
+            Some(_) => (100..1000, "HTTP status; write them as in 200,404"),
+            None => (0..256, "exit code; write them as in 0,1"),
+        };
+        match self.ok_status.iter().chain(&self.retry_status).find(|status| !range.contains(*status)) {
+            Some(status) => Err(Failure::Usage(format!("{status} is no {advice}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the call is written as for GNU parallel, whose input is lines.
+    pub fn takes_lines(&self) -> bool {
+        let named_body = self
+            .body
+            .iter()
+            .chain(self.header.iter().map(|(_, value)| value))
+            .filter(|text| !takes_lines([text.as_str()]));
+        takes_lines(
+            self.command
+                .iter()
+                .chain(&self.stdin)
+                .chain(&self.url)
+                .chain(&self.body_file)
+                .chain(named_body)
+                .map(String::as_str),
+        )
+    }
+
     /// The run that the flags describe, over rows with these columns.
     pub fn describe(&self, columns: &[String]) -> Each {
-        let mut each = Each::new(columns, self.effect()).cache(self.cache).keep_order(self.keep_order);
+        let mut each = self
+            .replies
+            .apply(Each::new(columns, self.effect()))
+            .cache(self.cache)
+            .keep_order(self.keep_order);
         if let Some(jobs) = self.jobs {
             each = each.jobs(jobs);
         }
@@ -115,8 +170,19 @@ impl CallArgs {
     }
 
     fn effect(&self) -> Effect {
-        let Some(url) = &self.url else { return Command::new(&self.command).into() };
-        let mut http = Http::new(url).ok_statuses(self.ok_status.iter().copied());
+        let (ok, retried) = (self.ok_status.iter().copied(), self.retry_status.iter().copied());
+        let Some(url) = &self.url else {
+            let command = Command::new(&self.command).ok_codes(ok).retry_codes(retried);
+            return self
+                .stdin
+                .iter()
+                .fold(command.needs_placeholder(!self.no_placeholder), Command::stdin)
+                .into();
+        };
+        let mut http = self
+            .body_file
+            .iter()
+            .fold(Http::new(url).ok_statuses(ok).retry_statuses(retried), Http::body_file);
         if let Some(method) = &self.method {
             http = http.method(method);
         }
@@ -134,8 +200,20 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn status(text: &str) -> Result<u16, &'static str> {
-    let status = text.trim().parse().ok().filter(|status| (100..1000).contains(status));
-    status.ok_or("write HTTP statuses with commas between them: 200,404")
+    text.trim().parse().map_err(|_| "write HTTP statuses or exit codes with commas between them: 200,404")
+}
+
+/// An editor's byte order mark and last line break are no part of the template.
+fn body(text: &str) -> Result<String, String> {
+    match text.strip_prefix('@') {
+        Some(path) if !path.starts_with('@') => match std::fs::read_to_string(path) {
+            Ok(template) => Ok(template.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()),
+            Err(cause) => {
+                Err(format!("cannot read {path}: {cause}. For a body that starts with @, write @@"))
+            }
+        },
+        escaped => Ok(escaped.unwrap_or(text).into()),
+    }
 }
 
 fn condition(text: &str) -> Result<(JsonPath, String), String> {

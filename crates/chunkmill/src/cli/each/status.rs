@@ -12,6 +12,7 @@ use crate::cli::progress::{self, Bar, counted, say};
 /// Without a word, a pause as long as this would look like a hang in a log.
 const LONG_PAUSE: Duration = Duration::from_secs(10);
 const MAX_QUOTED_CHARACTERS: usize = 300;
+const MAX_SHOWN_CAUSES: usize = 10;
 
 pub struct Status {
     latest: Arc<Mutex<Progress>>,
@@ -45,12 +46,18 @@ impl Status {
     }
 
     /// Prints the summary, and fails if any row did.
-    pub fn conclude(mut self, end: Progress, first_failure: Option<&Outcome>) -> Result<(), Failure> {
+    pub fn conclude(
+        mut self,
+        end: Progress,
+        first_failure: Option<&Outcome>,
+        causes: &[(String, u64)],
+    ) -> Result<(), Failure> {
         self.bar.clear();
         let done = end.succeeded + end.failed;
         let mut parts = vec![format!("{} ok", end.succeeded), format!("{} failed", end.failed)];
         let not_called = self.total_rows.map_or(0, |total| total - done);
         parts.extend((not_called > 0).then(|| format!("{not_called} not done")));
+        parts.extend((end.pages > 0).then(|| counted(end.pages, "page")));
         let reused =
             (end.reused > 0).then(|| format!(", {} answered by earlier calls", counted(end.reused, "row")));
         say(&format!(
@@ -60,6 +67,12 @@ impl Status {
             self.started.elapsed().as_secs_f64(),
             reused.unwrap_or_default()
         ));
+        for (cause, rows) in causes.iter().take(MAX_SHOWN_CAUSES) {
+            say(&format!("{rows:>9}  {cause}"));
+        }
+        if let Some(rest) = causes.get(MAX_SHOWN_CAUSES..).filter(|rest| !rest.is_empty()) {
+            say(&format!("{:>9}  of other causes", rest.iter().map(|(_, rows)| rows).sum::<u64>()));
+        }
         if end.reused_after_change > 0 {
             say(&format!(
                 "note: {} matched the journal despite a change of type, or in a column that no template uses",
@@ -67,6 +80,11 @@ impl Status {
             ));
         }
         let Some(first) = first_failure.map(describe_failure) else { return Ok(()) };
+        if end.unauthorized {
+            return Err(Failure::Failed(
+                "ten calls in a row got HTTP 401, so the run halted; check the token, or pass --halt N to go on".into(),
+            ));
+        }
         let halted = if end.halted { ", so the run halted" } else { "" };
         Err(Failure::Failed(format!("{} failed{halted}; the first: {first}", counted(end.failed, "row"))))
     }
@@ -81,6 +99,7 @@ fn describe_failure(outcome: &Outcome) -> String {
             "; give that URL, or add the status to --ok-status if it means success"
         }
         Some(FailureKind::Throttled) => "; lower --rate, or raise --max-wait",
+        Some(FailureKind::ReplyNotSplit) => "; say how to split it, with --items, --match or --no-split",
         _ => "",
     };
     error + hint
@@ -98,5 +117,6 @@ fn describe(now: Progress, total_rows: Option<u64>, elapsed: Duration) -> String
         None => String::new(),
     };
     let decimals = if rate < 10.0 { 2 } else { 0 };
-    format!("{} failed, {} retrying, {rate:.decimals$}/s{outlook}", now.failed, now.retrying)
+    let pages = if now.pages > 0 { format!("{}, ", counted(now.pages, "page")) } else { String::new() };
+    format!("{pages}{} failed, {} retrying, {rate:.decimals$}/s{outlook}", now.failed, now.retrying)
 }

@@ -1,5 +1,6 @@
 //! `chunkmill each`, against loopback servers and real child processes.
 
+mod habits;
 mod http;
 mod resume;
 mod rows;

@@ -75,7 +75,7 @@ fn ctrl_c_leaves_the_old_output_and_a_changed_input_resumes() {
 fn ctrl_c_ends_the_programs_that_are_running() {
     let folder = ids(1);
     let script = "echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 300";
-    let run = Running::start(&mut each(&folder, &["ids.csv", "--", "sh", "-c", script]));
+    let run = Running::start(&mut each(&folder, &["ids.csv", "--", "sh", "-c", script, "{id}"]));
     wait_until(|| folder.path("pid").exists());
     run.signal(Signal::SIGINT);
     run.wait().ends(130, &["interrupted"]);
@@ -88,7 +88,9 @@ fn a_run_under_nohup_outlives_its_terminal() {
     let folder = ids(2);
     let script = "touch started; until [ -e go ]; do sleep 0.2; done";
     let mut nohup = Command::new("nohup");
-    nohup.args([binary(), "each", "ids.csv", "-j", "1", "--", "sh", "-c", script]).current_dir(folder.root());
+    nohup
+        .args([binary(), "each", "ids.csv", "-j", "1", "--", "sh", "-c", script, "{id}"])
+        .current_dir(folder.root());
     let run = Running::start(nohup.stdout(Stdio::piped()).stderr(Stdio::piped()));
     wait_until(|| folder.path("started").exists());
     run.signal(Signal::SIGHUP);

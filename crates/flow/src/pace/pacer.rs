@@ -1,19 +1,20 @@
-//! Decides when calls may start: the rate, pauses for `Retry-After`, and the end of the run.
+//! Decides when calls may start: the rate, the pauses that a server asks for, and the end of the run.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::rate::Rate;
+use super::Rate;
 
 /// How far the schedule catches up after a thread woke late. Without it, high rates would fall short.
 const CATCH_UP: Duration = Duration::from_millis(10);
 /// Calls arrive less evenly than they start, so each period's calls are spread over this much longer.
 const ARRIVAL_MARGIN: Duration = Duration::from_millis(20);
-/// Keeps a wild setting from overflowing the clock.
-pub(crate) const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
+/// The longest wait, which keeps a wild setting from overflowing the clock.
+pub const MAX_WAIT: Duration = Duration::from_secs(366 * 86_400);
 
-pub(crate) struct Pacer {
+/// The gate that the workers of a run pass before each call.
+pub struct Pacer {
     spacing: Duration,
     /// When the next call is due. Its holder is the only job that watches the clock; the rest queue for it.
     next_start: Mutex<Option<Instant>>,
@@ -28,7 +29,8 @@ struct State {
 }
 
 impl Pacer {
-    pub(crate) fn new(rate: Option<Rate>) -> Self {
+    /// Spreads calls evenly at `rate`, if there is one.
+    pub fn new(rate: Option<Rate>) -> Self {
         let spacing = |rate: Rate| (rate.period.min(MAX_WAIT) + CATCH_UP + ARRIVAL_MARGIN) / rate.calls.get();
         Self {
             spacing: rate.map_or(Duration::ZERO, spacing),
@@ -40,13 +42,13 @@ impl Pacer {
 
     /// Waits until a call may start. Returns false if the run stopped first.
     #[must_use]
-    pub(crate) fn admit(&self) -> bool {
+    pub fn admit(&self) -> bool {
         self.admit_unless(|state| state.stopped)
     }
 
     /// The same for a further request of a call in flight, which only an abort prevents.
     #[must_use]
-    pub(crate) fn admit_follow_up(&self) -> bool {
+    pub fn admit_follow_up(&self) -> bool {
         self.admit_unless(|state| state.aborted)
     }
 
@@ -63,7 +65,7 @@ impl Pacer {
 
     /// Sleeps. Returns false if the run stopped first.
     #[must_use]
-    pub(crate) fn sleep(&self, time: Duration) -> bool {
+    pub fn sleep(&self, time: Duration) -> bool {
         let end = Instant::now() + time.min(MAX_WAIT);
         self.wait(|_| end, |state| state.stopped)
     }
@@ -80,32 +82,36 @@ impl Pacer {
         false
     }
 
-    pub(crate) fn pause(&self, time: Duration) {
+    /// Lets no call start for this long.
+    pub fn pause(&self, time: Duration) {
         let mut state = self.state.lock();
         state.paused_until = state.paused_until.max(Instant::now() + time.min(MAX_WAIT));
     }
 
-    pub(crate) fn pause_left(&self) -> Duration {
+    /// How much longer the pause lasts.
+    pub fn pause_left(&self) -> Duration {
         self.state.lock().paused_until.saturating_duration_since(Instant::now())
     }
 
     /// Lets no more calls start.
-    pub(crate) fn stop(&self) {
+    pub fn stop(&self) {
         self.state.lock().stopped = true;
         self.stopped.notify_all();
     }
 
     /// Tells the calls in flight to give up too.
-    pub(crate) fn abort(&self) {
+    pub fn abort(&self) {
         self.state.lock().aborted = true;
         self.stop();
     }
 
-    pub(crate) fn is_stopped(&self) -> bool {
+    /// Whether no more calls may start.
+    pub fn is_stopped(&self) -> bool {
         self.state.lock().stopped
     }
 
-    pub(crate) fn is_aborted(&self) -> bool {
+    /// Whether the calls in flight should give up.
+    pub fn is_aborted(&self) -> bool {
         self.state.lock().aborted
     }
 }

@@ -1,7 +1,10 @@
 //! The record of finished calls, in SQLite.
 //!
 //! Calls are only appended, with no index, so that a commit writes a page or two however long the run.
-//! A resumed run builds the index that it needs in a temporary database.
+//! A resumed run builds the index that it needs in a temporary database. Pages, which are few for
+//! their size, have one in the journal.
+
+mod read;
 
 use std::mem;
 use std::path::{Path, PathBuf};
@@ -10,8 +13,9 @@ use std::time::Duration;
 
 use chunkmill_flow::BoxError;
 use parking_lot::{Mutex, MutexGuard};
-use rusqlite::{Connection, ErrorCode, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
+pub use self::read::{is_journal, read_journal};
 use crate::action::Identity;
 use crate::error::{Error, Result};
 use crate::key::{Key, Keys};
@@ -46,17 +50,27 @@ pub(crate) struct Entry {
 
 pub(crate) type CallId = i64;
 
+/// A finished call, or a row's part of one.
+pub(crate) struct Record<'a> {
+    pub(crate) keys: Keys,
+    /// What tells it from the row's other pages.
+    pub(crate) page: Option<Key>,
+    pub(crate) outcome: &'a Outcome,
+}
+
 pub(crate) struct Journal {
     path: PathBuf,
     connection: Mutex<Connection>,
     next_commit: Mutex<Commit>,
 }
 
+/// A row that is only announced has no outcome.
+type Unwritten = (Keys, Option<Key>, Option<Outcome>);
+
 /// What has gathered since the last commit.
 #[derive(Default)]
 struct Commit {
-    /// A row that is only announced has no outcome.
-    calls: Vec<(Keys, Option<Outcome>)>,
+    calls: Vec<Unwritten>,
     has_writer: bool,
     result: Arc<OnceLock<Result<(), String>>>,
 }
@@ -64,25 +78,22 @@ struct Commit {
 impl Journal {
     /// Opens or creates the journal, and locks it until dropped.
     pub(crate) fn open(path: &Path, identity: &Identity) -> Result<Self> {
-        let failed = |cause: rusqlite::Error| match cause.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy) => Error::JournalInUse(path.into()),
-            Some(ErrorCode::NotADatabase) => Error::NotAJournal(path.into()),
-            _ => Error::Journal { path: path.into(), cause: cause.into() },
-        };
+        let failed = |cause| open_error(path, cause);
         // SQLite takes a file of one byte for an empty database, and would overwrite it.
         if path.metadata().is_ok_and(|found| found.len() == 1) {
             return Err(Error::NotAJournal(path.into()));
         }
-        // SQLite gives names such as `:memory:` and `file:…` other meanings.
-        let connection = Connection::open(Path::new(".").join(path)).map_err(failed)?;
+        let connection = Connection::open(literal_path(path)).map_err(failed)?;
         if let Some(refusal) = claim(&connection, path, identity).map_err(failed)? {
             return Err(refusal);
         }
-        // A commit survives the death of the process without waiting for the disk. The table is optional in
-        // the format: a journal without it knows of no such column.
+        // A commit survives the death of the process without waiting for the disk. These tables are optional
+        // in the format: a journal without them knows of no such column, detail or page.
         let prepare = "PRAGMA journal_mode = WAL;
                        PRAGMA synchronous = NORMAL;
-                       CREATE TABLE IF NOT EXISTS typed_columns (name_key BLOB PRIMARY KEY) WITHOUT ROWID;";
+                       CREATE TABLE IF NOT EXISTS typed_columns (name_key BLOB PRIMARY KEY) WITHOUT ROWID;
+                       CREATE TABLE IF NOT EXISTS details (call INTEGER PRIMARY KEY, json TEXT NOT NULL);
+                       CREATE TABLE IF NOT EXISTS pages (key BLOB PRIMARY KEY, call INTEGER NOT NULL) WITHOUT ROWID;";
         connection.execute_batch(prepare).map_err(failed)?;
         Ok(Self { path: path.into(), connection: connection.into(), next_commit: Mutex::default() })
     }
@@ -115,13 +126,22 @@ impl Journal {
                 status: row.get(0)?,
                 output: row.get(1)?,
                 attempts: row.get(2)?,
-                ..Outcome::default()
+                ..Outcome::from_details(row.get(3)?)
             })
         };
         self.connection
             .lock()
-            .prepare_cached("SELECT status, output, attempts FROM calls WHERE id = ?")
+            .prepare_cached("SELECT status, output, attempts, json FROM calls LEFT JOIN details ON call = id WHERE id = ?")
             .and_then(|mut query| query.query_row([call], read))
+            .map_err(|cause| self.failed(cause))
+    }
+
+    /// The call that fetched this page, if one succeeded.
+    pub(crate) fn page(&self, key: Key) -> Result<Option<CallId>> {
+        self.connection
+            .lock()
+            .prepare_cached("SELECT call FROM pages WHERE key = ?")
+            .and_then(|mut query| query.query_row([key.0], |row| row.get(0)).optional())
             .map_err(|cause| self.failed(cause))
     }
 
@@ -145,15 +165,18 @@ impl Journal {
     /// would look like a changed one, and take the reply of a later row with the same request.
     pub(crate) fn announce(&self, keys: Keys) -> Result<()> {
         let mut next = self.next_commit.lock();
-        next.calls.push((keys, None));
+        next.calls.push((keys, None, None));
         if next.calls.len() >= MAX_UNWRITTEN_ROWS { self.commit(next) } else { Ok(()) }
     }
 
-    /// Returns once the call is committed.
-    pub(crate) fn record(&self, keys: Keys, outcome: &Outcome) -> Result<()> {
-        let call = (keys, Some(outcome.clone()));
+    /// Returns once the calls are committed, all together.
+    pub(crate) fn record<'a>(&self, calls: impl Iterator<Item = Record<'a>>) -> Result<()> {
+        let calls: Vec<_> = calls.map(|call| (call.keys, call.page, Some(call.outcome.clone()))).collect();
+        if calls.is_empty() {
+            return Ok(());
+        }
         let mut next = self.next_commit.lock();
-        next.calls.push(call);
+        next.calls.extend(calls);
         self.commit(next)
     }
 
@@ -173,6 +196,19 @@ impl Journal {
 
     fn failed(&self, cause: impl Into<BoxError>) -> Error {
         Error::Journal { path: self.path.clone(), cause: cause.into() }
+    }
+}
+
+/// SQLite gives names such as `:memory:` and `file:…` other meanings.
+fn literal_path(path: &Path) -> PathBuf {
+    Path::new(".").join(path)
+}
+
+fn open_error(path: &Path, cause: rusqlite::Error) -> Error {
+    match cause.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy) => Error::JournalInUse(path.into()),
+        Some(ErrorCode::NotADatabase) => Error::NotAJournal(path.into()),
+        _ => Error::Journal { path: path.into(), cause: cause.into() },
     }
 }
 
@@ -204,11 +240,11 @@ fn claim(connection: &Connection, path: &Path, identity: &Identity) -> rusqlite:
     Ok((key != identity.key).then(|| Error::JournalMismatch { path: path.into(), recorded }))
 }
 
-fn append(connection: &mut Connection, calls: &[(Keys, Option<Outcome>)]) -> rusqlite::Result<()> {
+fn append(connection: &mut Connection, calls: &[Unwritten]) -> rusqlite::Result<()> {
     let transaction = connection.transaction()?;
     let mut insert = transaction.prepare_cached("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?;
     let unfinished = Outcome::default();
-    for (keys, outcome) in calls {
+    for (keys, page, outcome) in calls {
         let Outcome { status, output, error, attempts, .. } = outcome.as_ref().unwrap_or(&unfinished);
         insert.execute(params![
             keys.row.0,
@@ -219,6 +255,15 @@ fn append(connection: &mut Connection, calls: &[(Keys, Option<Outcome>)]) -> rus
             error,
             attempts
         ])?;
+        let (call, Some(outcome)) = (transaction.last_insert_rowid(), outcome) else { continue };
+        if let Some(details) = outcome.details() {
+            transaction
+                .prepare_cached("INSERT INTO details VALUES (?, ?)")?
+                .execute(params![call, details])?;
+        }
+        if let Some(page) = page.filter(|_| outcome.is_ok()) {
+            transaction.prepare_cached("REPLACE INTO pages VALUES (?, ?)")?.execute(params![page.0, call])?;
+        }
     }
     drop(insert);
     transaction.commit()

@@ -2,20 +2,20 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::error::{Error, Result, invalid};
+use crate::{Error, Result};
 
 /// The most calls to start in any period of some length. They are spread evenly over it.
 ///
 /// ```
-/// # use chunkmill_effects::Rate;
+/// # use chunkmill_flow::Rate;
 /// # use std::time::Duration;
 /// assert_eq!("30/m".parse::<Rate>()?, Rate::new(30, Duration::from_secs(60))?);
-/// # Ok::<(), chunkmill_effects::Error>(())
+/// # Ok::<(), chunkmill_flow::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
-    pub(crate) calls: NonZeroU32,
-    pub(crate) period: Duration,
+    pub(super) calls: NonZeroU32,
+    pub(super) period: Duration,
 }
 
 impl Rate {
@@ -23,7 +23,7 @@ impl Rate {
     pub fn new(calls: u32, period: Duration) -> Result<Self> {
         match NonZeroU32::new(calls) {
             Some(calls) => Ok(Self { calls, period }),
-            None => invalid("a rate must allow at least one call"),
+            None => Err(Error::Invalid("a rate must allow at least one call".into())),
         }
     }
 }
@@ -43,9 +43,9 @@ impl FromStr for Rate {
         };
         match (calls.trim().parse(), seconds) {
             (Ok(calls), Some(seconds)) => Self::new(calls, Duration::from_secs(seconds)),
-            _ => invalid(format!(
+            _ => Err(Error::Invalid(format!(
                 "'{text}' is not a rate; write a whole number per s, m, h or d, such as 100/s"
-            )),
+            ))),
         }
     }
 }
