@@ -25,7 +25,7 @@ from figures import Figure, report
 PROJECT = Path(__file__).resolve().parent.parent
 sys.path.append(str(PROJECT / "crates/chunkmill/examples"))
 
-import shop_api  # noqa: E402
+import shop_api
 
 JOBS = 8
 KILLS = 2
@@ -81,7 +81,7 @@ def guide(products: int) -> Iterator[Figure]:
     listed = sorted(json.loads(line)["id"] for line in Path("photos.jsonl").read_text().splitlines())
     is_right = listed == dear and saved == {f"{id}.png": shop_api.photo(id) for id in dear}
     yield Figure(f"each of {len(dear)} photos whole, and no other file", str(is_right), "True", is_right)
-    recorded = subprocess.run(blocks[-1], shell=True, capture_output=True, text=True).stdout.splitlines()[1:]
+    recorded = subprocess.run(blocks[-1], shell=True, capture_output=True, text=True, check=True).stdout.splitlines()[1:]
     yield Figure("the journal as a table", " ".join(recorded), f"true,,{products}", recorded == [f"true,,{products}"])
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 TOKEN = "open-sesame"
@@ -59,9 +60,9 @@ class Shop(ThreadingHTTPServer):
             return json.dumps({"prices": [{"product": id, "cents": price(id)} for id in sorted(ids, reverse=True)]}).encode()
         return photo(int(path.removeprefix("/photos/"))) if path.startswith("/photos/") else None
 
-    def handle_error(self, request: object, client_address: object) -> None:
+    def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exc_info()[1], ConnectionError):
-            raise
+            super().handle_error(request, client_address)
 
 
 class Handler(BaseHTTPRequestHandler):

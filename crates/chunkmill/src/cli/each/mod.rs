@@ -31,7 +31,8 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Make an HTTP request or run a program for each row: bounded, retried and resumable
 ///
-/// {column} in a URL, header, body or argument stands for the row's value, and {@key} for a stable id of the row.
+/// {column} in a URL, header, body or argument stands for the row's value, {@row} for all of them as JSON, and {@key}
+/// for a stable id of the row. GNU parallel's {}, {.}, {/} and {#} work too.
 /// Each row comes out with the columns ok, status, output, error and attempts, in the order of finishing unless
 /// you pass --keep-order. If any row fails, the rest go on and the exit code is 1. Memory does not grow with the input.
 #[derive(clap::Args)]
