@@ -102,9 +102,12 @@ impl<T> Inlet<T> {
     /// Takes the lock. During a burst, it first lets a batch gather, or else ends the burst so that lanes may sleep.
     fn follow_burst(&self, size: usize) -> MutexGuard<'_, State<T>> {
         let mut state = lock(&self.state);
+        if state.has_napping_lane {
+            return state;
+        }
         state.empty_ring();
         let mut wanted = size.div_ceil(4);
-        while state.is_bursting && !state.has_napping_lane && state.items.len() < wanted && state.feeds > 0 {
+        while state.is_bursting && state.items.len() < wanted && state.feeds > 0 {
             // The source has no fence between adding an item and reading the signal, so one item can cross it.
             // A whole nap after the signal, that item is there to see.
             let is_last_look = wanted == 1;
@@ -274,7 +277,9 @@ impl<T> Receiver<T> {
             self.reserved = 2 * size;
         }
         state.idle_lanes.retain(|(id, _)| *id != self.id);
-        let taken = state.take(size, self.inlet.numbered);
+        // A lane that naps will take what is there, and wake the next.
+        let taken =
+            if state.has_napping_lane { Poll::Pending } else { state.take(size, self.inlet.numbered) };
         match &taken {
             Poll::Ready(batch) => {
                 self.sizer.record(Instant::now(), batch.as_ref().map_or(0, |batch| batch.items.len()))
@@ -311,7 +316,10 @@ impl<T> State<T> {
         if let Some(ring) = &mut self.ring
             && let Ok(chunk) = ring.read_chunk(ring.slots())
         {
-            self.items.extend(chunk);
+            // A range has a length that `extend` can trust, which spares it a check for each item.
+            let (count, mut chunk) = (chunk.len(), chunk.into_iter());
+            self.items
+                .extend((0..count).map(|_| chunk.next().expect("a chunk has as many items as it says")));
         }
     }
 
