@@ -106,8 +106,8 @@ impl<'a> Retries<'a> {
         let allowed = match retry {
             Retry::Never => 0,
             Retry::IfAsked => self.settings.retries.unwrap_or(0),
-            Retry::Safe => self.settings.retries.unwrap_or(DEFAULT_RETRIES),
-            Retry::Poll(_) => self.settings.retries.unwrap_or(u32::MAX),
+            Retry::Poll(_) if self.settings.retries.is_none() => return Some(self.backoff.next_wait()),
+            Retry::Safe | Retry::Poll(_) => self.settings.retries.unwrap_or(DEFAULT_RETRIES),
         };
         (self.used < allowed).then(|| {
             self.used += 1;

@@ -11,7 +11,8 @@ use crate::running::{Running, finish};
 
 fn run(folder: &Folder, source: &str, flags: &str, command: &[&str]) -> crate::harness::Ran {
     let flags: Vec<_> = flags.split_whitespace().collect();
-    folder.run(&[&["each", source, "--keep-order"], &flags[..], &["--"], command].concat())
+    folder
+        .run(&[&["each", source, "--keep-order", "--no-placeholder"], &flags[..], &["--"], command].concat())
 }
 
 #[test]
@@ -31,7 +32,7 @@ fn fields_reach_the_call_and_the_output_as_the_file_spells_them() {
         )
     );
     assert_eq!(
-        run(&folder, "in.csv", "", &["true", "{#}"]).ok(),
+        run(&folder, "in.csv", "", &["true"]).ok(),
         "zip,price,day,size,note,ok,status,output,error,attempts\n\
          007,1.50,31/01/2024,\"1,5\",a b,true,0,\"\",,1\n12,1e3,01/02/2024,NA,,true,0,\"\",,1\n"
     );
@@ -56,7 +57,7 @@ fn json_values_keep_their_own_types_from_a_file_and_from_a_pipe() {
 fn parquet_has_the_types_that_lose_nothing() {
     let late = lines(60_000, |id| format!("{id},{id},0.50,2024-01-31")) + "1,007,2,2024-02-01\n";
     let folder = Folder::with([("in.csv", "id,code,price,day\n".to_owned() + &late)]);
-    run(&folder, "in.csv", "--cache -o out.parquet", &["true", "{#}"]).ok();
+    run(&folder, "in.csv", "--cache -o out.parquet", &["true"]).ok();
     let query = "SELECT id, code, price, day + INTERVAL 1 DAY AS next, ok FROM 'out.parquet' WHERE price > 1";
     let jsonl = folder.run(&["sql", query, "--format", "jsonl"]).ok();
     let last = &records(&jsonl)[0];
@@ -87,7 +88,7 @@ fn a_late_key_repeats_no_call_and_a_late_bad_row_prevents_all() {
     let jsonl = run(&folder, "key.jsonl", "--cache -j 1 --format jsonl", &log).ok();
     assert_eq!(folder.read("calls"), "1\n2\n");
     assert_eq!((jsonl.lines().count(), &column(&jsonl, "new")[40_000]), (40_001, &json!(3)));
-    run(&folder, "bad.jsonl", "--cache --rejects bad.csv", &["false", "{#}"])
+    run(&folder, "bad.jsonl", "--cache --rejects bad.csv", &["false"])
         .ends(1, &["1 bad row", "40000 failed"]);
     assert!(folder.read("bad.csv").contains("40001"));
 }
@@ -202,7 +203,7 @@ fn mistakes_are_usage_errors_before_any_call() {
         run(&folder, "in.jsonl", flags, &touch).ends(2, &[hint]);
     }
     assert_eq!(folder.names(""), ["in.csv", "in.jsonl"]);
-    let csv = run(&folder, "in.csv", "--prefix x_", &["true", "{#}"]).ok();
+    let csv = run(&folder, "in.csv", "--prefix x_", &["true"]).ok();
     assert!(csv.starts_with("id,Status,x_ok,x_status,x_output,x_error,x_attempts\n"));
 }
 
