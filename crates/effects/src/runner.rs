@@ -24,6 +24,8 @@ use crate::value::Value;
 
 /// After this many calls in a row that are all unauthorized, the rest would be too.
 const MAX_UNAUTHORIZED: u64 = 10;
+/// A larger reply to a batch that failed is kept only once.
+const MAX_REPEATED_BYTES: usize = 4096;
 
 pub(crate) struct Runner {
     columns: Vec<String>,
@@ -168,8 +170,8 @@ impl Runner {
         let reply = whole.output.as_deref().filter(|_| whole.is_ok());
         let parts = match reply.map(|reply| splitter.split(reply, rows)) {
             Some(Ok(parts)) => parts,
-            Some(Err(failure)) => return vec![whole.failed(failure); rows.len()],
-            None => return vec![whole; rows.len()],
+            Some(Err(failure)) => return fail_all(whole.failed(failure), rows.len()),
+            None => return fail_all(whole, rows.len()),
         };
         whole.output = None;
         let outcome = |part: Result<String, Failure>| match part {
@@ -316,4 +318,11 @@ impl Runner {
         })?;
         Some(format!("the reply has {path}={text}"))
     }
+}
+
+fn fail_all(mut failed: Outcome, rows: usize) -> Vec<Outcome> {
+    let large = failed.output.take_if(|reply| reply.len() >= MAX_REPEATED_BYTES);
+    let mut outcomes = vec![failed; rows];
+    outcomes[0].output = large.or(outcomes[0].output.take());
+    outcomes
 }

@@ -110,3 +110,10 @@ fn the_rows_before_an_input_error_get_their_call() {
     let calls: Vec<_> = each(Command::new(["echo", "{id}"])).batch(9).try_run(input).unwrap().collect();
     assert!(matches!(&calls[..], [Ok((_, done)), Err(Error::Input(_))] if done.is_ok()), "{calls:?}");
 }
+
+#[test]
+fn a_large_reply_to_a_failed_batch_is_kept_once() {
+    let done = outcomes(each(Command::new(["seq", "{id}"])).batch(2), rows([1, 5000]));
+    assert!(done.iter().all(|done| !done.is_ok()));
+    assert_eq!((done[0].output.as_ref().unwrap().lines().count(), &done[1].output), (5000, &None));
+}
