@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Pane<K> {
-    /// The key of the window's items: `()` for [`Flow::window`].
+    /// The key of the window's items: `()` for [`Flow::window`](crate::Flow::window).
     pub key: K,
     /// Where the window starts: an event time, milliseconds on the clock for periodic windows, the index of its first
     /// item among those of all keys for count windows, or 0 for a global one.
@@ -19,13 +19,13 @@ pub struct Pane<K> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// [`Window::trigger_every`].
+    /// [`Window::trigger_every`](crate::Window::trigger_every).
     Count,
-    /// [`Window::trigger_periodically`].
+    /// [`Window::trigger_periodically`](crate::Window::trigger_periodically).
     Timer,
     /// [`Windowed::trigger_before`](crate::Windowed::trigger_before) or [`trigger_after`](crate::Windowed::trigger_after).
     Custom,
-    /// [`Window::idle_timeout`] has closed the window. An item that still belongs in it starts it afresh.
+    /// [`Window::idle_timeout`](crate::Window::idle_timeout) has closed the window. An item that still belongs in it starts it afresh.
     Idle,
     /// The window has closed. Each window fires this or `Idle` once, last.
     Done,
