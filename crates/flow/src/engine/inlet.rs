@@ -33,10 +33,10 @@ pub(crate) struct Inlet<T> {
 pub(super) struct Signal(pub(super) AtomicBool);
 
 pub(super) struct State<T> {
-    items: VecDeque<T>,
+    pub(super) items: VecDeque<T>,
     /// Which source the queued items are from, with their counts, if they came in batches.
     runs: VecDeque<(Label, usize)>,
-    /// The items that follow those, from a [`SourceFeed`](super::SourceFeed).
+    /// Once a [`SourceFeed`](super::SourceFeed) has made one, all further items go here.
     pub(super) ring: Option<rtrb::Consumer<T>>,
     /// The source may add to the ring without waking anybody, so one lane must stay awake.
     pub(super) is_bursting: bool,
@@ -102,12 +102,8 @@ impl<T> Inlet<T> {
     /// Takes the lock. During a burst, it first lets a batch gather, or else ends the burst so that lanes may sleep.
     fn follow_burst(&self, size: usize) -> MutexGuard<'_, State<T>> {
         let mut state = lock(&self.state);
-        if state.has_napping_lane {
-            return state;
-        }
-        state.empty_ring();
         let mut wanted = size.div_ceil(4);
-        while state.is_bursting && state.items.len() < wanted && state.feeds > 0 {
+        while state.is_bursting && !state.has_napping_lane && state.len() < wanted && state.feeds > 0 {
             // The source has no fence between adding an item and reading the signal, so one item can cross it.
             // A whole nap after the signal, that item is there to see.
             let is_last_look = wanted == 1;
@@ -118,7 +114,6 @@ impl<T> Inlet<T> {
             state = lock(&self.state);
             state.has_napping_lane = false;
             state.is_bursting &= !(is_last_look && self.wants_call.0.load(Ordering::Relaxed));
-            state.empty_ring();
             wanted = 1;
         }
         state
@@ -157,26 +152,25 @@ impl<T> Feed<T> {
     /// Blocks while the queue is full, so it is not for pool threads.
     #[inline]
     pub(crate) fn push(&self, item: T) -> Result<(), Stopped> {
-        self.push_locked(item).map(wake_one_lane)
+        let mut state = self.lock_with_room()?;
+        state.items.push_back(item);
+        wake_one_lane(state);
+        Ok(())
     }
 
-    /// The caller must wake a lane.
     #[inline]
-    pub(super) fn push_locked(&self, item: T) -> Result<MutexGuard<'_, State<T>>, Stopped> {
-        let mut state = self.lock();
+    pub(super) fn lock_with_room(&self) -> Result<MutexGuard<'_, State<T>>, Stopped> {
+        let state = self.lock();
         if state.refuses_items || state.room() == 0 {
             drop(state);
-            state = self.wait_for_room()?;
+            return self.wait_for_room();
         }
-        state.items.push_back(item);
         Ok(state)
     }
 
     #[inline]
     pub(super) fn lock(&self) -> MutexGuard<'_, State<T>> {
-        let mut state = lock(&self.0.state);
-        state.empty_ring();
-        state
+        lock(&self.0.state)
     }
 
     #[cold]
@@ -290,7 +284,7 @@ impl<T> Receiver<T> {
         let has_news = state.has_items() || state.is_bursting || state.feeds == 0 || state.failure.is_some();
         let next_lane = if has_news && taken.is_ready() { state.idle_lanes.pop() } else { None };
         // Waking feeds only at half capacity lets them fill many slots for each wake-up.
-        if state.items.len() <= state.capacity / 2 {
+        if state.len() <= state.room() {
             wake_feeds(state);
         } else {
             drop(state);
@@ -303,35 +297,41 @@ impl<T> Receiver<T> {
 }
 
 impl<T> State<T> {
+    fn len(&self) -> usize {
+        self.items.len() + self.ring.as_ref().map_or(0, rtrb::Consumer::slots)
+    }
+
     pub(super) fn room(&self) -> usize {
-        self.capacity.saturating_sub(self.items.len())
+        let slots = self.ring.as_ref().map_or(usize::MAX, |ring| ring.buffer().capacity());
+        self.capacity.min(slots).saturating_sub(self.len())
     }
 
     fn has_items(&self) -> bool {
-        !self.items.is_empty() || !self.runs.is_empty()
+        self.len() > 0 || !self.runs.is_empty()
     }
 
-    #[inline]
-    fn empty_ring(&mut self) {
-        if let Some(ring) = &mut self.ring
-            && let Ok(chunk) = ring.read_chunk(ring.slots())
-        {
-            // A range has a length that `extend` can trust, which spares it a check for each item.
-            let (count, mut chunk) = (chunk.len(), chunk.into_iter());
-            self.items
-                .extend((0..count).map(|_| chunk.next().expect("a chunk has as many items as it says")));
+    /// Up to `count` of the earliest items.
+    fn remove(&mut self, count: usize) -> Vec<T> {
+        match self.ring.as_mut().filter(|_| self.items.is_empty()).map(|ring| ring.read_chunk(count)) {
+            Some(Ok(chunk)) => {
+                // A range has a length that `collect` can trust, which spares it a check for each item.
+                let mut chunk = chunk.into_iter();
+                (0..count).map(|_| chunk.next().expect("a chunk has the items that were asked for")).collect()
+            }
+            _ => self.items.drain(..count.min(self.items.len())).collect(),
         }
     }
 
     fn take(&mut self, size: usize, numbered: bool) -> Poll<Option<Batch<T>>> {
-        let (label, available) = self.runs.front().copied().unwrap_or((Label::default(), self.items.len()));
+        // The ring may grow at any moment, so it is counted once.
+        let (label, available) = self.runs.front().copied().unwrap_or((Label::default(), self.len()));
         let count = size.min(available);
-        let mut batch = if self.has_items() {
+        let mut batch = if count > 0 || !self.runs.is_empty() {
             match self.runs.front_mut() {
                 Some((_, left)) if *left > count => *left -= count,
                 _ => drop(self.runs.pop_front()),
             }
-            Batch::new(self.items.drain(..count).collect())
+            Batch::new(self.remove(count))
         } else if let Some(error) = self.failure.take() {
             self.halted = true;
             Batch::failed(error)
@@ -343,7 +343,7 @@ impl<T> State<T> {
         batch.label = Label { position: self.batches_taken, ..label };
         batch.origin = numbered.then_some(self.items_taken);
         self.batches_taken += 1;
-        self.items_taken += count as u64;
+        self.items_taken += batch.items.len() as u64;
         Poll::Ready(Some(batch))
     }
 }
@@ -351,8 +351,7 @@ impl<T> State<T> {
 impl<T> Drop for Receiver<T> {
     /// A lane that goes before the end has failed, and its siblings must start nothing new.
     fn drop(&mut self) {
-        let mut state = lock(&self.inlet.state);
-        state.empty_ring();
+        let state = lock(&self.inlet.state);
         let ended = state.feeds == 0 && !state.has_items() && state.failure.is_none();
         drop(state);
         if !ended {

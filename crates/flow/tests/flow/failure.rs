@@ -173,3 +173,11 @@ fn a_ready_source_or_a_filter_that_panics_yields_what_came_before() {
         assert!(items.into_iter().map(Result::unwrap).eq((0..500).step_by(2)));
     }
 }
+
+#[test]
+fn a_burst_keeps_its_order_and_ends_in_the_source_s_panic() {
+    let source = (0..).map(|n: u32| if n < 300_000 { n } else { panic!("bad") });
+    let mut items: Vec<_> = Flow::new(source).workers(3).map(|n| n).ordered().into_iter().collect();
+    assert_eq!(items.pop().unwrap().unwrap_err().to_string(), "panicked: bad");
+    assert!(items.into_iter().map(Result::unwrap).eq(0..300_000));
+}
