@@ -52,6 +52,24 @@ pub(crate) fn store<S: Simd>(vector: S::f64s, values: &mut [f64; LANES], lane: u
     vector.store_slice(&mut values[lane..lane + S::f64s::LEN]);
 }
 
+/// Whether no value is NaN or infinite. It has no early exit, so that it is vectorised.
+pub fn all_finite(values: &[f64]) -> bool {
+    values.iter().fold(true, |all, value| all & value.is_finite())
+}
+
+/// Sums `term` of each value in independent lanes, which the compiler may not do by itself.
+#[inline(always)]
+pub(crate) fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let (rows, rest) = values.as_chunks::<{ 2 * LANES }>();
+    let mut sums = [0.0; 2 * LANES];
+    for row in rows {
+        for (sum, &value) in sums.iter_mut().zip(row) {
+            *sum += term(value);
+        }
+    }
+    sums.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
+}
+
 /// Every instruction set that this processor can run, the portable baseline first.
 #[cfg(test)]
 pub(crate) fn levels() -> Vec<fearless_simd::Level> {

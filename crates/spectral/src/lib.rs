@@ -1,4 +1,4 @@
-//! Signal kernels on plain slices: a Butterworth band-pass and Welch cross-spectra of many channels.
+//! Signal kernels on plain slices: Butterworth filters, wavelet denoising, and the spectra of many channels.
 //!
 //! Samples are `f64`, laid out `[channel, sample]`. Results follow SciPy's conventions. The widest SIMD
 //! that the processor has is chosen at run time, and no thread is started.
@@ -17,19 +17,26 @@
 //! ```
 
 mod bandpass;
+mod butterworth;
+mod daubechies;
 mod error;
 mod lanes;
 mod measure;
 mod parts;
 mod product;
+mod segments;
 mod spectra;
 mod stft;
+mod wavelet;
 mod welch;
 
 pub use bandpass::Bandpass;
 pub use error::Error;
+#[doc(hidden)]
+pub use lanes::all_finite;
 pub use spectra::Spectra;
 pub use stft::{Detrend, Stft, Window};
+pub use wavelet::{Denoiser, Shrinkage, Threshold};
 pub use welch::Welch;
 
 /// A complex number of two `f64`.

@@ -54,6 +54,11 @@ impl Spectra {
         }
     }
 
+    /// The transform that these are made by.
+    pub fn stft(&self) -> &crate::Stft {
+        &self.welch.stft
+    }
+
     /// How many segments are averaged.
     pub fn segments(&self) -> usize {
         self.welch.stft.segments(self.len)

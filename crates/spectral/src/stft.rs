@@ -8,10 +8,12 @@ use fearless_simd::{Level, dispatch};
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
 use crate::error::{check_sample_rate, require};
-use crate::lanes::{Bins, GROUP, LANES};
+use crate::lanes::{Bins, GROUP, LANES, sum_of};
 use crate::{Complex, Error};
 
 const MAX_NFFT: usize = 1 << 24;
+/// The Bessel function overflows soon after.
+const MAX_BETA: f64 = 700.0;
 
 /// The taper applied to each segment. All are periodic, as `scipy.signal.get_window` makes them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -103,6 +105,15 @@ impl Stft {
         self
     }
 
+    /// Sets the taper to a periodic Kaiser window. A larger `beta` gives lower side lobes and a wider peak.
+    pub fn kaiser(mut self, beta: f64) -> Result<Self, Error> {
+        require((0.0..=MAX_BETA).contains(&beta), "beta", &format!("from 0 to {MAX_BETA}"), beta)?;
+        let (len, peak) = (self.nfft(), bessel_i0(beta));
+        let height = |n: usize| (1.0 - (2.0 * n as f64 / len as f64 - 1.0).powi(2)).sqrt();
+        self.weights = (0..len).map(|n| bessel_i0(beta * height(n)) / peak).collect();
+        Ok(self)
+    }
+
     /// Sets what is subtracted from each segment.
     #[must_use]
     pub fn detrend(mut self, detrend: Detrend) -> Self {
@@ -133,6 +144,17 @@ impl Stft {
     /// The lag of each value of a cross-correlation, in seconds. Lag 0 is at index `nfft / 2`.
     pub fn lags(&self) -> Vec<f64> {
         (0..self.nfft()).map(|index| (index as f64 - (self.nfft() / 2) as f64) / self.sample_rate).collect()
+    }
+
+    /// The middle of each segment of `samples` samples, in seconds from the first sample.
+    pub fn times(&self, samples: usize) -> Vec<f64> {
+        let middle = |segment: usize| (segment * self.hop) as f64 + self.nfft() as f64 / 2.0;
+        (0..self.segments(samples)).map(|segment| middle(segment) / self.sample_rate).collect()
+    }
+
+    /// The frequencies of a two-sided spectrum in rising order, in hertz. 0 is at index `nfft / 2`.
+    pub fn signed_frequencies(&self) -> Vec<f64> {
+        (0..self.nfft()).map(|index| (index as f64 - (self.nfft() / 2) as f64) * self.resolution()).collect()
     }
 
     pub(crate) fn resolution(&self) -> f64 {
@@ -186,7 +208,7 @@ impl Stft {
         // Measured from the first sample, a large offset costs the mean none of its digits.
         let (origin, mean) = match self.detrend {
             Detrend::None => (0.0, 0.0),
-            _ => (samples[0], sum_from(samples[0], samples) / len),
+            _ => (samples[0], sum_of(samples, |sample| sample - samples[0]) / len),
         };
         let centred = |sample: &f64| sample - origin - mean;
         for ((out, sample), weight) in tapered.iter_mut().zip(samples).zip(&*self.weights) {
@@ -204,17 +226,15 @@ impl Stft {
     }
 }
 
-/// Sums the distances from `origin` in independent lanes, which the compiler may not do by itself.
-#[inline(always)]
-fn sum_from(origin: f64, values: &[f64]) -> f64 {
-    let (rows, rest) = values.as_chunks::<{ 2 * LANES }>();
-    let mut sums = [0.0; 2 * LANES];
-    for row in rows {
-        for (sum, value) in sums.iter_mut().zip(row) {
-            *sum += value - origin;
-        }
+/// The modified Bessel function of order 0, by its series, whose terms are all positive.
+fn bessel_i0(x: f64) -> f64 {
+    let (mut sum, mut term, mut k) = (1.0, 1.0, 0.0);
+    while term > sum * f64::EPSILON {
+        k += 1.0;
+        term *= (x / (2.0 * k)).powi(2);
+        sum += term;
     }
-    sums.into_iter().chain(rest.iter().map(|value| value - origin)).sum()
+    sum
 }
 
 impl fmt::Debug for Stft {

@@ -43,10 +43,11 @@ impl Comoments {
     }
 
     fn line(&self) -> Option<Line> {
+        let (x, y) = (self.x.mean()?, self.y.mean()?);
         (self.x.squares != 0.0).then(|| {
             let slope = self.products / self.x.squares;
             let r_squared = self.correlation().map_or(1.0, |r| r * r);
-            Line { slope, intercept: self.y.mean() - slope * self.x.mean(), r_squared }
+            Line { slope, intercept: y - slope * x, r_squared }
         })
     }
 }

@@ -1,15 +1,9 @@
-//! Quantiles, from a sparse histogram over the leading bits of each float.
-//!
-//! This is the idea of DDSketch with uniform collapse, on bits in place of logarithms. Starting from
-//! all 64 bits makes it exact for few distinct values, and keeps it sharp for values far from zero,
-//! such as timestamps, where a fixed relative error of 1% would cover the whole range.
+//! Quantiles, and the median absolute deviation.
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Statistic, float};
-
-const DEFAULT_BUCKETS: usize = 7000;
+use crate::Statistic;
+use crate::sketch::{Bucket, DEFAULT_BUCKETS, Sketch, between, relative_error};
 
 /// Any quantile of a stream, in bounded memory. NaN is left out.
 ///
@@ -27,29 +21,8 @@ const DEFAULT_BUCKETS: usize = 7000;
 /// assert_eq!((seen.median(), seen.quantile(1.0), seen.relative_error()), (Some(2.5), Some(4.0), 0.0));
 /// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(from = "Saved", into = "Saved")]
-pub struct Quantiles {
-    capacity: usize,
-    /// How many trailing bits values may differ in and still share a bucket.
-    dropped_bits: u32,
-    buckets: HashMap<u64, Bucket>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Bucket {
-    #[serde(with = "float")]
-    min: f64,
-    #[serde(with = "float")]
-    max: f64,
-    count: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    capacity: usize,
-    dropped_bits: u32,
-    buckets: Vec<Bucket>,
-}
+#[serde(transparent)]
+pub struct Quantiles(Sketch<u64>);
 
 impl Quantiles {
     /// An empty state with 7,000 buckets.
@@ -59,43 +32,12 @@ impl Quantiles {
 
     /// An empty state that keeps at most `buckets` buckets (and at least two), of about 40 bytes each.
     pub fn with_buckets(buckets: usize) -> Self {
-        Self { capacity: buckets.max(2), dropped_bits: 0, buckets: HashMap::default() }
+        Self(Sketch::new(buckets))
     }
 
     /// About how many bytes the buckets take.
     pub fn heap_bytes(&self) -> usize {
-        crate::table_bytes(&self.buckets)
-    }
-
-    #[inline]
-    fn add(&mut self, new: Bucket) {
-        if let Some(bucket) = self.buckets.get_mut(&(new.min.to_bits() >> self.dropped_bits)) {
-            bucket.min = bucket.min.min(new.min);
-            bucket.max = bucket.max.max(new.max);
-            bucket.count += new.count;
-        } else if self.buckets.len() < self.capacity {
-            self.buckets.insert(new.min.to_bits() >> self.dropped_bits, new);
-        } else {
-            self.add_when_full(new);
-        }
-    }
-
-    /// This ends by 63 dropped bits, which leave one bucket for each sign.
-    #[cold]
-    fn add_when_full(&mut self, new: Bucket) {
-        let mut bits: Vec<u64> = self.buckets.values().chain([&new]).map(|it| it.min.to_bits()).collect();
-        bits.sort_unstable();
-        let closest = bits.windows(2).map(|pair| pair[0] ^ pair[1]).min().unwrap_or(1);
-        self.coarsen(u64::BITS - closest.leading_zeros());
-        self.add(new);
-    }
-
-    fn coarsen(&mut self, dropped_bits: u32) {
-        if dropped_bits > self.dropped_bits {
-            self.dropped_bits = dropped_bits;
-            let finer: Vec<_> = self.buckets.drain().map(|(_, bucket)| bucket).collect();
-            finer.into_iter().for_each(|bucket| self.add(bucket));
-        }
+        self.0.heap_bytes()
     }
 }
 
@@ -112,46 +54,27 @@ impl Statistic for Quantiles {
     #[inline]
     fn update(&mut self, &item: &f64) {
         if !item.is_nan() {
-            // Adding zero turns -0 into 0.
-            self.add(Bucket { min: item + 0.0, max: item + 0.0, count: 1 });
+            self.0.insert(item, 1);
         }
     }
 
     fn merge(&mut self, later: Self) {
-        self.coarsen(later.dropped_bits);
-        later.buckets.into_values().for_each(|bucket| self.add(bucket));
+        self.0.merge(later.0);
     }
 
     fn count(&self) -> u64 {
-        self.buckets.values().map(|bucket| bucket.count).sum()
+        self.0.counts().sum()
     }
 
     fn value(&self) -> Distribution {
-        let mut buckets: Vec<_> = self.buckets.values().copied().collect();
-        buckets.sort_unstable_by(|a, b| a.min.total_cmp(&b.min));
-        Distribution { buckets }
-    }
-}
-
-impl From<Quantiles> for Saved {
-    fn from(Quantiles { capacity, dropped_bits, buckets }: Quantiles) -> Self {
-        Self { capacity, dropped_bits, buckets: buckets.into_values().collect() }
-    }
-}
-
-impl From<Saved> for Quantiles {
-    fn from(saved: Saved) -> Self {
-        let mut quantiles = Self::with_buckets(saved.capacity);
-        quantiles.dropped_bits = saved.dropped_bits.min(u64::BITS - 1);
-        saved.buckets.into_iter().for_each(|bucket| quantiles.add(bucket));
-        quantiles
+        Distribution { buckets: self.0.sorted() }
     }
 }
 
 /// The value of [`Quantiles`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Distribution {
-    buckets: Vec<Bucket>,
+    buckets: Vec<Bucket<u64>>,
 }
 
 impl Distribution {
@@ -169,9 +92,28 @@ impl Distribution {
         self.quantile(0.5)
     }
 
+    /// The median of the distances from the median, unscaled. Its error is that of two quantiles.
+    pub fn mad(&self) -> Option<f64> {
+        let median = self.median()?;
+        let last = self.buckets.iter().map(|bucket| bucket.count).sum::<u64>() - 1;
+        // The items nearest to the median are neighbours, so a search finds the run of them that reaches least far.
+        let distance = |rank: u64| {
+            let reach = |first: u64| Some((median - self.item(first)?, self.item(first + rank)? - median));
+            let (mut first, mut end) = (0, last - rank);
+            while first < end {
+                let middle = first.midpoint(end);
+                let (below, above) = reach(middle)?;
+                (first, end) = if below > above { (middle + 1, end) } else { (first, middle) };
+            }
+            let [before, at] = [first.saturating_sub(1), first].map(|it| reach(it).map(|(a, b)| a.max(b)));
+            Some(before?.min(at?))
+        };
+        Some(distance(last / 2)?.midpoint(distance(last.div_ceil(2))?))
+    }
+
     /// How many items lie below `limit`, with the same error in `limit` as a quantile has.
     pub fn count_below(&self, limit: f64) -> u64 {
-        let inside = |bucket: &Bucket| {
+        let inside = |bucket: &Bucket<u64>| {
             let share = (limit - bucket.min) / (bucket.max - bucket.min);
             (share * bucket.count.saturating_sub(1) as f64).ceil() as u64
         };
@@ -182,8 +124,7 @@ impl Distribution {
     /// The most by which the items that a quantile rests on may be off, as a share of their magnitude.
     /// It is 0 while the distribution is exact.
     pub fn relative_error(&self) -> f64 {
-        let wide = self.buckets.iter().filter(|bucket| bucket.min < bucket.max);
-        wide.map(|it| (it.max - it.min) / it.min.abs().min(it.max.abs())).fold(0.0, f64::max)
+        relative_error(&self.buckets)
     }
 
     /// The item of this rank, taking each bucket's items to be evenly spread.
@@ -195,14 +136,5 @@ impl Distribution {
             rank -= bucket.count;
         }
         None
-    }
-}
-
-fn between(low: f64, high: f64, share: f64) -> f64 {
-    match share {
-        _ if low == high => low,
-        0.0 => low,
-        1.0 => high,
-        _ => low * (1.0 - share) + high * share,
     }
 }

@@ -1,4 +1,4 @@
-//! The compensated sum, and the mean that rests on it.
+//! The compensated sum, and the means that rest on it.
 
 use serde::{Deserialize, Serialize};
 
@@ -93,5 +93,37 @@ impl Statistic for Mean {
 
     fn value(&self) -> Option<f64> {
         (self.0.count > 0).then(|| self.0.value() / self.0.count as f64)
+    }
+}
+
+/// The geometric mean. It is `None` for no input, 0 if an item is, and NaN if one is negative.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct GeometricMean(Mean);
+
+impl GeometricMean {
+    /// An empty mean.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl Statistic for GeometricMean {
+    type Item = f64;
+    type Value = Option<f64>;
+
+    fn update(&mut self, item: &f64) {
+        self.0.update(&item.ln());
+    }
+
+    fn merge(&mut self, later: Self) {
+        self.0.merge(later.0);
+    }
+
+    fn count(&self) -> u64 {
+        self.0.count()
+    }
+
+    fn value(&self) -> Option<f64> {
+        self.0.value().map(f64::exp)
     }
 }

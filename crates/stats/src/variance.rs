@@ -52,8 +52,9 @@ impl Variance {
         Self { count: 1, origin: item, offset: 0.0, squares: if item.is_finite() { 0.0 } else { f64::NAN } }
     }
 
-    pub(crate) fn mean(&self) -> f64 {
-        self.origin + self.offset
+    /// The mean. It is `None` for no input.
+    pub fn mean(&self) -> Option<f64> {
+        (self.count > 0).then_some(self.origin + self.offset)
     }
 
     /// How far the mean of `later` lies above ours.

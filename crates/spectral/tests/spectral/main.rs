@@ -1,6 +1,7 @@
 //! The kernels against their definitions, and on signals whose answers are known.
 
 mod bandpass;
+mod recorded;
 mod welch;
 
 fn noise(seed: u64, len: usize) -> Vec<f64> {

@@ -4,6 +4,7 @@ mod bounds;
 mod edge_cases;
 mod merging;
 mod published;
+mod recorded;
 mod saved;
 
 /// Whether two numbers agree to a relative `tolerance`.
