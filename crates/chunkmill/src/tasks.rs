@@ -17,7 +17,7 @@
 //! ```
 
 use std::io::{self, IsTerminal};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 
 pub use chunkmill_tasks::*;
@@ -26,46 +26,44 @@ pub use chunkmill_tasks::*;
 ///
 /// For `listen`, `on_listening` is told the address before the wait for a sender.
 pub fn open_source(config: &Config, on_listening: impl FnOnce(SocketAddr)) -> Result<Box<dyn Source>> {
-    open_source_reporting(config, on_listening, |_, _| {})
+    open_source_reporting(config, on_listening, |_| {})
 }
 
-/// As [`open_source`], and tells `on_refusal` which senders a port turns away, and why.
+/// As [`open_source`], and tells `on_note` of senders that a port turns away, and of silence, cuts and returns.
 pub fn open_source_reporting(
     config: &Config,
     on_listening: impl FnOnce(SocketAddr),
-    on_refusal: impl FnMut(IpAddr, &str),
+    on_note: impl Fn(&str) + Send + 'static,
 ) -> Result<Box<dyn Source>> {
     let Location::Listen(address) = config.location() else {
-        return open_location(config.location(), config.folder(), config.transpose());
+        return open_location(config.location(), config.folder(), &config.file_options());
     };
-    let listener = Listener::bind_allowing(address, config.allowed_senders())?;
+    let listener = Listener::bind(address, config.allowed_senders())?;
     on_listening(listener.address());
-    Ok(Box::new(listener.accept_reporting(config.sample_rate(), on_refusal)?))
+    Ok(Box::new(listener.accept(config, on_note)?))
 }
 
-/// Opens a source without a config, as its `path` and `transpose` would. A table needs the `table` feature.
+/// Opens a source that is not a port. A table needs the `table` feature.
 #[doc(hidden)]
-pub fn open_path(path: &str, transpose: bool) -> Result<Box<dyn Source>> {
-    let here = Path::new("");
-    open_location(&Location::of_path(path, here), here, transpose)
-}
-
-fn open_location(location: &Location, folder: &Path, transpose: bool) -> Result<Box<dyn Source>> {
+pub fn open_location(location: &Location, folder: &Path, options: &FileOptions) -> Result<Box<dyn Source>> {
     const STDIN: &str = "standard input";
     Ok(match location {
-        Location::Npy(path) => Box::new(NpySource::open(path, transpose)?),
+        Location::Npy(path) | Location::File(path) => open_file(path, options)?,
+        Location::Shots(glob) => {
+            return Err(Error::stream(glob, "each of `Config::shots` needs a run of its own"));
+        }
         Location::Stdin if io::stdin().is_terminal() => {
             return Err(Error::stream(STDIN, "it is a terminal; pipe an Arrow IPC stream in"));
         }
-        Location::Stdin => Box::new(ArrowSource::from_ipc(STDIN, io::stdin())?),
+        Location::Stdin => Box::new(ArrowSource::from_ipc(STDIN, io::stdin(), &options.time_column)?),
         #[cfg(feature = "table")]
-        Location::Table(source) => Box::new(open_table(source, folder)?),
+        Location::Table(source) => Box::new(open_table(source, folder, &options.time_column)?),
         _ => return Err(Error::stream(folder.display(), "a table source needs the `table` feature")),
     })
 }
 
 #[cfg(feature = "table")]
-fn open_table(source: &str, folder: &Path) -> Result<ArrowSource> {
+fn open_table(source: &str, folder: &Path, time_column: &TimeColumn) -> Result<ArrowSource> {
     // A column that starts with whole numbers may turn to floats when chunks are stored already.
     let mut options = crate::scan::ReadOptions::default();
     options.sample_all = true;
@@ -74,5 +72,5 @@ fn open_table(source: &str, folder: &Path) -> Result<ArrowSource> {
     let failed = |error| Error::stream(source, error);
     let mut batches = session.and_then(|session| session.source(source)).map_err(failed)?.batches();
     let first = batches.next().ok_or_else(|| Error::stream(source, "it has no columns"))?.map_err(failed)?;
-    ArrowSource::new(source, &first.schema(), std::iter::once(Ok(first)).chain(batches))
+    ArrowSource::new(source, &first.schema(), std::iter::once(Ok(first)).chain(batches), time_column)
 }

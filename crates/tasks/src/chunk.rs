@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use chunkmill_spectral::Spectra;
 
-use crate::BoxError;
+use crate::{BoxError, Metadata};
 
 /// Where a chunk lies in its stream.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -25,6 +25,7 @@ pub struct ChunkMeta {
 pub struct Chunk {
     pub(crate) meta: ChunkMeta,
     pub(crate) names: Arc<[String]>,
+    pub(crate) metadata: Arc<Metadata>,
     pub(crate) samples: Arc<Vec<f64>>,
     pub(crate) spectra: Option<Spectra>,
 }
@@ -38,6 +39,11 @@ impl Chunk {
     /// The name of every channel.
     pub fn channel_names(&self) -> &[String] {
         &self.names
+    }
+
+    /// What the source says of itself, such as the attributes of an HDF5 file.
+    pub fn source_metadata(&self) -> &Metadata {
+        &self.metadata
     }
 
     /// The samples of one channel.

@@ -23,6 +23,14 @@ pub enum Error {
         /// What is wrong there.
         message: String,
     },
+    /// A setting that overrides the config is wrong.
+    #[error("{setting}: {message}")]
+    Override {
+        /// As it was given.
+        setting: String,
+        /// What is wrong with it.
+        message: String,
+    },
     /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
     Io {
@@ -87,6 +95,11 @@ impl Error {
     /// The report, as an error if a task failed or the source broke.
     pub(crate) fn check(report: Report) -> Result<Report> {
         if report.has_errors() { Err(Self::Incomplete(Box::new(report))) } else { Ok(report) }
+    }
+
+    /// Whether the config is at fault.
+    pub fn is_in_config(&self) -> bool {
+        matches!(self, Self::Config { .. } | Self::Override { .. })
     }
 
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch};
+use arrow_array::{ArrayRef, Float64Array, RecordBatch};
 use arrow_ipc::MessageHeader;
 pub(crate) use arrow_ipc::writer::StreamWriter as IpcWriter;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
@@ -27,10 +27,6 @@ pub(crate) fn is_numeric(field: &Field) -> bool {
 
 pub(crate) fn to_floats(column: &ArrayRef) -> Result<Float64Array, ArrowError> {
     Ok(arrow_cast::cast(column, &DataType::Float64)?.as_primitive().clone())
-}
-
-pub(crate) fn value_or_nan(column: &Float64Array, row: usize) -> f64 {
-    if column.is_null(row) { f64::NAN } else { column.value(row) }
 }
 
 pub(crate) fn schema<'a>(
@@ -66,8 +62,17 @@ impl<R: Read> IpcReader<R> {
     pub fn new(mut input: R) -> Result<Self, BoxError> {
         let header = read_header(&mut input)?.ok_or("the stream has no schema")?;
         let schema = catch_panic(|| arrow_ipc::convert::try_schema_from_flatbuffer_bytes(&header))??;
+        Ok(Self::after(Arc::new(schema), input))
+    }
+
+    /// Reads a stream whose schema has been read.
+    pub fn after(schema: SchemaRef, input: R) -> Self {
         let numeric = (0..schema.fields().len()).filter(|&index| is_numeric(schema.field(index))).collect();
-        Ok(Self { input, schema: Arc::new(schema), numeric, ended: false })
+        Self { input, schema, numeric, ended: false }
+    }
+
+    pub fn input(&mut self) -> &mut R {
+        &mut self.input
     }
 
     /// The schema as it was sent, with every column.
@@ -75,7 +80,7 @@ impl<R: Read> IpcReader<R> {
         self.schema.clone()
     }
 
-    fn read_batch(&mut self) -> Result<Option<RecordBatch>, BoxError> {
+    pub fn read_batch(&mut self) -> Result<Option<RecordBatch>, BoxError> {
         while let Some(header) = read_header(&mut self.input)? {
             let message = arrow_ipc::root_as_message(&header).map_err(|error| error.to_string())?;
             let length = u64::try_from(message.bodyLength()).ok().filter(|&length| length <= MAX_BATCH_BYTES);

@@ -1,14 +1,14 @@
 //! NumPy's array files: `npyz` handles the header, and the numbers are converted in bulk.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use arrow_array::ArrowPrimitiveType;
 use arrow_array::types::Float16Type;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
-
-use crate::{Error, Result};
 
 /// NumPy writes 128 bytes for any array of numbers.
 const MAX_HEADER_BYTES: u64 = 4096;
@@ -24,30 +24,41 @@ type Decode = fn(&[u8], &mut Vec<f64>);
 pub(crate) struct NpyArray {
     pub shape: Vec<u64>,
     pub fortran_order: bool,
-    path: PathBuf,
-    file: File,
+    file: Arc<File>,
     data_start: u64,
     item_size: usize,
     decode: Decode,
     bytes: Vec<u8>,
 }
 
+fn invalid(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, message)
+}
+
 impl NpyArray {
-    pub fn open(path: &Path) -> Result<Self> {
-        let invalid = |message: String| Error::io(path)(io::Error::new(io::ErrorKind::InvalidData, message));
-        let mut file = File::open(path).map_err(Error::io(path))?;
-        let header = NpyHeader::from_reader((&mut file).take(MAX_HEADER_BYTES))
+    /// The array of an `.npy` file.
+    pub fn of(file: File) -> io::Result<Self> {
+        let whole = 0..file.metadata()?.len();
+        Self::within(Arc::new(file), whole)
+    }
+
+    /// The array of an `.npy` file that is part of another. One of another type than numbers is `Unsupported`.
+    pub fn within(file: Arc<File>, part: Range<u64>) -> io::Result<Self> {
+        let mut start = vec![0; (part.end - part.start).min(MAX_HEADER_BYTES) as usize];
+        file.read_exact_at(&mut start, part.start)?;
+        let mut rest = start.as_slice();
+        let header = NpyHeader::from_reader(&mut rest)
             .map_err(|error| invalid(format!("not an .npy file of numbers: {error}")))?;
         let decoder = if let DType::Plain(plain) = header.dtype() { decoder(&plain) } else { None };
         let (decode, item_size) = decoder.ok_or_else(|| {
-            invalid(format!(
-                "its type is {}; save integers or real floats of up to 64 bits",
-                header.dtype().descr()
-            ))
+            let advice = "save integers or real floats of up to 64 bits";
+            io::Error::new(
+                io::ErrorKind::Unsupported,
+                format!("its type is {}; {advice}", header.dtype().descr()),
+            )
         })?;
-        let data_start = file.stream_position().map_err(Error::io(path))?;
-        let stored = file.metadata().map_err(Error::io(path))?.len().saturating_sub(data_start);
-        let shape = header.shape().to_vec();
+        let data_start = part.start + (start.len() - rest.len()) as u64;
+        let (stored, shape) = (part.end - data_start, header.shape().to_vec());
         let needed = shape.iter().fold(item_size as u64, |bytes, &extent| bytes.saturating_mul(extent));
         if stored < needed {
             return Err(invalid(format!(
@@ -55,25 +66,33 @@ impl NpyArray {
             )));
         }
         let fortran_order = header.order() == Order::Fortran;
-        Ok(Self {
-            shape,
-            fortran_order,
-            path: path.to_owned(),
-            file,
-            data_start,
-            item_size,
-            decode,
-            bytes: Vec::new(),
-        })
+        Ok(Self { shape, fortran_order, file, data_start, item_size, decode, bytes: Vec::new() })
+    }
+
+    /// All of a file after `data_start`, as rows of `columns` numbers. `dtype` is NumPy's name or code for them.
+    pub fn raw(file: File, dtype: &str, data_start: u64, columns: u64) -> io::Result<Self> {
+        let code = [("int", 'i'), ("uint", 'u'), ("float", 'f')].into_iter().find_map(|(name, letter)| {
+            let bits = dtype.strip_prefix(name)?.parse::<u32>().ok().filter(|bits| bits % 8 == 0)?;
+            Some(format!("<{letter}{}", bits / 8))
+        });
+        let decoder = code.as_deref().unwrap_or(dtype).parse().ok().and_then(|code| decoder(&code));
+        let (decode, item_size) = decoder.ok_or_else(|| {
+            invalid(format!("`{dtype}` is not a dtype such as int16, uint8, float32 or, for big-endian, >i2"))
+        })?;
+        let (size, row) = (file.metadata()?.len(), columns.saturating_mul(item_size as u64));
+        let bytes = size.checked_sub(data_start).filter(|bytes| bytes % row == 0).ok_or_else(|| {
+            invalid(format!("its {size} bytes are not a header of {data_start} and whole frames of {row}"))
+        })?;
+        let (shape, file) = (vec![bytes / row, columns], Arc::new(file));
+        Ok(Self { shape, fortran_order: false, file, data_start, item_size, decode, bytes: Vec::new() })
     }
 
     /// Appends `count` values, from position `start` in the file's order.
-    pub fn read(&mut self, start: u64, count: usize, values: &mut Vec<f64>) -> Result<()> {
-        let offset = self.data_start + start * self.item_size as u64;
-        self.file.seek(SeekFrom::Start(offset)).map_err(Error::io(&self.path))?;
+    pub fn read(&mut self, start: u64, count: usize, values: &mut Vec<f64>) -> io::Result<()> {
         for done in (0..count).step_by(BLOCK) {
             self.bytes.resize(BLOCK.min(count - done) * self.item_size, 0);
-            self.file.read_exact(&mut self.bytes).map_err(Error::io(&self.path))?;
+            let offset = self.data_start + (start + done as u64) * self.item_size as u64;
+            self.file.read_exact_at(&mut self.bytes, offset)?;
             (self.decode)(&self.bytes, values);
         }
         Ok(())

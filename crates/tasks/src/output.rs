@@ -37,12 +37,16 @@ pub struct Layout {
     pub rows: Rows,
     /// What the columns stand for, unless each [`Output`] names them.
     pub axis: Option<Axis>,
+    /// For results of three dimensions, what the one between the rows and the columns stands for. The result of a
+    /// short chunk may lack its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outer_axis: Option<Axis>,
 }
 
 impl Layout {
     /// A layout without an axis.
     pub fn new(rows: Rows) -> Self {
-        Self { rows, axis: None }
+        Self { rows, axis: None, outer_axis: None }
     }
 
     /// Gives the columns a coordinate.
@@ -51,12 +55,24 @@ impl Layout {
         self.axis = Some(Axis { name: name.to_owned(), unit: unit.to_owned(), values });
         self
     }
+
+    /// Gives the middle one of three dimensions a coordinate.
+    #[must_use]
+    pub fn outer_axis(mut self, name: &str, unit: &str, values: Vec<f64>) -> Self {
+        self.outer_axis = Some(Axis { name: name.to_owned(), unit: unit.to_owned(), values });
+        self
+    }
+
+    /// The coordinates after the rows, the outermost first.
+    pub(crate) fn axes(&self) -> impl Iterator<Item = &Axis> {
+        self.outer_axis.iter().chain(&self.axis)
+    }
 }
 
-/// One task's result for one chunk: a matrix of numbers, row after row.
+/// One task's result for one chunk: an array of numbers, mostly a matrix, row after row.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Output {
-    width: usize,
+    dimensions: Vec<usize>,
     names: Option<Vec<String>>,
     values: Vec<f64>,
 }
@@ -67,7 +83,18 @@ impl Output {
         if values.len().checked_rem(width) != Some(0) {
             return Err(format!("{} values do not make rows of {width}", values.len()).into());
         }
-        Ok(Self { width, names: None, values })
+        Self::with_shape(vec![values.len() / width, width], values)
+    }
+
+    /// An array of up to 32 dimensions, of which the last varies fastest.
+    pub fn with_shape(dimensions: Vec<usize>, values: Vec<f64>) -> Result<Self, BoxError> {
+        let count = dimensions.iter().rev().try_fold(1_usize, |count, &extent| count.checked_mul(extent));
+        if count != Some(values.len()) || dimensions.len() > 32 {
+            return Err(
+                format!("{} values do not make an array of shape {dimensions:?}", values.len()).into()
+            );
+        }
+        Ok(Self { dimensions, names: None, values })
     }
 
     /// Rows with a value for each of `names`, which must be the same for every chunk.
@@ -79,9 +106,15 @@ impl Output {
         Ok(Self { names: Some(names.clone()), ..Self::new(names.len(), values)? })
     }
 
-    /// The number of rows, and of columns.
+    /// The number of rows, and of values in each.
     pub fn shape(&self) -> (usize, usize) {
-        (self.values.len() / self.width, self.width)
+        let (rows, others) = self.dimensions.split_first().unwrap_or((&1, &[]));
+        (*rows, others.iter().rev().product())
+    }
+
+    /// The length of each dimension.
+    pub fn dimensions(&self) -> &[usize] {
+        &self.dimensions
     }
 
     /// The names of the columns, if they have any.

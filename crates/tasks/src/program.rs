@@ -1,4 +1,4 @@
-//! A kernel in another program.
+//! Another program, which answers chunk after chunk.
 //!
 //! Each chunk is one whole Arrow IPC stream on the program's stdin, and each reply one on its stdout. A
 //! stream apiece lets the schema's metadata carry the chunk's, which every Arrow library can read.
@@ -13,11 +13,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::ipc::{self, IpcReader, IpcWriter};
-use crate::{BoxError, Chunk, Kernel, Layout, Output, Rows, Setup, TaskInfo};
+use crate::{BoxError, ChunkMeta, Metadata};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 300.0;
 
@@ -26,13 +28,13 @@ const GRACE: Duration = Duration::from_secs(5);
 
 /// Other keys are the program's own.
 #[derive(Deserialize)]
-struct Params {
+pub(crate) struct Params {
     command: Vec<String>,
     processes: Option<NonZeroUsize>,
     timeout: Option<f64>,
 }
 
-pub(crate) struct Command {
+pub(crate) struct Program {
     words: Vec<String>,
     folder: PathBuf,
     timeout: Duration,
@@ -41,9 +43,21 @@ pub(crate) struct Command {
     returned: Condvar,
 }
 
-impl Command {
-    pub fn new(setup: &Setup) -> Result<Self, BoxError> {
-        let Params { command: words, processes, timeout } = setup.params()?;
+/// Columns of equal length, with nulls as NaN.
+pub(crate) struct Reply {
+    pub schema: SchemaRef,
+    pub columns: Vec<Vec<f64>>,
+}
+
+impl Reply {
+    pub fn rows(&self) -> usize {
+        self.columns.first().map_or(0, Vec::len)
+    }
+}
+
+impl Program {
+    pub fn start(params: Params, folder: &Path) -> Result<Self, BoxError> {
+        let Params { command: words, processes, timeout } = params;
         let timeout = Duration::try_from_secs_f64(timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS)).ok();
         let timeout =
             timeout.filter(|timeout| !timeout.is_zero()).ok_or("timeout must be above 0 seconds")?;
@@ -51,16 +65,33 @@ impl Command {
         if processes > 1024 {
             return Err("processes may be at most 1024".into());
         }
-        let folder = std::path::absolute(setup.folder().join("."))?;
+        let folder = std::path::absolute(folder.join("."))?;
         // Starting one now reports a missing program before any data moves.
         let first = Process::start(&words, &folder)?;
         let idle = (1..processes).map(|_| None).chain([Some(first)]).collect();
         Ok(Self { words, folder, timeout, idle: Mutex::new(idle), returned: Condvar::new() })
     }
 
+    /// Waits for a process that is not at work, and then for its reply.
+    pub fn ask<'a>(
+        &self,
+        names: impl Iterator<Item = &'a String>,
+        columns: impl Iterator<Item = &'a [f64]>,
+        metadata: HashMap<String, String>,
+    ) -> Result<Reply, BoxError> {
+        let request = ipc::batch(ipc::schema(names, metadata), columns)?;
+        let mut idle = self.idle.lock();
+        self.returned.wait_while(&mut idle, |idle| idle.is_empty());
+        let mut slot = idle.pop().flatten();
+        drop(idle);
+        let reply = self.exchange(&mut slot, request);
+        self.idle.lock().push(slot);
+        self.returned.notify_one();
+        reply
+    }
+
     /// Leaves `slot` empty if the process cannot serve another chunk.
-    fn ask(&self, slot: &mut Option<Process>, chunk: &Chunk, task: &TaskInfo) -> Result<Output, BoxError> {
-        let request = request(chunk, task)?;
+    fn exchange(&self, slot: &mut Option<Process>, request: RecordBatch) -> Result<Reply, BoxError> {
         let mut process = slot.take().map_or_else(|| Process::start(&self.words, &self.folder), Ok)?;
         // If the program has gone, its closed output says so below.
         _ = process.requests.as_ref().map(|requests| requests.send(request));
@@ -84,47 +115,31 @@ impl Command {
     }
 }
 
-impl Kernel for Command {
-    fn layout(&self) -> Layout {
-        Layout::new(Rows::Free)
-    }
-
-    fn calculate(&self, chunk: &Chunk, task: &TaskInfo) -> Result<Output, BoxError> {
-        let mut idle = self.idle.lock();
-        self.returned.wait_while(&mut idle, |idle| idle.is_empty());
-        let mut slot = idle.pop().flatten();
-        drop(idle);
-        let output = self.ask(&mut slot, chunk, task);
-        self.idle.lock().push(slot);
-        self.returned.notify_one();
-        output
-    }
-}
-
-fn request(chunk: &Chunk, task: &TaskInfo) -> Result<RecordBatch, BoxError> {
-    let meta = chunk.meta();
+/// What every request says of its chunk.
+pub(crate) fn request_metadata(
+    chunk: &ChunkMeta,
+    params: &Value,
+    source: &Metadata,
+) -> HashMap<String, String> {
     let metadata = [
-        ("task", task.name().to_owned()),
-        ("chunk", meta.index.to_string()),
-        ("start_time", meta.start_time.to_string()),
-        ("sample_rate", meta.sample_rate.to_string()),
-        ("params", task.params.to_string()),
+        ("chunk", chunk.index.to_string()),
+        ("start_time", chunk.start_time.to_string()),
+        ("sample_rate", chunk.sample_rate.to_string()),
+        ("params", params.to_string()),
+        ("source", Value::from(source.clone()).to_string()),
     ];
-    let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)));
-    let names = task.channels().iter().map(|&index| &chunk.channel_names()[index]);
-    let columns = task.channels().iter().map(|&index| chunk.channel(index));
-    Ok(ipc::batch(ipc::schema(names, metadata), columns)?)
+    HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)))
 }
 
 /// The outer error leaves the program's output unreadable; the inner one concerns one chunk alone.
-type Reply = Result<Result<Output, BoxError>, BoxError>;
+type Answer = Result<Result<Reply, BoxError>, BoxError>;
 
 /// A running program. Threads own its pipes, so that it may write before it has read everything, and so
 /// that waiting for it can time out.
 struct Process {
     child: Child,
     requests: Option<Sender<RecordBatch>>,
-    replies: Receiver<Reply>,
+    replies: Receiver<Answer>,
 }
 
 impl Process {
@@ -180,7 +195,7 @@ impl Drop for Process {
     }
 }
 
-fn read_reply(stdout: &mut BufReader<ChildStdout>) -> Reply {
+fn read_reply(stdout: &mut BufReader<ChildStdout>) -> Answer {
     let stream = IpcReader::new(stdout)?;
     let schema = stream.schema();
     let batches: Vec<RecordBatch> = stream.collect::<Result<_, _>>()?;
@@ -195,12 +210,11 @@ fn read_reply(stdout: &mut BufReader<ChildStdout>) -> Reply {
         )
         .into()));
     }
-    let mut values = Vec::new();
+    let mut columns = vec![Vec::new(); schema.fields().len()];
     for batch in &batches {
-        let columns: Vec<_> = batch.columns().iter().map(ipc::to_floats).collect::<Result<_, _>>()?;
-        for row in 0..batch.num_rows() {
-            values.extend(columns.iter().map(|column| ipc::value_or_nan(column, row)));
+        for (column, values) in columns.iter_mut().zip(batch.columns()) {
+            column.extend(ipc::to_floats(values)?.iter().map(|value| value.unwrap_or(f64::NAN)));
         }
     }
-    Ok(Output::named(schema.fields().iter().map(|field| field.name()), values))
+    Ok(Ok(Reply { schema, columns }))
 }

@@ -30,9 +30,14 @@ impl Setup<'_> {
         Ok(self.config.preprocess.stft.as_ref().ok_or("it needs a [[preprocess]] with step = \"stft\"")?)
     }
 
-    /// Samples per second.
+    /// Samples per second. For a backend it is NaN if the source is yet to tell it.
     pub fn sample_rate(&self) -> f64 {
         self.config.sample_rate()
+    }
+
+    /// The name of the shot, if the config is [one of a glob's](Config::shots).
+    pub fn shot(&self) -> Option<&Path> {
+        self.config.shot()
     }
 
     /// The folder that the config's paths are relative to.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::error::catch_panic;
 use crate::{BoxError, Chunk, Layout, Output, Rows, Storage, TaskInfo};
 
 /// A calculation on one chunk. It is called from many threads at once, in no fixed order of chunks.
@@ -23,7 +24,7 @@ type Dispatch = dyn Fn(&Job) -> Result<(), BoxError> + Send + Sync;
 /// functions of any other signature.
 pub struct Task {
     pub(crate) layout: Layout,
-    pub(crate) dispatch: Box<Dispatch>,
+    dispatch: Box<Dispatch>,
 }
 
 impl Task {
@@ -34,6 +35,12 @@ impl Task {
         dispatch: impl Fn(&Job) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Self {
         Self { layout, dispatch: Box::new(dispatch) }
+    }
+
+    /// Runs one job, and says why it failed or panicked.
+    pub(crate) fn run(&self, chunk: &Chunk, task: &TaskInfo, storage: &dyn Storage) -> Result<(), String> {
+        catch_panic(|| (self.dispatch)(&Job { chunk, task, storage }).map_err(|error| error.to_string()))
+            .flatten()
     }
 }
 
@@ -62,17 +69,26 @@ impl Job<'_> {
     /// Checks `output` against the task's layout and hands it to the storage backend.
     pub fn store(&self, output: &Output) -> Result<(), BoxError> {
         let layout = self.task.layout();
-        let (rows, columns) = output.shape();
-        let promised_rows = match layout.rows {
+        let shape = output.dimensions();
+        let rows = match layout.rows {
             Rows::Pairs => self.task.pairs().len(),
             Rows::Channels => self.task.channels().len(),
-            Rows::Free => rows,
+            Rows::Free => output.shape().0,
         };
-        let promised = (promised_rows, layout.axis.as_ref().map_or(columns, |axis| axis.values.len()));
-        if promised != (rows, columns) {
+        let mut promised: Vec<usize> =
+            [rows].into_iter().chain(layout.axes().map(|axis| axis.values.len())).collect();
+        if layout.outer_axis.is_some() && self.chunk.meta().short {
+            promised[1] = promised[1].min(shape.get(1).copied().unwrap_or(0));
+        }
+        if layout.axis.is_none() {
+            promised.extend(shape.iter().skip(promised.len()));
+        }
+        if promised != shape && !(shape.is_empty() && promised == [1]) {
+            let show = |shape: &[usize]| format!("{shape:?}").replace('[', "(").replace(']', ")");
             return Err(format!(
-                "the result has shape {:?}, but its layout has {promised:?}",
-                output.shape()
+                "the result has shape {}, but its layout has {}",
+                show(shape),
+                show(&promised)
             )
             .into());
         }

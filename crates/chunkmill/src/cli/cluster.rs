@@ -35,7 +35,7 @@ impl ClusterArgs {
 
 /// The settings of every process of a cluster, with all that a worker can be asked to do.
 pub fn options() -> Options {
-    Options::new().loader(super::run_split::CHUNKS).on_note(say)
+    Options::new().loader(super::run_cluster::CHUNKS).loader(super::run_cluster::PARCELS).on_note(say)
 }
 
 /// If `local:N` started this process, works until its client ends, and exits.

@@ -16,7 +16,8 @@ mod plot;
 mod progress;
 mod run;
 #[cfg(feature = "cluster")]
-mod run_split;
+mod run_cluster;
+mod run_notes;
 #[cfg(feature = "cluster")]
 mod scheduler;
 mod send;

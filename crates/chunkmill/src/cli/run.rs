@@ -3,19 +3,25 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+#[cfg(feature = "cluster")]
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use chunkmill::flow::{Pool, PoolBuilder};
-use chunkmill::tasks::{self, Analysis, Config, Mode, Monitor, Registry, Report, Source};
-
 #[cfg(feature = "cluster")]
-use super::cluster::ClusterArgs;
+use chunkmill::cluster::{Cluster, Options};
+use chunkmill::flow::{Pool, PoolBuilder};
+#[cfg(feature = "cluster")]
+use chunkmill::tasks::SplitAnalysis;
+use chunkmill::tasks::{self, Analysis, Config, Courier, Mode, Monitor, Registry, Report};
+
 use super::progress::{self, Bar, counted, say};
+use super::run_notes::{self, note};
 use super::{Failure, interrupt};
+#[cfg(feature = "cluster")]
+use super::{cluster, cluster::ClusterArgs, run_cluster};
 
 /// A kernel that fails on every chunk of an endless stream must not fill the log.
 const MAX_PRINTED_FAILURES: usize = 100;
-const MAX_PRINTED_RANGES: usize = 20;
 
 /// Run analysis tasks on each chunk of a signal, from a file or a live stream
 ///
@@ -32,6 +38,9 @@ const MAX_PRINTED_RANGES: usize = 20;
 pub struct Args {
     /// The TOML file that describes the analysis
     config: PathBuf,
+    /// Use this in place of what the config says, as in source.path=shot.h5 or preprocess.stft.nfft=1024
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
     /// Keep the results that are stored, and calculate the missing ones
     #[arg(long)]
     resume: bool,
@@ -44,60 +53,117 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
-    let mode = if args.resume { Mode::Resume } else { Mode::Fresh };
-    #[cfg(feature = "cluster")]
-    if let Some(address) = &args.cluster.cluster {
-        return run_on_cluster(&args, address, mode);
+    let shots = Config::load_with(&args.config, &args.set)?.shots()?;
+    let mut runner = Runner {
+        mode: if args.resume { Mode::Resume } else { Mode::Fresh },
+        args,
+        #[cfg(feature = "cluster")]
+        cluster: None,
+    };
+    let (count, mut failed) = (shots.len(), Vec::new());
+    for config in shots {
+        let Some(shot) = config.shot().map(|name| name.display().to_string()) else {
+            return runner.run(config);
+        };
+        say(&format!("shot {shot}"));
+        match runner.run(config) {
+            Err(Failure::Failed(message) | Failure::Usage(message)) if count > 1 => {
+                say(&format!("failed: {message}"));
+                failed.push(shot);
+            }
+            outcome => outcome?,
+        }
     }
-    let monitor = printing_monitor();
+    match failed.len() {
+        0 => Ok(()),
+        some => Err(Failure::Failed(format!("{some} of {count} shots failed: {}", failed.join(", ")))),
+    }
+}
+
+struct Runner {
+    args: Args,
+    mode: Mode,
+    /// Joined when a config has first been found sound.
+    #[cfg(feature = "cluster")]
+    cluster: Option<Arc<Cluster>>,
+}
+
+impl Runner {
+    fn run(&mut self, config: Config) -> Result<(), Failure> {
+        #[cfg(feature = "cluster")]
+        if let Some(address) = self.args.cluster.cluster.clone() {
+            return match SplitAnalysis::check(&config) {
+                Ok(_) => self.deal_out(config, &address),
+                Err(_) => self.relay(config, &address),
+            };
+        }
+        let analysis = Analysis::new(config, &Registry::new(), self.mode)?;
+        let pool = self.args.threads.into_iter().map(usize::from).fold(Pool::builder(), PoolBuilder::threads);
+        let (outcome, took) =
+            receive(analysis, None, &pool.build().map_err(Failure::failed)?, &printing_monitor());
+        conclude(outcome, &took)
+    }
+
+    #[cfg(feature = "cluster")]
+    fn join(&mut self, address: &str) -> Result<Arc<Cluster>, Failure> {
+        let options =
+            self.args.threads.into_iter().map(usize::from).fold(cluster::options(), Options::threads);
+        let cluster =
+            self.cluster.take().map_or_else(|| Cluster::connect(address, &options).map(Arc::new), Ok)?;
+        Ok(self.cluster.insert(cluster).clone())
+    }
+
+    #[cfg(feature = "cluster")]
+    fn deal_out(&mut self, config: Config, address: &str) -> Result<(), Failure> {
+        let analysis = SplitAnalysis::new(config.clone(), &Registry::new(), self.mode)?;
+        run_notes::of_source(&*analysis.open()?, &config);
+        let (cluster, started) = (self.join(address)?, Instant::now());
+        let report = run_cluster::deal_out(&cluster, &(config.recipe()?, self.mode), analysis.begin()?)?;
+        report
+            .failures
+            .iter()
+            .take(MAX_PRINTED_FAILURES)
+            .for_each(|failure| say(&format!("failed: {failure}")));
+        conclude(analysis.finish(report), &format!("{:.1} s", started.elapsed().as_secs_f64()))
+    }
+
+    #[cfg(feature = "cluster")]
+    fn relay(&mut self, config: Config, address: &str) -> Result<(), Failure> {
+        let analysis = Analysis::new(config, &Registry::new(), self.mode)?;
+        let (cluster, monitor, fault) = (self.join(address)?, printing_monitor(), Arc::new(OnceLock::new()));
+        // Each of these threads waits for one of the workers', and one more has the next chunk ready.
+        let pool = Pool::new(cluster.threads() + 1).map_err(Failure::failed)?;
+        let courier = run_cluster::courier(cluster, monitor.clone(), fault.clone());
+        let (outcome, took) = receive(analysis, Some(courier), &pool, &monitor);
+        fault.get().map_or_else(|| conclude(outcome, &took), |fault| Err(cluster::failure(fault)))
+    }
+}
+
+/// Opens the source and runs the receive loop. It also says how long that took.
+fn receive(
+    analysis: Analysis,
+    courier: Option<Courier>,
+    pool: &Pool,
+    monitor: &Monitor,
+) -> (tasks::Result<Report>, String) {
+    static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
     let running = monitor.clone();
     // The wait for a sender cannot be broken off, and there is nothing to drain yet.
     interrupt::on_interrupt(
         move || if HAS_SOURCE.load(Relaxed) { running.stop() } else { interrupt::exit() },
     );
-
-    let analysis = Analysis::new(Config::load(&args.config)?, &Registry::new(), mode)?;
-    let pool = args.threads.into_iter().map(usize::from).fold(Pool::builder(), PoolBuilder::threads);
-    let pool = pool.build().map_err(Failure::failed)?;
-    let source = tasks::open_source_reporting(
-        analysis.config(),
-        |address| say(&format!("listening on {address}")),
-        |sender, reason| say(&format!("note: refused a sender at {sender}: {reason}")),
-    )?;
+    let listening = |address| say(&format!("listening on {address}"));
+    let source = match tasks::open_source_reporting(analysis.config(), listening, note) {
+        Ok(source) => source,
+        Err(error) => return (Err(error), String::new()),
+    };
     HAS_SOURCE.store(true, Relaxed);
-    note_ignored_columns(&*source);
+    run_notes::of_source(&*source, analysis.config());
 
     let started = Instant::now();
-    let bar = live_line(monitor.clone(), started);
-    let outcome = analysis.run(source, &pool, &monitor);
-    drop(bar);
-    conclude(outcome, &format!("{:.1} s, {}", started.elapsed().as_secs_f64(), speed(&monitor, started)))
-}
-
-#[cfg(feature = "cluster")]
-fn run_on_cluster(args: &Args, address: &str, mode: Mode) -> Result<(), Failure> {
-    use chunkmill::cluster::{Cluster, Options};
-    use chunkmill::tasks::SplitAnalysis;
-
-    use super::{cluster, run_split};
-
-    let config = Config::load(&args.config)?;
-    let setup = run_split::Setup::new(&config, mode)?;
-    let analysis = SplitAnalysis::new(config, &Registry::new(), mode)?;
-    let options = args.threads.into_iter().map(usize::from).fold(cluster::options(), Options::threads);
-    let (cluster, started) = (Cluster::connect(address, &options)?, Instant::now());
-    let report = run_split::deal_out(&cluster, &setup, analysis.begin()?)?;
-    drop(cluster);
-    report.failures.iter().take(MAX_PRINTED_FAILURES).for_each(|failure| say(&format!("failed: {failure}")));
-    conclude(analysis.finish(report), &format!("{:.1} s", started.elapsed().as_secs_f64()))
-}
-
-pub fn note_ignored_columns(source: &dyn Source) {
-    if !source.ignored_columns().is_empty() {
-        let names = source.ignored_columns().join(", ");
-        say(&format!("note: these columns are not all numbers, so they are not channels: {names}"));
-    }
+    let _bar = live_line(monitor.clone(), started);
+    let outcome = analysis.run_through(courier, source, pool, monitor);
+    (outcome, format!("{:.1} s, {}", started.elapsed().as_secs_f64(), speed(monitor, started)))
 }
 
 fn printing_monitor() -> Monitor {
@@ -136,13 +202,7 @@ fn conclude(outcome: tasks::Result<Report>, took: &str) -> Result<(), Failure> {
         Err(tasks::Error::Incomplete(report)) => report,
         Err(_) => return Ok(outcome.map(drop)?),
     };
-    if report.unused_samples > 0 {
-        let unused = counted(report.unused_samples, "sample");
-        say(&format!("note: left out the last {unused} of each channel, too few for one segment"));
-    }
-    if !report.dropped.is_empty() {
-        say(&format!("note: the queue was full, so {}", dropped(report)));
-    }
+    run_notes::of_report(report);
     let mut parts = vec![counted(report.chunks, "chunk"), counted(report.succeeded, "result")];
     parts.extend((report.resumed > 0).then(|| format!("{} stored already", report.resumed)));
     parts.extend((report.failed > 0).then(|| format!("{} failed", report.failed)));
@@ -154,24 +214,11 @@ fn conclude(outcome: tasks::Result<Report>, took: &str) -> Result<(), Failure> {
     Ok(outcome.map(drop)?)
 }
 
-fn dropped(report: &Report) -> String {
-    let count = report.dropped.iter().map(|range| range.end - range.start).sum();
-    let ranges = report.dropped.iter().take(MAX_PRINTED_RANGES).map(|range| match range.end - 1 {
-        last if last == range.start => last.to_string(),
-        last => format!("{}-{last}", range.start),
-    });
-    let more = (report.dropped.len() > MAX_PRINTED_RANGES).then(|| "...".to_owned());
-    format!(
-        "the run dropped {}: {}",
-        counted(count, "chunk"),
-        ranges.chain(more).collect::<Vec<_>>().join(", ")
-    )
-}
-
 impl From<tasks::Error> for Failure {
     fn from(error: tasks::Error) -> Self {
         match error {
             tasks::Error::Config { .. } | tasks::Error::OpenPort { .. } => Self::usage(error),
+            tasks::Error::Override { .. } => Self::Usage(format!("--set {error}")),
             tasks::Error::ResultsExist(_) => {
                 Self::Failed(format!("{error}; pass --resume to complete them, or remove the folder"))
             }

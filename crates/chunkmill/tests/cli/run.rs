@@ -344,6 +344,65 @@ fn a_plot_shows_values_and_gaps_and_keeps_names_as_text() {
 }
 
 #[test]
+fn the_measures_of_segments_have_plots_and_columns() {
+    let tasks = "preprocess = [{ step = 'stft', nfft = 8 }]
+        task = [{ kernel = 'power_spectrum' }, { kernel = 'spectrogram' }, { kernel = 'bicoherence' }, { kernel = 'skw' }]
+        storage = { backend = 'parquet' }";
+    let folder = lab("path = 'shot.csv'", tasks);
+    folder.run(&RUN).ends(0, &["the last chunk, 2, has 1 segment where the others have 4"]);
+    let plot =
+        |task: &str, flags: &[&str]| folder.run(&[&["plot", &format!("lab/results/{task}")], flags].concat());
+    for (task, flags, labels) in [
+        ("power_spectrum", ["--channel", "right"], ["channel right", "time (s)"]),
+        ("spectrogram", ["--channel", "0"], ["channel left", "time (s)"]),
+        ("bicoherence", ["--pair", "0,1"], ["f1 (Hz)", "f2 (Hz)"]),
+        ("skw", ["--pair", "0,1"], ["wavenumber (rad)", "frequency (Hz)"]),
+    ] {
+        let svg = plot(task, &flags).ok();
+        assert!(labels.iter().all(|label| svg.contains(label)), "{task}");
+    }
+    let cells =
+        |chunks| plot("spectrogram", &["--channel", "0", "--chunks", chunks]).ok().matches("<rect").count();
+    assert_eq!(cells("0-1") - cells("1"), 4 * 5);
+    plot("spectrogram", &[]).ends(2, &["choose a --channel: left right"]);
+    plot("skw", &["--channel", "0"]).ends(2, &["choose a --pair"]);
+
+    let peak = "SELECT round(wavenumber / pi(), 6) AS k, frequency FROM 'lab/results/skw'
+                WHERE ref_channel = 0 AND cmp_channel = 1 ORDER BY value DESC LIMIT 1";
+    assert_eq!(folder.sql(peak), "k,frequency\n0.5,25.0\n");
+}
+
+#[test]
+fn a_time_column_and_a_nan_are_named() {
+    let folder = lab("path = 'shot.csv'", PHASE);
+    let row = |index| format!("{},{},{}", index as f64 / 100.0, sample(0, index), sample(1, index));
+    folder.write(
+        "lab/shot.csv",
+        format!("time,left,right\n{}0.4,NaN,0\n{}", lines(40, row), lines(9, |it| row(it + 41))),
+    );
+    folder
+        .run(&RUN)
+        .ends(0, &["`time` counts the time", "NaN or infinite samples in chunk 2 of channel left"]);
+    let stored = StoredTask::open(folder.path("lab/results/phase")).unwrap();
+    assert!((stored.row(1, 0).unwrap()[2] + FRAC_PI_2).abs() < 1e-9);
+}
+
+#[test]
+fn each_shot_of_a_glob_runs_though_one_is_broken() {
+    let folder = lab("path = 'unused.npy'", PHASE);
+    [("1", npy(50)), ("2", b"broken".into()), ("3", npy(20))]
+        .iter()
+        .for_each(|(it, bytes)| folder.write(&format!("lab/all/{it}.npy"), bytes));
+    folder.run(&[RUN[0], RUN[1], "--set", "source.path=all/*.npy"]).ends(1, &["1 of 3 shots failed: 2"]);
+    let chunks =
+        |shot| StoredTask::open(folder.path(&format!("lab/results/{shot}/phase"))).unwrap().chunks().len();
+    assert_eq!([1, 3].map(chunks), [3, 1]);
+    folder
+        .run(&[RUN[0], RUN[1], "--set", "source.chunk_size=big"])
+        .ends(2, &["--set source.chunk_size=big: "]);
+}
+
+#[test]
 fn the_example_runs_a_config_with_kernels_and_a_backend_of_its_own() {
     let rest =
         "task = [{ kernel = 'crossings', params.level = 0.5 }, { kernel = 'clipping', params.level = 9 }]

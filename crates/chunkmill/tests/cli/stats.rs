@@ -137,3 +137,33 @@ fn the_plot_has_a_panel_for_each_column_and_keeps_text_as_text() {
         "{svg}"
     );
 }
+
+#[test]
+fn models_take_the_place_of_the_profile() {
+    let rows = "g,a,b,y,note\np,0,0,1,x\np,1,0,3,x\np,0,1,0,x\np,1,1,2,x\np,,7,7,x\nq,2,4,8,x\n";
+    let folder = Folder::with([("t.csv", rows)]);
+    let table = |flags: &[&str], columns: &str| {
+        folder.write("o.csv", folder.run_with_stdin(&[&["stats", "-"], flags].concat(), rows).ok());
+        folder.sql(&format!("SELECT {columns} FROM 'o.csv'")).split_once('\n').unwrap().1.to_owned()
+    };
+    assert_eq!(
+        table(&["--correlations", "--by", "g"], "g, column_name, count, round(a, 3) + 0, round(y, 3)"),
+        "p,a,4,1.0,0.894\np,b,4,0.0,-0.447\np,y,4,0.894,1.0\nq,a,1,,\nq,b,1,,\nq,y,1,,\n"
+    );
+    assert_eq!(table(&["--covariances", "--select", "A"], "round(a, 9)"), "0.7\n");
+    assert_eq!(
+        table(&["--regress", "y", "--by", "g"], "term, round(coefficient, 9), count"),
+        "intercept,1.0,4\na,2.0,4\nb,-1.0,4\nintercept,,1\na,,1\nb,,1\n"
+    );
+    assert_eq!(
+        table(&["--regress", "y", "--ridge", "1.2", "--select", "a"], "round(coefficient, 9)"),
+        "0.84\n2.45\n"
+    );
+    assert_eq!(table(&["--weight", "a", "--select", "y"], "count, weight, mean, median"), "3,4.0,5.25,3.0\n");
+    assert_eq!(table(&["--decay", "1", "--select", "y"], "mean"), "8.0\n");
+    assert_eq!(table(&["--robust", "--select", "y"], "median, mad, geomean"), "2.5,2.0,0.0\n");
+
+    folder.run(&["stats", "t.csv", "--correlations", "--plot", "c.svg"]).ends(0, &["not numbers: g, note"]);
+    assert_eq!(folder.read("c.svg").matches("\n1.00\n").count(), 3);
+    folder.run(&["stats", "t.csv", "--robust", "--plot", "c.svg"]).ends(2, &["--correlations"]);
+}

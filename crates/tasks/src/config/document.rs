@@ -4,16 +4,21 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
+use super::overrides;
 use crate::error::unknown;
 use crate::{Error, Result};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Document {
     pub path: PathBuf,
     pub text: String,
+    /// Each is `KEY=VALUE`. Their places follow the end of the text.
+    pub overrides: Vec<String>,
 }
 
 impl Document {
@@ -24,10 +29,19 @@ impl Document {
 
     pub fn root(&self) -> Result<Section<'_>> {
         let table = DeTable::parse(&self.text).map_err(|error| self.explain(&error, 0..0))?;
-        Ok(Section { document: self, value: Spanned::new(0..0, DeValue::Table(table.into_inner())) })
+        let mut root = DeValue::Table(table.into_inner());
+        for (setting, at) in self.overrides.iter().zip(self.text.len() + 1..) {
+            overrides::apply(&mut root, setting, at..at).map_err(|message| self.error(at..at, message))?;
+        }
+        Ok(Section { document: self, value: Spanned::new(0..0, root) })
     }
 
     pub fn error(&self, span: Range<usize>, message: impl ToString) -> Error {
+        if let Some(setting) =
+            span.start.checked_sub(self.text.len() + 1).and_then(|it| self.overrides.get(it))
+        {
+            return Error::Override { setting: setting.clone(), message: message.to_string() };
+        }
         let before = self.text.get(..span.start).unwrap_or_default();
         Error::Config {
             path: self.path.clone(),
@@ -87,5 +101,18 @@ impl<'a> Section<'a> {
 
     pub fn error(&self, message: impl ToString) -> Error {
         self.document.error(self.value.span(), message)
+    }
+}
+
+/// Dates become text, where serde would give a table that is private to the `toml` crate.
+pub(crate) fn to_json(value: &toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.as_str().into(),
+        toml::Value::Integer(number) => (*number).into(),
+        toml::Value::Float(number) => (*number).into(),
+        toml::Value::Boolean(flag) => (*flag).into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(values) => values.iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.iter().map(|(key, value)| (key.clone(), to_json(value))).collect(),
     }
 }

@@ -2,75 +2,38 @@
 
 pub(crate) mod channels;
 mod document;
+mod overrides;
 mod preprocess;
+mod source;
+mod timing;
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::net::IpAddr;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use self::channels::Selector;
-pub(crate) use self::document::{Document, Section};
-pub(crate) use self::preprocess::{Preprocess, Step};
+use self::channels::{PairSelector, Selector};
+pub(crate) use self::document::{Document, Section, to_json};
+pub(crate) use self::preprocess::{NormalizeStep, Preprocess, Stage, Step};
+use self::source::SourceSettings;
+pub use self::source::{FileOptions, Location, TimeColumn};
+pub(crate) use self::source::{HDF5_MAGIC, Overload};
+use self::timing::Timing;
 use crate::{Error, Result};
 
 const MAX_BYTES: u64 = 16 << 20;
 
-/// Where samples come from.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Location {
-    /// A NumPy array file.
-    Npy(PathBuf),
-    /// A table source as the config spells it, relative to [`Config::folder`].
-    Table(String),
-    /// An Arrow IPC stream on standard input.
-    Stdin,
-    /// An Arrow IPC stream from the first sender that is admitted at this TCP address.
-    Listen(String),
-}
-
-impl Location {
-    /// Tells the kind of source from its `path`, which is relative to `folder`.
-    pub fn of_path(path: &str, folder: &Path) -> Self {
-        match path {
-            "-" => Self::Stdin,
-            _ if path.to_ascii_lowercase().ends_with(".npy") => Self::Npy(folder.join(path)),
-            _ => Self::Table(path.to_owned()),
-        }
-    }
-}
-
-/// What to do with a chunk that arrives when the queue is full.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+/// What the `command` kernel gives its program.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Overload {
+pub(crate) enum Input {
     #[default]
-    Wait,
-    Drop,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [source] table")]
-pub(crate) struct SourceSettings {
-    path: Option<String>,
-    listen: Option<String>,
-    allow: Option<Spanned<Vec<Spanned<String>>>>,
-    pub sample_rate: f64,
-    pub chunk_size: NonZeroUsize,
-    #[serde(default)]
-    pub start_time: f64,
-    #[serde(default)]
-    pub transpose: bool,
-    pub queue: Option<NonZeroUsize>,
-    #[serde(default)]
-    pub on_overload: Overload,
+    Samples,
+    Spectra,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -80,6 +43,8 @@ pub(crate) struct TaskSettings {
     pub kernel: Spanned<String>,
     pub ref_channels: Option<Spanned<Selector>>,
     pub cmp_channels: Option<Spanned<Selector>>,
+    pub pairs: Option<Spanned<PairSelector>>,
+    pub input: Option<Spanned<Input>>,
     #[serde(default)]
     pub params: toml::Table,
 }
@@ -109,22 +74,58 @@ pub struct Config {
     pub(crate) source: SourceSettings,
     pub(crate) preprocess: Preprocess,
     pub(crate) tasks: Vec<TaskSettings>,
+    pub(crate) timing: Timing,
     location: Location,
+    /// Its name, if this is one of a glob's.
+    shot: Option<PathBuf>,
     allowed_senders: Vec<IpNet>,
+}
+
+/// A config as it travels to another machine.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Recipe {
+    document: Document,
+    /// The file, and its name.
+    shot: Option<(PathBuf, PathBuf)>,
+    timing: Option<Timing>,
+}
+
+impl Recipe {
+    /// The config again.
+    pub fn config(self) -> Result<Config> {
+        let config =
+            self.shot.into_iter().fold(Config::of(self.document)?, |config, it| config.of_shot(it.0, it.1));
+        self.timing.into_iter().try_fold(config, Config::timed)
+    }
 }
 
 impl Config {
     /// Reads a config file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(path, [""; 0])
+    }
+
+    /// Reads a config file as if it had these settings, such as `source.path=shot.h5` or `task.coh.pairs=[[0, 1]]`.
+    pub fn load_with(
+        path: impl AsRef<Path>,
+        overrides: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<Self> {
         let path = path.as_ref();
         let file = std::fs::File::open(path).map_err(Error::io(path))?;
         let text = io::read_to_string(file.take(MAX_BYTES + 1)).map_err(Error::io(path))?;
-        Self::parse(text, path)
+        Self::of(Document {
+            path: path.into(),
+            text,
+            overrides: overrides.into_iter().map(Into::into).collect(),
+        })
     }
 
     /// Parses `text` as if it were in the file `path`, which need not exist.
     pub fn parse(text: impl Into<String>, path: impl Into<PathBuf>) -> Result<Self> {
-        let document = Document { path: path.into(), text: text.into() };
+        Self::of(Document { path: path.into(), text: text.into(), overrides: Vec::new() })
+    }
+
+    fn of(document: Document) -> Result<Self> {
         if document.text.len() as u64 > MAX_BYTES {
             return Err(document.error(0..0, "a config may be at most 16 MiB"));
         }
@@ -136,15 +137,73 @@ impl Config {
             }
         }
         let Settings { source, task: tasks, .. } = root.parse()?;
-        let location = check_source(&source, root.take("source"), document.folder())?;
-        let allowed_senders = allowed_senders(&source, &document)?;
-        let steps = root.take("preprocess").elements();
-        let preprocess = Preprocess::parse(steps, source.sample_rate, source.chunk_size.get())?;
+        let location = source.location(root.take("source"), document.folder())?;
+        let allowed_senders = source.allowed_senders(&document)?;
         if tasks.is_empty() {
             return Err(root.take("task").error("there is no [[task]]"));
         }
         check_task_names(&document, &tasks)?;
-        Ok(Self { document, source, preprocess, tasks, location, allowed_senders })
+        let (preprocess, timing) = (Preprocess::default(), Timing { sample_rate: f64::NAN, origin: 0.0 });
+        Self { document, source, preprocess, tasks, timing, location, shot: None, allowed_senders }
+            .provisional()
+    }
+
+    /// A config for each file of a glob of shots, in the order of their names. Any other config gives itself.
+    pub fn shots(&self) -> Result<Vec<Self>> {
+        let Location::Shots(pattern) = &self.location else { return Ok(vec![self.clone()]) };
+        let fail = |message: &dyn ToString| {
+            Error::stream(self.folder().join(pattern).display(), message.to_string())
+        };
+        let whole = Path::new(&glob::Pattern::escape(&self.folder().to_string_lossy())).join(pattern);
+        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let found = glob::glob_with(&whole.to_string_lossy(), options).map_err(|error| fail(&error))?;
+        let files: Vec<PathBuf> = found.collect::<Result<_, _>>().map_err(|error| fail(&error))?;
+        let is_pattern =
+            |part: &std::path::Component| part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+        let base = self
+            .folder()
+            .join(Path::new(pattern).components().take_while(|it| !is_pattern(it)).collect::<PathBuf>());
+        let is_step = |part: &std::path::Component| *part != std::path::Component::CurDir;
+        let fixed = base.components().filter(is_step).count();
+        if files.is_empty() {
+            return Err(fail(&"no file matches"));
+        }
+        let mut names = HashSet::new();
+        let shot = |file: PathBuf| {
+            let name = file.components().filter(is_step).skip(fixed).collect::<PathBuf>().with_extension("");
+            if !names.insert(name.clone()) {
+                return Err(fail(&format!("two shots would both be named {}", name.display())));
+            }
+            Ok(self.clone().of_shot(file, name))
+        };
+        files.into_iter().map(shot).collect()
+    }
+
+    fn of_shot(self, file: PathBuf, name: PathBuf) -> Self {
+        Self { location: Location::File(file), shot: Some(name), ..self }
+    }
+
+    /// For one of [`shots`](Self::shots): the part of its path that the glob matched, without the extension.
+    pub fn shot(&self) -> Option<&Path> {
+        self.shot.as_deref()
+    }
+
+    /// This config, for a process in another folder.
+    #[doc(hidden)]
+    pub fn recipe(&self) -> Result<Recipe> {
+        let absolute = |path: &Path| std::path::absolute(path).map_err(Error::io(path));
+        let file = self.location.file().map(absolute).transpose()?;
+        Ok(Recipe {
+            document: Document { path: absolute(self.path())?, ..self.document.clone() },
+            shot: file.zip(self.shot.clone()),
+            timing: Some(self.timing).filter(|timing| !timing.sample_rate.is_nan()),
+        })
+    }
+
+    /// How to find the channels in the source.
+    #[doc(hidden)]
+    pub fn file_options(&self) -> FileOptions {
+        self.source.file_options()
     }
 
     /// The TOML that this was parsed from.
@@ -172,52 +231,15 @@ impl Config {
         &self.allowed_senders
     }
 
-    /// Samples per second.
+    /// Samples per second. It is NaN if the source is yet to tell it.
     pub fn sample_rate(&self) -> f64 {
-        self.source.sample_rate
+        self.timing.sample_rate
     }
 
-    /// Whether an `.npy` source is laid out `[samples, channels]`.
+    /// Whether an array in a file is laid out `[samples, channels]`.
     pub fn transpose(&self) -> bool {
         self.source.transpose
     }
-}
-
-fn check_source(source: &SourceSettings, mut section: Section, folder: &Path) -> Result<Location> {
-    if !(source.sample_rate.is_finite() && source.sample_rate > 0.0) {
-        return Err(section.take("sample_rate").error("sample_rate must be above 0"));
-    }
-    if !source.start_time.is_finite() {
-        return Err(section.take("start_time").error("start_time must be finite"));
-    }
-    let location = match (&source.path, &source.listen) {
-        (Some(path), None) => Location::of_path(path, folder),
-        (None, Some(address)) => Location::Listen(address.clone()),
-        _ => return Err(section.error("[source] needs either `path` or `listen`, and not both")),
-    };
-    if source.transpose && !matches!(location, Location::Npy(_)) {
-        return Err(section.take("transpose").error("transpose applies only to an .npy file"));
-    }
-    Ok(location)
-}
-
-fn allowed_senders(source: &SourceSettings, document: &Document) -> Result<Vec<IpNet>> {
-    let Some(list) = &source.allow else { return Ok(Vec::new()) };
-    if source.listen.is_none() {
-        return Err(document.error(list.span(), "allow applies only with `listen`"));
-    }
-    if list.get_ref().is_empty() {
-        return Err(document.error(list.span(), "allow lists no sender"));
-    }
-    let network = |entry: &Spanned<String>| {
-        let text = entry.get_ref();
-        text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
-            let message =
-                format!("`{text}` is not an address such as 10.0.0.7, or a range such as 10.0.0.0/24");
-            document.error(entry.span(), message)
-        })
-    };
-    list.get_ref().iter().map(network).collect()
 }
 
 /// A task's name becomes a folder's, on file systems that may ignore case.

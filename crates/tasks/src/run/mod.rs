@@ -5,34 +5,59 @@ mod pipeline;
 mod queue;
 mod reader;
 mod receive;
+mod relay;
 mod split;
 
 use std::fmt;
 use std::sync::Arc;
 
 use self::pipeline::Pipeline;
+use self::relay::Relay;
+pub use self::relay::{Courier, Outcomes, Parcel};
 pub use self::split::SplitAnalysis;
-use crate::plan::Plan;
-use crate::{Config, Error, Executor, Mode, Monitor, Registry, Report, Result, Source};
+use crate::plan::{Outline, Plan};
+use crate::steps::Programs;
+use crate::{Config, Error, Executor, Mode, Monitor, Registry, Report, Result, Source, Storage, Task};
 
 /// A config with its kernels and storage made, ready for a source.
 pub struct Analysis {
-    pipeline: Arc<Pipeline>,
+    config: Config,
+    registry: Registry,
+    /// Not yet made if the source is to tell the sample rate.
+    tasks: Option<Vec<Task>>,
+    programs: Programs,
+    storage: Box<dyn Storage>,
+    mode: Mode,
 }
 
 impl Analysis {
     /// Checks everything that does not depend on the source. Nothing is written yet.
     pub fn new(config: Config, registry: &Registry, mode: Mode) -> Result<Self> {
-        let pipeline = Pipeline::new(config, registry, mode)?;
+        let analysis = Self::unchecked(config, registry, mode)?;
         if mode == Mode::Fresh {
-            pipeline.storage.check_unused().map_err(Error::storage)?;
+            analysis.storage.check_unused().map_err(Error::storage)?;
         }
-        Ok(Self { pipeline })
+        Ok(analysis)
+    }
+
+    /// Does not look at stored results, which other processes may be adding to.
+    fn unchecked(config: Config, registry: &Registry, mode: Mode) -> Result<Self> {
+        let storage = registry.storage(&config)?;
+        registry.check_kernels(&config)?;
+        let tasks = (!config.sample_rate().is_nan()).then(|| registry.tasks(&config)).transpose()?;
+        Ok(Self {
+            programs: Programs::start(&config)?,
+            config,
+            registry: registry.clone(),
+            tasks,
+            storage,
+            mode,
+        })
     }
 
     /// The config that this was made from.
     pub fn config(&self) -> &Config {
-        &self.pipeline.config
+        &self.config
     }
 
     /// Runs every task on every chunk of `source`, and returns when the last job has ended.
@@ -42,12 +67,37 @@ impl Analysis {
     ///
     /// After [`Monitor::stop`], a thread that is blocked in [`Source::read`] lives until that returns.
     pub fn run(self, source: Box<dyn Source>, executor: &dyn Executor, monitor: &Monitor) -> Result<Report> {
-        let plan = Arc::new(Plan::new(&self.pipeline.config, &self.pipeline.tasks, &*source)?);
-        let (report, begun) = receive::run(&self.pipeline, &plan, source, None, executor, monitor)?;
+        self.run_through(None, source, executor, monitor)
+    }
+
+    /// As [`run`](Self::run), but a `courier` takes each chunk to a worker for the built-in kernels, while one of
+    /// the executor's jobs waits. Programs are started here.
+    #[doc(hidden)]
+    pub fn run_through(
+        self,
+        courier: Option<Courier>,
+        source: Box<dyn Source>,
+        executor: &dyn Executor,
+        monitor: &Monitor,
+    ) -> Result<Report> {
+        let pipeline = self.fit(&*source, courier)?;
+        let (report, begun) = receive::run(&pipeline, source, None, executor, monitor)?;
         if begun {
-            self.pipeline.storage.finish(&report).map_err(Error::storage)?;
+            pipeline.storage.finish(&report).map_err(Error::storage)?;
         }
         Error::check(report)
+    }
+
+    fn fit(self, source: &dyn Source, courier: Option<Courier>) -> Result<Arc<Pipeline>> {
+        let Self { config, registry, tasks, programs, storage, mode } = self;
+        let (name, channels) = (source.name().to_owned(), source.channels().to_vec());
+        let outline =
+            Outline { name, channels, total_samples: source.total_samples(), metadata: source.metadata() };
+        let config = config.settled(&outline.metadata)?;
+        let tasks = tasks.map_or_else(|| registry.tasks(&config), Ok)?;
+        let plan = Plan::new(&config, &tasks, outline)?;
+        let relay = courier.map(|courier| Relay::new(courier, &config, &*storage)).transpose()?;
+        Ok(Arc::new(Pipeline { config, plan, tasks, programs, relay, storage, mode }))
     }
 }
 

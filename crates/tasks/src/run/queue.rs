@@ -5,9 +5,9 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 
 use super::pipeline::Pipeline;
-use crate::error::catch_panic;
-use crate::plan::Plan;
-use crate::{Chunk, Failure, Job, Monitor, Report};
+use super::relay::Outcomes;
+use crate::kernels::COMMAND;
+use crate::{Chunk, Failure, Monitor, Report};
 
 #[derive(Default)]
 struct State {
@@ -44,7 +44,6 @@ impl Queue {
     pub fn admit(
         self: &Arc<Self>,
         pipeline: &Arc<Pipeline>,
-        plan: &Arc<Plan>,
         chunk: Chunk,
         tasks: &[usize],
     ) -> Vec<QueuedJob> {
@@ -52,9 +51,26 @@ impl Queue {
         self.monitor.update(|progress| progress.queued += 1);
         let permit =
             Permit { queue: self.clone(), seconds: chunk.meta.samples as f64 / chunk.meta.sample_rate };
-        let queued = Arc::new(QueuedChunk { chunk, pipeline: pipeline.clone(), plan: plan.clone(), permit });
-        let unrun = || Err("the executor dropped the job without running it".to_owned());
-        tasks.iter().map(|&task| QueuedJob { queued: queued.clone(), task, outcome: unrun() }).collect()
+        let queued = Arc::new(QueuedChunk { chunk, pipeline: pipeline.clone(), permit });
+        let is_relayed =
+            |&task: &usize| pipeline.relay.is_some() && pipeline.plan.tasks[task].kernel != COMMAND;
+        let (relayed, own): (Vec<usize>, Vec<usize>) = tasks.iter().copied().partition(is_relayed);
+        let jobs = own
+            .into_iter()
+            .map(|task| (vec![task], false))
+            .chain((!relayed.is_empty()).then_some((relayed, true)));
+        jobs.map(|(tasks, is_relayed)| QueuedJob {
+            queued: queued.clone(),
+            tasks,
+            is_relayed,
+            outcomes: Vec::new(),
+        })
+        .collect()
+    }
+
+    pub fn fail(&self, failure: Failure) {
+        self.record(|report| report.add_failure(failure.clone()));
+        self.monitor.fail(&failure);
     }
 
     pub fn drain(&self) -> Report {
@@ -67,7 +83,6 @@ impl Queue {
 struct QueuedChunk {
     chunk: Chunk,
     pipeline: Arc<Pipeline>,
-    plan: Arc<Plan>,
     /// Last, so that the chunk's memory is free before another takes its place.
     permit: Permit,
 }
@@ -88,33 +103,39 @@ impl Drop for Permit {
     }
 }
 
-/// One job. It reports when it is dropped, so no outcome is lost, whatever the executor does with it.
+/// One task's job, or those that go to a worker together. It reports when it is dropped, so no outcome is lost,
+/// whatever the executor does with it.
 pub(super) struct QueuedJob {
     queued: Arc<QueuedChunk>,
-    task: usize,
-    outcome: Result<(), String>,
+    tasks: Vec<usize>,
+    is_relayed: bool,
+    outcomes: Outcomes,
 }
 
 impl QueuedJob {
     pub fn run(mut self) {
-        let QueuedChunk { chunk, pipeline, plan, .. } = &*self.queued;
-        let job = Job { chunk, task: &plan.tasks[self.task], storage: &*pipeline.storage };
-        self.outcome =
-            catch_panic(|| (pipeline.tasks[self.task].dispatch)(&job).map_err(|error| error.to_string()))
-                .flatten();
+        let QueuedChunk { chunk, pipeline, .. } = &*self.queued;
+        let run =
+            |&task: &usize| pipeline.tasks[task].run(chunk, &pipeline.plan.tasks[task], &*pipeline.storage);
+        self.outcomes = match pipeline.relay.as_ref().filter(|_| self.is_relayed) {
+            Some(relay) => relay
+                .run(chunk, &self.tasks)
+                .unwrap_or_else(|error| vec![Err(error.to_string()); self.tasks.len()]),
+            None => self.tasks.iter().map(run).collect(),
+        };
     }
 }
 
 impl Drop for QueuedJob {
     fn drop(&mut self) {
-        let QueuedChunk { chunk, plan, permit: Permit { queue, .. }, .. } = &*self.queued;
-        match std::mem::replace(&mut self.outcome, Ok(())) {
-            Ok(()) => queue.record(|report| report.succeeded += 1),
-            Err(message) => {
-                let failure =
-                    Failure { task: plan.tasks[self.task].name.clone(), chunk: chunk.meta.index, message };
-                queue.record(|report| report.add_failure(failure.clone()));
-                queue.monitor.fail(&failure);
+        let QueuedChunk { chunk, pipeline, permit: Permit { queue, .. } } = &*self.queued;
+        let unrun =
+            std::iter::repeat_with(|| Err("the executor dropped the job without running it".to_owned()));
+        for (&task, outcome) in self.tasks.iter().zip(self.outcomes.drain(..).chain(unrun)) {
+            let task = pipeline.plan.tasks[task].name.clone();
+            match outcome {
+                Ok(()) => queue.record(|report| report.succeeded += 1),
+                Err(message) => queue.fail(Failure { task, chunk: chunk.meta.index, message }),
             }
         }
     }

@@ -1,88 +1,124 @@
 //! Reads and filters chunks, in order, on a thread of its own.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::Weak;
 use std::sync::mpsc::SyncSender;
 
+use super::chunking::{Chunks, Piece};
+use super::pipeline::{Pipeline, survey};
 use crate::error::catch_panic;
-use crate::plan::Plan;
-use crate::{Chunk, ChunkMeta, Config, Description, Error, Result, Source, TaskInfo};
+use crate::steps::{Context, Steps};
+use crate::{Chunk, ChunkMeta, Description, Error, Flaw, Monitor, Result};
 
 pub(super) enum Event {
     /// Comes before the first chunk, unless the reader covers only a range.
     Begin(Box<Description>),
-    Chunk(Box<Chunk>),
-    /// A chunk that was not read, because all its results are stored.
-    Stored,
+    /// Does nothing, but is taken only when the event before has been dealt with.
+    Wait,
+    Chunk(Box<Arrival>),
+    /// So many chunks did not come, and have all their results already.
+    Stored(u64),
+    Gap(Range<u64>),
     End {
         unused_samples: u64,
     },
     Broken(Error),
 }
 
-pub(super) type StoredCheck = dyn Fn(&TaskInfo, &ChunkMeta) -> bool + Send;
+pub(super) struct Arrival {
+    pub meta: ChunkMeta,
+    pub flaws: Vec<(usize, Flaw)>,
+    /// The tasks that have no result for it.
+    pub pending: Vec<usize>,
+    /// Or why a step failed.
+    pub chunk: Result<Chunk, String>,
+}
 
 pub(super) struct ChunkReader {
-    pub config: Config,
-    pub is_stored: Box<StoredCheck>,
-    pub plan: Arc<Plan>,
-    pub source: Box<dyn Source>,
+    pub name: String,
+    /// Not held during a read, so that programs and locks end with the run even if this thread does not.
+    pub pipeline: Weak<Pipeline>,
+    pub chunks: Chunks,
+    pub monitor: Monitor,
     /// Has no buffer, so the loop has dealt with one event by the time that it takes the next.
     pub events: SyncSender<Event>,
 }
 
 impl ChunkReader {
     pub fn run(mut self, range: Option<Range<u64>>) {
-        let name = self.source.name().to_owned();
+        let name = self.name.clone();
         let ended =
             catch_panic(|| self.send_chunks(range)).unwrap_or_else(|panic| Err(Error::stream(name, panic)));
-        _ = self
-            .events
-            .send(ended.map_or_else(Event::Broken, |unused_samples| Event::End { unused_samples }));
+        let Self { chunks, events, .. } = self;
+        // A sender hears that we have gone before the run, and with it perhaps the process, ends.
+        drop(chunks);
+        _ = events.send(ended.map_or_else(Event::Broken, |unused_samples| Event::End { unused_samples }));
+    }
+
+    fn send(&self, event: Event) -> Result<()> {
+        self.events.send(event).map_err(|_| ended(&self.name))
     }
 
     /// Returns the number of samples left over at the end.
     fn send_chunks(&mut self, range: Option<Range<u64>>) -> Result<u64> {
-        let (size, channels) = (self.config.chunk_size(), self.source.channels().len());
-        let mut filters = self.config.preprocess.filters.clone();
-        let mut first = None;
-        match &range {
-            Some(range) => self.source.skip((range.start as usize).saturating_mul(size))?,
-            None => {
-                let values = first.insert(self.config.first_chunk(&mut *self.source)?);
-                _ = self.events.send(Event::Begin(Box::new(self.plan.describe(&self.config, values)?)));
-            }
+        let (weak, name) = (self.pipeline.clone(), self.name.clone());
+        let pipeline = || weak.upgrade().ok_or_else(|| ended(&name));
+        let (mut known, offsets);
+        if let Some(range) = &range {
+            (known, offsets) = (Vec::new(), self.chunks.offsets(None)?);
+            self.chunks.seek(range.start);
+        } else {
+            let earlier = pipeline()?.earlier()?;
+            let run = survey(&mut self.chunks, earlier.as_ref(), &pipeline, &self.monitor)?;
+            (known, offsets) =
+                (earlier.map(|earlier| earlier.chunks).unwrap_or_default(), run.stream.offsets.clone());
+            self.send(Event::Begin(Box::new(run)))?;
+            self.send(Event::Wait)?;
         }
-        for index in range.unwrap_or(0..u64::MAX) {
-            // A filter needs every sample, also those whose results are stored.
-            let stored = if first.is_none() && filters.is_empty() { self.stored_chunk(index) } else { None };
-            let (meta, event) = if let Some(meta) = stored {
-                self.source.skip(meta.samples)?;
-                (meta, Event::Stored)
-            } else {
-                let mut values = first.take().map_or_else(|| self.source.read(size), Ok)?;
-                let meta = self.config.meta(index, values.len() / channels);
-                if meta.samples < self.config.preprocess.shortest_chunk() {
-                    return Ok(meta.samples as u64);
+        let mut steps = Steps::new(&pipeline()?.config, offsets);
+        for _ in range.unwrap_or(0..u64::MAX) {
+            match self.chunks.next()? {
+                Piece::Chunk(meta, values) => {
+                    let arrival = prepare(&*pipeline()?, &mut steps, meta, values)?;
+                    self.send(Event::Chunk(Box::new(arrival)))?;
                 }
-                let filtered = filters.iter_mut().try_for_each(|filter| filter.apply(&mut values, channels));
-                let chunk = filtered.and_then(|()| self.plan.chunk(meta, values));
-                (
-                    meta,
-                    Event::Chunk(Box::new(chunk.map_err(|error| Error::stream(self.source.name(), error))?)),
-                )
-            };
-            if self.events.send(event).is_err() || meta.short {
-                break;
+                Piece::Gap(gap) => {
+                    steps.restart();
+                    known.retain(|&index| index >= gap.start);
+                    let events = around_stored(&*pipeline()?, gap, &known);
+                    events.into_iter().try_for_each(|event| self.send(event))?;
+                }
+                Piece::End { unused_samples } => {
+                    self.chunks.close();
+                    return Ok(unused_samples);
+                }
             }
         }
         Ok(0)
     }
+}
 
-    fn stored_chunk(&self, index: u64) -> Option<ChunkMeta> {
-        let size = self.config.chunk_size() as u64;
-        let samples = self.source.total_samples()?.checked_sub(index.checked_mul(size)?)?.min(size);
-        let meta = self.config.meta(index, samples as usize);
-        (samples > 0 && self.plan.tasks.iter().all(|task| (self.is_stored)(task, &meta))).then_some(meta)
-    }
+fn ended(name: &str) -> Error {
+    Error::stream(name, "the run has ended")
+}
+
+fn prepare(pipeline: &Pipeline, steps: &mut Steps, meta: ChunkMeta, mut values: Vec<f64>) -> Result<Arrival> {
+    pipeline.storage.record_signal(&meta, &values).map_err(Error::storage)?;
+    let (flaws, pending, plan) = (steps.inspect(&meta, &mut values), pipeline.pending(&meta), &pipeline.plan);
+    let context = Context { programs: &pipeline.programs, names: &plan.names, metadata: &plan.metadata };
+    let filtered = steps.filter(&meta, &mut values, !pending.is_empty(), &context);
+    let chunk = filtered.and_then(|()| Ok(plan.chunk(meta, values)?)).map_err(|error| error.to_string());
+    Ok(Arrival { meta, flaws, pending, chunk })
+}
+
+/// Parts a gap into what is lost and what an earlier run has stored, which is among the sorted chunks `known`.
+fn around_stored(pipeline: &Pipeline, gap: Range<u64>, known: &[u64]) -> Vec<Event> {
+    let is_stored = |&index: &u64| {
+        pipeline.pending(&pipeline.config.meta(index, pipeline.config.chunk_size())).is_empty()
+    };
+    let stored: Vec<u64> =
+        known.iter().copied().take_while(|index| gap.contains(index)).filter(is_stored).collect();
+    let starts = [gap.start].into_iter().chain(stored.iter().map(|index| index + 1));
+    let lost = starts.zip(stored.iter().chain([&gap.end])).map(|(start, &end)| start..end);
+    lost.filter(|lost| !lost.is_empty()).map(Event::Gap).chain([Event::Stored(stored.len() as u64)]).collect()
 }

@@ -1,5 +1,7 @@
 //! What a storage backend must do.
 
+use std::path::Path;
+
 use crate::{BoxError, ChunkMeta, Description, Output, Report, TaskInfo};
 
 /// What to do about results that are stored already.
@@ -8,8 +10,17 @@ use crate::{BoxError, ChunkMeta, Description, Output, Report, TaskInfo};
 pub enum Mode {
     /// Refuse to run.
     Fresh,
-    /// Keep them, and calculate only the others. The source must be the same signal, from its start.
+    /// Keep them, and calculate only the others. The source must be the same signal.
     Resume,
+}
+
+/// What a resumed run finds.
+#[derive(Debug, Clone)]
+pub struct Earlier {
+    /// As [`Storage::begin`] received it.
+    pub run: Description,
+    /// The chunks that have a result or a recorded signal, in order.
+    pub chunks: Vec<u64>,
 }
 
 /// A place for results. Only [`store`](Self::store) is required.
@@ -24,6 +35,27 @@ pub trait Storage: Send + Sync + 'static {
     /// of them calls this and [`finish`](Self::finish).
     fn begin(&self, _run: &Description, _mode: Mode) -> Result<(), BoxError> {
         Ok(())
+    }
+
+    /// The run whose results a resumed one would add to. Without it, a resumed run needs the signal from its start.
+    fn earlier(&self) -> Result<Option<Earlier>, BoxError> {
+        Ok(None)
+    }
+
+    /// Fails if this chunk was recorded with other samples. They are `[channel, sample]`, before any step.
+    fn check_signal(&self, _chunk: &ChunkMeta, _samples: &[f64]) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Checks a chunk likewise, and remembers it if it is new. It is called before any of the chunk's results.
+    fn record_signal(&self, _chunk: &ChunkMeta, _samples: &[f64]) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// A folder that every worker sees, and that is the run's own once it has begun.
+    #[doc(hidden)]
+    fn folder(&self) -> Option<&Path> {
+        None
     }
 
     /// Whether a resumed run may skip this result.

@@ -1,5 +1,6 @@
 //! Results as files: a folder for each task, and in it a file for each chunk.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,8 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{Format, Precision, remove, stored_chunks, write_json, write_whole};
 use super::manifest::{self, FORMAT_VERSION, Manifest};
+use super::signal::Digests;
 use super::{npy, parquet};
-use crate::{BoxError, ChunkMeta, Description, Error, Mode, Output, Report, Result, Storage, TaskInfo};
+use crate::{
+    BoxError, ChunkMeta, Description, Earlier, Error, Mode, Output, Report, Result, Storage, TaskInfo,
+};
 
 const REPORT: &str = "report.json";
 
@@ -27,14 +31,16 @@ pub(crate) struct Folder {
     path: PathBuf,
     format: Format,
     precision: Precision,
+    digests: Digests,
     /// Set when the run begins.
     claim: OnceLock<File>,
 }
 
 impl Folder {
-    pub fn new(format: Format, settings: FolderSettings, base: &Path) -> Self {
-        let path = base.join(settings.path.unwrap_or_else(|| "results".into()));
-        Self { path, format, precision: settings.dtype, claim: OnceLock::new() }
+    pub fn new(format: Format, settings: FolderSettings, base: &Path, shot: Option<&Path>) -> Self {
+        let mut path = base.join(settings.path.unwrap_or_else(|| "results".into()));
+        path.extend(shot);
+        Self { digests: Digests::of(&path), path, format, precision: settings.dtype, claim: OnceLock::new() }
     }
 
     /// The tasks of `run` that have stored something.
@@ -117,6 +123,7 @@ impl Storage for Folder {
 
         remove(&self.path.join(REPORT))?;
         publish::sweep(&self.path);
+        self.digests.begin(!kept.is_empty())?;
         for task in &run.tasks {
             if !kept.contains(&task.name()) {
                 self.reset(task)?;
@@ -124,6 +131,34 @@ impl Storage for Folder {
             publish::sweep(&self.path.join(&task.name));
         }
         Ok(write_json(&self.path.join(manifest::FILE_NAME), &manifest)?)
+    }
+
+    fn earlier(&self) -> Result<Option<Earlier>, BoxError> {
+        let Some(Manifest { run, .. }) = Manifest::read(&self.path)? else { return Ok(None) };
+        let mut chunks = BTreeSet::new();
+        for task in &run.tasks {
+            chunks.extend(stored_chunks(&self.path.join(&task.name))?);
+        }
+        if chunks.is_empty() {
+            return Ok(None);
+        }
+        chunks.extend(self.digests.chunks()?);
+        Ok(Some(Earlier { run, chunks: chunks.into_iter().collect() }))
+    }
+
+    fn check_signal(&self, chunk: &ChunkMeta, samples: &[f64]) -> Result<(), BoxError> {
+        Ok(self.digests.check(chunk, samples).map(drop)?)
+    }
+
+    fn record_signal(&self, chunk: &ChunkMeta, samples: &[f64]) -> Result<(), BoxError> {
+        if !self.digests.check(chunk, samples)? {
+            self.digests.add(chunk, samples)?;
+        }
+        Ok(())
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.path)
     }
 
     fn contains(&self, task: &TaskInfo, chunk: &ChunkMeta) -> bool {

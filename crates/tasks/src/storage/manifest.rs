@@ -38,32 +38,9 @@ impl Manifest {
 
     /// What keeps this run from adding to the results that `earlier` stored for the tasks named `kept`.
     pub fn conflict(&self, earlier: &Self, kept: &[&str]) -> Option<String> {
-        let (now, then) = (&self.run.stream, &earlier.run.stream);
-        let shared = [
-            ("backend", self.backend == earlier.backend),
-            ("dtype", self.dtype == earlier.dtype),
-            ("sample_rate", now.sample_rate == then.sample_rate),
-            ("chunk_size", now.chunk_size == then.chunk_size),
-            ("start_time", now.start_time == then.start_time),
-            ("set of channels", now.channels == then.channels),
-            ("[[preprocess]]", now.preprocess == then.preprocess),
-            ("signal (its first chunk differs)", now.first_chunk == then.first_chunk),
-        ];
-        if let Some((setting, _)) = shared.iter().find(|(_, same)| !same) {
-            return Some(format!("its results came from another {setting}"));
-        }
-        kept.iter().find_map(|&name| {
-            let task = |run: &Description| {
-                run.tasks
-                    .iter()
-                    .find(|task| task.name == name)
-                    .and_then(|task| serde_json::to_value(task).ok())
-            };
-            match task(&self.run) {
-                None => Some(format!("it holds results of the task `{name}`, which the config lacks")),
-                now if now != task(&earlier.run) => Some(format!("the task `{name}` has changed")),
-                _ => None,
-            }
-        })
+        let own = [("backend", self.backend == earlier.backend), ("dtype", self.dtype == earlier.dtype)];
+        let changed = own.iter().find(|(_, same)| !same);
+        let changed = changed.map(|(setting, _)| format!("its results came from another {setting}"));
+        changed.or_else(|| self.run.conflict(&earlier.run, kept))
     }
 }

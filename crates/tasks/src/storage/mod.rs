@@ -6,10 +6,11 @@ mod folder;
 mod manifest;
 mod npy;
 mod parquet;
+mod signal;
 mod stored;
 
 pub(crate) use self::backend::Null;
-pub use self::backend::{Mode, Storage};
+pub use self::backend::{Earlier, Mode, Storage};
 pub(crate) use self::files::Format;
 pub(crate) use self::folder::{Folder, FolderSettings};
 pub use self::stored::StoredTask;

@@ -65,6 +65,10 @@ impl Table<'_> {
     fn batch(&self, records: Range<usize>) -> Result<RecordBatch, BoxError> {
         let (per_row, width, values) = (self.records_per_row(), self.output.shape().1, self.output.values());
         let rows = || records.clone().map(|record| record / per_row);
+        let inner = self.output.dimensions().get(1..).unwrap_or_default();
+        let index_names: Vec<String> = (1..=inner.len())
+            .map(|place| if place == inner.len() { "column_index".into() } else { format!("index_{place}") })
+            .collect();
         let mut columns = vec![
             ("chunk", integers(records.clone().map(|_| self.chunk.index as usize))),
             ("time", floats(records.clone().map(|_| self.chunk.start_time), Precision::Float64)),
@@ -83,13 +87,17 @@ impl Table<'_> {
                 columns.push((name, floats(rows().map(|row| values[row * width + column]), self.precision)));
             }
         } else {
-            let positions = records.clone().map(|record| record % width);
-            columns.push(match &self.task.layout.axis {
-                Some(axis) => {
-                    (&axis.name, floats(positions.map(|column| axis.values[column]), Precision::Float64))
-                }
-                None => ("column_index", integers(positions)),
-            });
+            let layout = &self.task.layout;
+            for (place, (&extent, name)) in inner.iter().zip(&index_names).enumerate() {
+                let stride: usize = inner[place + 1..].iter().product();
+                let positions = records.clone().map(|record| record / stride % extent);
+                columns.push(match layout.axes().nth(place) {
+                    Some(axis) => {
+                        (&axis.name, floats(positions.map(|at| axis.values[at]), Precision::Float64))
+                    }
+                    None => (name, integers(positions)),
+                });
+            }
             columns.push((VALUE, floats(values[records].iter().copied(), self.precision)));
         }
         Ok(RecordBatch::try_from_iter(columns)?)
@@ -107,19 +115,20 @@ fn floats(values: impl Iterator<Item = f64>, precision: Precision) -> ArrayRef {
     }
 }
 
-pub(super) fn read_row(path: &Path, row: usize, width: usize) -> Result<Vec<f64>> {
+pub(super) fn read_row(path: &Path, row: usize, rows: usize, width: usize) -> Result<Vec<f64>> {
     let read = || -> Result<_, BoxError> {
         let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?;
+        let records = reader.metadata().file_metadata().num_rows() as usize;
+        if row >= rows || records.checked_rem(rows * width) != Some(0) {
+            return Err("it has other records than run.json describes".into());
+        }
+        let width = records / rows;
         let column = ProjectionMask::roots(reader.parquet_schema(), [reader.schema().index_of(VALUE)?]);
         let mut values = Vec::with_capacity(width);
         for batch in reader.with_projection(column).with_offset(row * width).with_limit(width).build()? {
             values.extend_from_slice(ipc::to_floats(batch?.column(0))?.values());
         }
-        if values.len() == width {
-            Ok(values)
-        } else {
-            Err("it has fewer records than run.json describes".into())
-        }
+        Ok(values)
     };
     read().map_err(|error| Error::results(path, error))
 }

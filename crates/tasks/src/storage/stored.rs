@@ -4,7 +4,7 @@ use super::files::{Format, stored_chunks};
 use super::manifest::Manifest;
 use super::{npy, parquet};
 use crate::error::unknown;
-use crate::{Description, Error, Result, TaskInfo};
+use crate::{Description, Error, Result, Rows, TaskInfo};
 
 /// One task's results, as the `npy` or `parquet` backend left them.
 #[derive(Debug)]
@@ -54,15 +54,18 @@ impl StoredTask {
         &self.chunks
     }
 
-    /// Reads one row of one chunk's result, along the task's axis, without reading the others.
+    /// Reads one row of one chunk's result, without reading the others. With an outer axis it is a plane, in which the
+    /// other axis varies fastest.
     pub fn row(&self, chunk: u64, row: usize) -> Result<Vec<f64>> {
         let axis = self.task().layout.axis.as_ref();
         let width =
             axis.ok_or_else(|| Error::results(&self.folder, "these results have no axis"))?.values.len();
+        let task = self.task();
+        let rows = if task.layout().rows == Rows::Pairs { task.pairs().len() } else { task.channels().len() };
         let path = self.manifest.backend.result_path(&self.folder, chunk);
         match self.manifest.backend {
-            Format::Npy => npy::read_row(&path, row, width),
-            Format::Parquet => parquet::read_row(&path, row, width),
+            Format::Npy => npy::read_row(&path, row, rows, width),
+            Format::Parquet => parquet::read_row(&path, row, rows, width),
         }
     }
 }

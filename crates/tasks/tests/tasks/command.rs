@@ -1,10 +1,14 @@
 //! `cat` is a kernel: it answers each chunk with the chunk itself.
 
 use std::fs;
+use std::sync::Arc;
 
+use arrow_array::{Float64Array, RecordBatch};
+use arrow_schema::{DataType, Field, Schema};
+use chunkmill_spectral::{Stft, Welch};
 use chunkmill_tasks::Report;
 
-use crate::lab::{Lab, SOURCE, assert_fails, incomplete, noise};
+use crate::lab::{Lab, SOURCE, STATS, STFT, assert_fails, incomplete, noise};
 
 fn config(script: &str, more: &str) -> String {
     format!("{SOURCE}[[task]]\nkernel = 'command'\nparams.command = ['sh', '-c', '{script}']\n{more}")
@@ -64,4 +68,76 @@ fn a_missing_program_is_found_before_data_moves() {
         ":6:10: command: cannot start `./absent`",
     );
     assert!(!lab.path("results").exists());
+}
+
+#[test]
+fn a_program_may_get_spectra() {
+    let signal = noise(2, 100);
+    let lab = Lab::new(&signal);
+    lab.run(&config("exec cat", &format!("input = 'spectra'\nref_channels = 1\n{STFT}"))).unwrap();
+    let spectra =
+        Welch::new(Stft::new(20, 1000.0).unwrap(), 2, &[]).unwrap().spectra(signal.concat()).unwrap();
+    let expected: Vec<f64> = spectra.channel(1).unwrap().iter().flat_map(|it| [it.re, it.im]).collect();
+    assert_eq!(lab.load("results/command/000000.npy"), (vec![9 * 11 * 2, 1], expected));
+}
+
+#[test]
+fn a_reply_may_have_any_shape() {
+    let run = |shape: &str, count: u8, backend: &str| {
+        let lab = Lab::new(&noise(1, 100));
+        let schema = Schema::new_with_metadata(
+            vec![Field::new("v", DataType::Float64, false)],
+            [("shape".into(), shape.into())].into(),
+        );
+        let values = Arc::new(Float64Array::from_iter_values((0..count).map(f64::from)));
+        let mut reply =
+            arrow_ipc::writer::StreamWriter::try_new(fs::File::create(lab.path("reply")).unwrap(), &schema)
+                .unwrap();
+        reply
+            .write(&RecordBatch::try_new(schema.into(), vec![values]).unwrap())
+            .and_then(|()| reply.finish())
+            .unwrap();
+        lab.run(&config("cat reply; cat > /dev/null", &format!("[storage]\nbackend = \"{backend}\"")))
+            .map(|_| lab)
+    };
+    for (shape, count) in [(&[2_u64, 1, 3, 2][..], 12), (&[5], 5), (&[], 1), (&[3, 0], 0)] {
+        let stored = run(&format!("{shape:?}"), count, "npy").unwrap().load("results/command/000000.npy");
+        assert_eq!(stored, (shape.to_vec(), (0..count).map(f64::from).collect()));
+        run(&format!("{shape:?}"), count, "parquet").unwrap();
+    }
+    assert_fails(run("[2, 2]", 5, "npy"), "5 values do not make an array of shape [2, 2]");
+}
+
+#[test]
+fn a_program_as_a_step_replaces_the_samples_and_its_failure_costs_one_chunk() {
+    let (plain, lab) = (Lab::new(&noise(2, 300)), Lab::new(&noise(2, 300)));
+    plain.run(&format!("{SOURCE}{STATS}")).unwrap();
+    let step =
+        "[[preprocess]]\nstep = 'command'\ncommand = ['sh', '-c', 'test -e died && exec cat; touch died']\n";
+    let report = incomplete(lab.run(&format!("{SOURCE}{step}{STATS}")));
+    assert!(messages(&report).starts_with("task `stats`, chunk 0: the `command` step: `sh` gave no result"));
+    assert_eq!(report.succeeded, 2);
+    assert_eq!(lab.resume(&format!("{SOURCE}{step}{STATS}")).unwrap().succeeded, 1);
+    assert!(
+        crate::lab::visible_files(&lab.path("results/stats"))
+            == crate::lab::visible_files(&plain.path("results/stats"))
+    );
+}
+
+#[test]
+fn results_of_an_edited_script_are_never_mixed_in() {
+    let step =
+        format!("{SOURCE}[[preprocess]]\nstep = 'command'\ncommand = ['sh', 'main.sh', 'log']\n{STATS}");
+    for text in [config("sh main.sh log", ""), step] {
+        let lab = Lab::new(&noise(1, 200));
+        let scripts = [("main.sh", ". ./helper.sh; date +%N >> $1"), ("helper.sh", "cat")];
+        scripts.iter().for_each(|(name, script)| fs::write(lab.path(name), script).unwrap());
+        lab.run(&text).unwrap();
+        for (name, script) in scripts {
+            assert_eq!(lab.resume(&text).unwrap().resumed, 2);
+            fs::write(lab.path(name), format!("{script} # edited")).unwrap();
+            assert_fails(lab.resume(&text), &format!("cannot resume: {name} has changed"));
+            fs::write(lab.path(name), script).unwrap();
+        }
+    }
 }

@@ -1,3 +1,5 @@
+use chunkmill_tasks::{Config, Mode, Registry};
+
 use crate::lab::{Lab, SOURCE, STATS, STFT, assert_fails, noise};
 
 #[test]
@@ -25,7 +27,24 @@ fn a_mistake_names_its_place_and_the_nearest_valid_name() {
             valid.replace("coherence", "coherance"),
             ":9:10: unknown kernel `coherance`; did you mean `coherence`?",
         ),
-        (valid.replace("'stft'", "'normalize'"), ":6:8: unknown value `normalize` (one of: "),
+        (valid.replace("'stft'", "'resample'"), ":6:8: unknown value `resample` (one of: "),
+        (valid.replace("sample_rate = 1000\n", ""), ":1:1: missing key `sample_rate`"),
+        (valid.replace("1000", "{ attribute = 'fs' }"), ":3:15: unknown attribute `fs`"),
+        (valid.replace("path", "time_range = [2, 1]\npath"), ":2:14: the end must be after the start"),
+        (
+            valid.replace("path", "time_range = [2, 3]\npath"),
+            "no samples in the time_range, but runs from 0 s to 0.1 s",
+        ),
+        (valid.replace("path", "grid = [3, 2]\npath"), ":2:8: a grid of 3 by 2 does not fit"),
+        (valid.replace("path", "reconnect = 5\npath"), ":2:13: reconnect applies only with `listen`"),
+        (valid.replace("20", "20\nwindow = 'kaiser'"), ":8:10: the kaiser window needs `beta`"),
+        (valid.replace("20", "100"), "coherence: a chunk holds one segment"),
+        (format!("{valid}pairs = [0, 1]"), ":10:10: a pair is two channels"),
+        (format!("{valid}pairs = 'vertical'"), ":10:9: vertical neighbours need `grid"),
+        (format!("{valid}pairs = [[0, 1]]\nref_channels = 0"), "outside ref_channels"),
+        (format!("{valid}ref_channels = {{ rows = 0 }}"), "a rectangle needs `grid"),
+        (format!("{valid}input = 'spectra'"), ":10:9: input applies only to the `command` kernel"),
+        (format!("{SOURCE}{STATS}pairs = 'neighbours'"), "`stats` is not a kernel of pairs"),
         (valid.replace("[[task]]", "[task]"), "write [[task]]"),
         (valid.replace("[[task]]", "[[tasks]]"), "unknown key `tasks`; did you mean `task`?"),
         (format!("{SOURCE}{task}"), ":6:10: coherence: it needs a [[preprocess]] with step = \"stft\""),
@@ -77,4 +96,50 @@ fn pairs_have_the_reference_outermost_and_occur_once() {
 fn a_result_too_large_for_any_machine_is_refused() {
     let lab = Lab::new(&vec![vec![0.0]; 20_000]);
     assert_fails(lab.run(&format!("{SOURCE}{STFT}[[task]]\nkernel = 'coherence'")), "200010000 pairs");
+}
+
+#[test]
+fn pairs_are_listed_or_found_on_a_grid() {
+    // 0 1 2
+    // 3 4 5
+    for (keys, expected) in [
+        ("pairs = [[4, 0], [0, '4'], [2, 2]]", &[[4, 0], [0, 4], [2, 2]][..]),
+        ("pairs = 'horizontal'", &[[0, 1], [1, 2], [3, 4], [4, 5]]),
+        ("pairs = 'vertical'", &[[0, 3], [1, 4], [2, 5]]),
+        ("pairs = 'neighbours'\nref_channels = { columns = '1-2' }", &[[1, 2], [1, 4], [2, 5], [4, 5]]),
+        (
+            "ref_channels = { rows = 1, columns = '0-1' }\ncmp_channels = [{ columns = 2 }]",
+            &[[3, 2], [3, 5], [4, 2], [4, 5]],
+        ),
+    ] {
+        let lab = Lab::new(&noise(6, 100));
+        lab.run(&format!("{SOURCE}grid = [2, 3]\n{STFT}[[task]]\nkernel = 'cross_phase'\n{keys}")).unwrap();
+        assert_eq!(lab.load::<i64>("results/cross_phase/pairs.npy").1, expected.concat(), "{keys}");
+    }
+}
+
+#[test]
+fn overrides_take_the_place_of_the_config_and_are_recorded() {
+    let lab = Lab::new(&noise(3, 300));
+    let text =
+        format!("{SOURCE}{STFT}[[task]]\nname = 'coh'\nkernel = 'coherence'").replace("shot.npy", "gone.npy");
+    std::fs::write(lab.path("a.toml"), text).unwrap();
+    let run = |settings: &[&str]| {
+        let config =
+            Config::load_with(lab.path("a.toml"), ["source.path=shot.npy"].iter().chain(settings).copied())?;
+        crate::lab::run(config, &Registry::new(), Mode::Fresh)
+    };
+    for (setting, expected) in [
+        ("source.pth=x", "source.pth=x: unknown key `pth`; did you mean `path`?"),
+        ("task.coh.pairs=[[0, 7]]", "task.coh.pairs=[[0, 7]]: unknown channel 7"),
+        ("task.phase.name=x", "there is no `phase`"),
+        ("shot.npy", "write KEY=VALUE"),
+    ] {
+        assert_fails(run(&[setting]), expected);
+    }
+    run(&["storage.path=1234", "preprocess.stft.nfft=10", "task.0.pairs=[[0, 2]]", "source.num_chunks=2"])
+        .unwrap();
+    assert_eq!(lab.load::<f64>("1234/coh/000001.npy").0, [1, 6]);
+    assert!(!lab.path("1234/coh/000002.npy").exists());
+    assert_eq!(lab.json("1234/run.json")["config"]["source"]["path"], "shot.npy");
 }

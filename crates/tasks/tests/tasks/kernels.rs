@@ -1,6 +1,7 @@
 use std::f64::consts::TAU;
 
-use chunkmill_spectral::Bandpass;
+use chunkmill_spectral::{Bandpass, Stft, Welch};
+use chunkmill_tasks::StoredTask;
 
 use crate::lab::{Lab, SOURCE, STATS, STFT, assert_close, noise, visible_files};
 
@@ -60,4 +61,52 @@ fn a_short_last_chunk_needs_one_segment() {
         Lab::new(&noise(2, 19)).run(&config),
         "19 samples each, too few for one segment",
     );
+}
+
+#[test]
+fn one_segment_has_no_coherence() {
+    let kernels = ["coherence", "phase_locking", "bicoherence", "cross_power"];
+    let tasks = kernels.map(|kernel| format!("[[task]]\nkernel = '{kernel}'\npairs = [[0, 1]]\n")).concat();
+    let lab = Lab::new(&noise(2, 125));
+    let short = lab.run(&format!("{SOURCE}{STFT}{tasks}")).unwrap().short_chunk.unwrap();
+    assert_eq!((short.chunk, short.segments, short.of), (1, 1, 9));
+    let has_values = |chunk| {
+        kernels
+            .map(|it| lab.values(&format!("results/{it}/00000{chunk}.npy")).iter().any(|it| it.is_finite()))
+    };
+    assert_eq!([0, 1].map(has_values), [[true; 4], [false, false, false, true]]);
+}
+
+#[test]
+fn the_measures_of_segments_are_stored_with_their_axes_by_both_backends() {
+    let signal = noise(3, 150);
+    let tasks = "window = 'kaiser'\nbeta = 9
+        [[task]]\nkernel = 'power_spectrum'\nref_channels = [0, 2]
+        [[task]]\nkernel = 'spectrogram'\nref_channels = [0, 2]
+        [[task]]\nkernel = 'bicoherence'\npairs = [[0, 0], [2, 1]]
+        [[task]]\nkernel = 'skw'\npairs = [[0, 0], [2, 1]]\nparams = { bins = 4, distance = 0.5 }";
+    let welch = Welch::new(Stft::new(20, 1000.0).unwrap().kaiser(9.0).unwrap(), 3, &[]).unwrap();
+    let lab = Lab::new(&signal);
+    for backend in ["npy", "parquet"] {
+        lab.run(&format!("{SOURCE}{STFT}{tasks}\n[storage]\nbackend = '{backend}'\npath = '{backend}'"))
+            .unwrap();
+        for (chunk, samples) in [(0, 0..100), (1, 100..150)] {
+            let spectra = welch
+                .spectra(signal.iter().flat_map(|it| it[samples.clone()].to_vec()).collect::<Vec<_>>())
+                .unwrap();
+            for (task, expected) in [
+                ("power_spectrum", spectra.power_spectrum(&[2])),
+                ("spectrogram", spectra.spectrogram(&[2])),
+                ("bicoherence", spectra.bicoherence(&[(2, 1)])),
+                ("skw", spectra.wavenumber_spectrum(&[(2, 1)], 4)),
+            ] {
+                let stored = StoredTask::open(lab.path(&format!("{backend}/{task}"))).unwrap().row(chunk, 1);
+                assert_eq!(format!("{:?}", stored.unwrap()), format!("{:?}", expected.unwrap()), "{task}");
+            }
+        }
+    }
+    assert_eq!(lab.load::<f64>("npy/spectrogram/000001.npy").0, [2, 4, 11]);
+    assert_close(&lab.values("npy/spectrogram/outer_axis.npy")[..2], &[0.01, 0.02]);
+    assert_close(&lab.values("npy/skw/outer_axis.npy"), &[-TAU, -TAU / 2.0, 0.0, TAU / 2.0]);
+    assert_close(&lab.values("npy/bicoherence/outer_axis.npy")[9..12], &[-50.0, 0.0, 50.0]);
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use chunkmill_flow::Pool;
-use chunkmill_tasks::{Analysis, Config, Error, Mode, Monitor, NpySource, Registry, Report, Result, Source};
+use chunkmill_tasks::{Analysis, Config, Error, Mode, Monitor, Registry, Report, Result, Source, open_file};
 use npyz::{NpyFile, WriteOptions, WriterBuilder};
 
 pub const SOURCE: &str = "[source]\npath = 'shot.npy'\nsample_rate = 1000\nchunk_size = 100\n";
@@ -37,7 +37,7 @@ impl Lab {
     }
 
     pub fn source(&self) -> Box<dyn Source> {
-        Box::new(NpySource::open(self.path("shot.npy"), false).unwrap())
+        open_file(self.path("shot.npy"), &Default::default()).unwrap()
     }
 
     pub fn analysis(&self, text: &str, registry: &Registry) -> Analysis {
@@ -45,7 +45,7 @@ impl Lab {
     }
 
     pub fn run_with(&self, text: &str, registry: &Registry, mode: Mode) -> Result<Report> {
-        Analysis::new(self.config(text)?, registry, mode)?.run(self.source(), &pool(), &Monitor::new())
+        run(self.config(text)?, registry, mode)
     }
 
     pub fn run(&self, text: &str) -> Result<Report> {
@@ -68,6 +68,16 @@ impl Lab {
     pub fn json(&self, name: &str) -> serde_json::Value {
         serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
     }
+}
+
+/// Runs a config on the file that it names.
+pub fn run(config: Config, registry: &Registry, mode: Mode) -> Result<Report> {
+    let analysis = Analysis::new(config.clone(), registry, mode)?;
+    analysis.run(
+        open_file(config.location().file().unwrap(), &config.file_options())?,
+        &pool(),
+        &Monitor::new(),
+    )
 }
 
 pub fn pool() -> Pool {

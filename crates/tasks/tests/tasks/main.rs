@@ -2,8 +2,11 @@
 
 mod command;
 mod config;
+mod files;
 mod kernels;
 mod lab;
+mod live;
 mod receive_loop;
 mod sources;
+mod steps;
 mod storage;

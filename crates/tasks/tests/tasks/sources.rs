@@ -1,13 +1,11 @@
+use std::fs;
 use std::io::Cursor;
-use std::net::TcpStream;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use arrow_array::types::Int8Type;
 use arrow_array::{ArrayRef, DictionaryArray, Float32Array, Int16Array, RecordBatch};
 use arrow_ipc::writer::StreamWriter;
-use chunkmill_tasks::{ArrowSource, Listener, Monitor, NpySource, Pace, Registry, Sender, Source};
+use chunkmill_tasks::{ArrowSource, FileOptions, Monitor, Registry, Source, TimeColumn, open_file};
 
 use crate::lab::{Lab, SOURCE, STATS, assert_fails, incomplete, noise, pool};
 
@@ -18,10 +16,10 @@ fn npy(dtype: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
     [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
 }
 
-fn open(bytes: Vec<u8>, transpose: bool) -> chunkmill_tasks::Result<NpySource> {
-    let file = tempfile::NamedTempFile::new().unwrap();
+fn open(bytes: Vec<u8>, transpose: bool) -> chunkmill_tasks::Result<Box<dyn Source>> {
+    let file = tempfile::NamedTempFile::with_suffix(".npy").unwrap();
     fs::write(&file, bytes).unwrap();
-    NpySource::open(&file, transpose)
+    open_file(&file, &FileOptions { transpose, ..FileOptions::default() })
 }
 
 #[test]
@@ -74,7 +72,7 @@ fn every_memory_order_gives_the_same_channels() {
 fn unusable_arrays_say_why() {
     assert_fails(open(npy("<f8", false, "(2, 5)", &[0; 79]), false), "cut short");
     assert_fails(open(npy("<c16", false, "(1,)", &[0; 16]), false), "its type is '<c16'");
-    assert_fails(open(npy("|u1", false, "(1, 2, 2)", &[0; 4]), false), "not [channels, samples]");
+    assert_fails(open(npy("|u1", true, "(1, 2, 2)", &[0; 4]), false), "not [channels, samples]");
     assert_fails(open(npy("|u1", false, "(70000, 1)", &[0; 70_000]), false), "set `transpose`");
     assert_fails(open(b"a,b\n1,2\n3,4\n5,6\n".into(), false), "not an .npy file");
 }
@@ -97,7 +95,7 @@ fn stream(lengths: &[i16]) -> Vec<u8> {
 }
 
 fn ipc(bytes: &[u8]) -> chunkmill_tasks::Result<ArrowSource> {
-    ArrowSource::from_ipc("wire", Cursor::new(bytes.to_vec()))
+    ArrowSource::from_ipc("wire", Cursor::new(bytes.to_vec()), &TimeColumn::Find)
 }
 
 #[test]
@@ -147,22 +145,29 @@ fn a_null_names_its_channel_and_sample() {
     let batch =
         RecordBatch::try_from_iter([("a", Arc::new(Int16Array::from(vec![Some(1), None])) as ArrayRef)]);
     let schema = batch.as_ref().unwrap().schema();
-    let mut source = ArrowSource::new("table", &schema, [batch].into_iter()).unwrap();
+    let mut source = ArrowSource::new("table", &schema, [batch].into_iter(), &TimeColumn::Find).unwrap();
     assert_fails(source.read(2), "channel `a` has no value at sample 1");
 }
 
 #[test]
-fn a_sender_replays_a_file_at_the_rate_of_its_receiver() {
-    let signal = noise(3, 200);
-    let (lab, listener) = (Lab::new(&signal), Listener::bind("127.0.0.1:0").unwrap());
-    let address = listener.address().to_string();
-    drop(TcpStream::connect(&address).unwrap());
-    let started = Instant::now();
-    thread::scope(|scope| {
-        let sender =
-            scope.spawn(|| Sender::connect(&address)?.send(&mut *lab.source(), Pace::ReceiverRate, drop));
-        assert_eq!(listener.accept(1000.0).unwrap().read(1000).unwrap(), signal.concat());
-        assert_eq!(sender.join().unwrap().unwrap(), 200);
-    });
-    assert!(started.elapsed() >= Duration::from_millis(200));
+fn a_column_that_counts_the_time_is_no_channel() {
+    let channels = |name: &str, values: [i16; 3], time_column: TimeColumn| {
+        let column = |value: i16| Arc::new(Int16Array::from(vec![value])) as ArrayRef;
+        let batches =
+            values.map(|value| RecordBatch::try_from_iter([(name, column(value)), ("v", column(7))]));
+        let schema = batches[0].as_ref().unwrap().schema();
+        let mut source = ArrowSource::new("table", &schema, batches.into_iter(), &time_column).unwrap();
+        assert_eq!(source.read(9).unwrap().len(), 3 * source.channels().len());
+        source.channels().len()
+    };
+    for name in ["time", "t", "Time (s)", "time_ms", "sampleTime", "TIMESTAMP", "index", ""] {
+        assert_eq!(channels(name, [0, 1, 2], TimeColumn::Find), 1, "{name}");
+        assert_eq!(channels(name, [0, 1, 2], TimeColumn::Absent), 2, "{name}");
+        assert_eq!(channels(name, [21, 20, 22], TimeColumn::Find), 2, "{name}");
+    }
+    assert_eq!([channels("time", [5; 3], TimeColumn::Find), channels("T", [5; 3], TimeColumn::Find)], [1, 2]);
+    assert_eq!(
+        [TimeColumn::Find, TimeColumn::Named("x".into())].map(|it| channels("x", [0, 1, 2], it)),
+        [2, 1]
+    );
 }

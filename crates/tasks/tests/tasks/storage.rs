@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use chunkmill_tasks::{Error, Mode, Monitor, Registry, Report, SplitAnalysis, StoredTask};
+use chunkmill_tasks::{Courier, Error, Mode, Monitor, Parcel, Registry, Report, SplitAnalysis, StoredTask};
 
 use crate::lab::{Lab, SOURCE, STATS, STFT, assert_close, assert_fails, noise, pool, visible_files};
 
@@ -95,8 +95,53 @@ fn results_of_another_analysis_are_never_mixed_in() {
 }
 
 #[test]
+fn a_change_anywhere_in_the_signal_is_refused_before_anything_is_written() {
+    let mut signal = noise(2, 450);
+    let lab = Lab::new(&signal);
+    lab.run(&config()).unwrap();
+    fs::remove_file(lab.path("results/coh/000001.npy")).unwrap();
+    let before = (visible_files(&lab.path("results/coh")), lab.json("results/report.json"));
+    for (sample, chunk) in [(449, 4), (250, 2)] {
+        signal[1][sample] += 1e-9;
+        lab.save(&signal);
+        assert_fails(lab.resume(&config()), &format!("another signal (chunk {chunk} differs)"));
+        let leader = SplitAnalysis::new(lab.config(&config()).unwrap(), &Registry::new(), Mode::Resume);
+        assert_fails(leader.unwrap().begin(), "another signal");
+        assert!(before == (visible_files(&lab.path("results/coh")), lab.json("results/report.json")));
+    }
+}
+
+#[test]
+fn relayed_chunks_give_the_results_of_one_process_and_programs_stay_here() {
+    let filter = "[[preprocess]]\nstep = 'lowpass'\ncutoff = 200\n";
+    let text = config().replace(STFT, &format!("{filter}{STFT}"))
+        + "[[task]]\nkernel = 'command'\nparams.command = ['cat']";
+    let (whole, relayed) = (Lab::new(&noise(3, 450)), Lab::new(&noise(3, 450)));
+    let expected = whole.run(&text).unwrap();
+    // Each parcel is run twice, as after the loss of a worker.
+    let courier: Courier = Box::new(|parcel| {
+        let sent = serde_json::to_string(&parcel)?;
+        serde_json::from_str::<Parcel>(&sent)?.run()?;
+        Ok(parcel.run()?)
+    });
+    let analysis = relayed.analysis(&text, &Registry::new());
+    assert_eq!(
+        analysis.run_through(Some(courier), relayed.source(), &pool(), &Monitor::new()).unwrap(),
+        expected
+    );
+    for task in ["results/coh", "results/stats", "results/command"] {
+        assert!(visible_files(&relayed.path(task)) == visible_files(&whole.path(task)));
+    }
+    assert!(!relayed.path("results/.spool").exists());
+}
+
+#[test]
 fn ranges_in_any_order_equal_one_run() {
-    let (whole, dealt) = (Lab::new(&noise(3, 710)), Lab::new(&noise(3, 710)));
+    let (whole, dealt) = (Lab::new(&noise(3, 790)), Lab::new(&noise(3, 790)));
+    let steps = "time_range = [0.05, 0.76]
+        [[preprocess]]\nstep = 'normalize'\noffset = [0, 0.03]\nmask = false
+        [[preprocess]]\nstep = 'highpass'\ncutoff = 50\nzero_phase = true\n";
+    let config = || config().replace(STFT, &format!("{steps}{STFT}"));
     let expected = whole.run(&config()).unwrap();
     let leader = split(&dealt, &config()).unwrap();
     assert_eq!(leader.begin().unwrap(), 8);
@@ -125,12 +170,15 @@ fn a_range_left_out_is_not_a_complete_run() {
 fn what_cannot_be_split_is_refused_by_name() {
     let lab = Lab::new(&noise(1, 100));
     for (text, expected) in [
-        (config().replace("path = 'shot.npy'", "listen = '127.0.0.1:0'"), ":2:10: `listen` cannot be split"),
-        (config().replace("shot.npy", "-"), "stdin cannot be split"),
-        (config().replace("shot.npy", "shot.csv"), "a table cannot be split"),
+        (
+            config().replace("path = 'shot.npy'", "listen = '127.0.0.1:0'"),
+            ":2:10: this source cannot be split",
+        ),
+        (config().replace("shot.npy", "-"), "this source cannot be split"),
+        (config().replace("shot.npy", "shot.csv"), "this source cannot be split"),
         (
             format!("{SOURCE}[[preprocess]]\nstep = 'bandpass'\nlow = 1\nhigh = 2\n{STATS}"),
-            ":5:1: `bandpass`",
+            ":5:1: a causal filter",
         ),
         (
             format!("{SOURCE}[[task]]\nkernel = 'command'\nparams.command = ['./absent']"),

@@ -5,10 +5,10 @@ use std::ops::Range;
 use chunkmill::tasks::{Axis, Result, StoredTask};
 
 /// About a pixel each.
-const MAX_COLUMNS: usize = 900;
-const MAX_ROWS: usize = 550;
+pub const MAX_COLUMNS: usize = 900;
+pub const MAX_ROWS: usize = 550;
 /// Each takes 90 bytes of SVG.
-const MAX_CELLS: usize = 80_000;
+pub const MAX_CELLS: usize = 80_000;
 
 pub struct Grid {
     /// Where each column starts, in seconds, and where the last one ends.
@@ -20,7 +20,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// Reads `row` of every stored chunk, one at a time. `chunks` covers them all.
+    /// Reads `row` of the stored ones of `chunks`, one at a time.
     pub fn read(
         stored: &StoredTask,
         chunks: Range<u64>,
@@ -33,7 +33,7 @@ impl Grid {
         let per_column = (chunks.end - chunks.start).div_ceil(MAX_COLUMNS.min(MAX_CELLS / rows) as u64);
         let starts: Vec<u64> = chunks.clone().step_by(per_column as usize).collect();
         let mut means = vec![vec![Mean::default(); rows]; starts.len()];
-        for &chunk in stored.chunks() {
+        for &chunk in stored.chunks().iter().filter(|chunk| chunks.contains(chunk)) {
             let column = &mut means[((chunk - chunks.start) / per_column) as usize];
             for (index, value) in stored.row(chunk, row)?.into_iter().enumerate() {
                 column[index / per_row].add(value, angles);
@@ -56,27 +56,27 @@ impl Grid {
 }
 
 /// Half way between the values before and at `index`. The outer edges are the outer values themselves.
-fn edge(values: &[f64], index: usize) -> f64 {
+pub fn edge(values: &[f64], index: usize) -> f64 {
     values[index.saturating_sub(1)].midpoint(values[index.min(values.len() - 1)])
 }
 
 /// Angles are summed as unit vectors, since -π and π average to π and not to 0.
 #[derive(Clone, Copy, Default)]
-struct Mean {
+pub struct Mean {
     along: f64,
     across: f64,
     count: u64,
 }
 
 impl Mean {
-    fn add(&mut self, value: f64, angles: bool) {
+    pub fn add(&mut self, value: f64, angles: bool) {
         if value.is_finite() {
             let (across, along) = if angles { value.sin_cos() } else { (0.0, value) };
             *self = Self { along: self.along + along, across: self.across + across, count: self.count + 1 };
         }
     }
 
-    fn value(&self, angles: bool) -> f64 {
+    pub fn value(&self, angles: bool) -> f64 {
         match self.count {
             0 => f64::NAN,
             _ if angles => self.across.atan2(self.along),

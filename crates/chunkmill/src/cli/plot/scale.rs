@@ -27,7 +27,7 @@ pub struct Scale {
 impl Scale {
     /// The scale that suits a kernel's values.
     pub fn new(kernel: &str, cells: &[Vec<f64>]) -> Self {
-        let logarithmic = kernel == "cross_power";
+        let logarithmic = matches!(kernel, "cross_power" | "power_spectrum" | "spectrogram" | "skw");
         let values = cells.iter().flatten().map(|&value| if logarithmic { value.log10() } else { value });
         let (least, most) = values
             .filter(|value| value.is_finite())
@@ -36,7 +36,7 @@ impl Scale {
             })
             .unwrap_or_default();
         let (low, high, stops) = match kernel {
-            "coherence" | "phase_locking" => (0.0, 1.0, RISING),
+            "coherence" | "phase_locking" | "bicoherence" => (0.0, 1.0, RISING),
             "cross_phase" => (-PI, PI, CYCLIC),
             _ if logarithmic => (least.max(most - MAX_DECADES).floor(), most.ceil(), RISING),
             _ if least < 0.0 && most > 0.0 => (least.min(-most), most.max(-least), SIGNED),

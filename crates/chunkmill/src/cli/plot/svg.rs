@@ -32,22 +32,28 @@ pub struct Picture<'a> {
 
 impl Picture<'_> {
     pub fn to_svg(&self) -> io::Result<String> {
+        self.to_svg_across("time (s)")
+    }
+
+    /// For a grid whose columns are something else than times.
+    pub fn to_svg_across(&self, across: &str) -> io::Result<String> {
         let mut svg = String::new();
-        self.draw(SVGBackend::with_string(&mut svg, SIZE).into_drawing_area()).map_err(io::Error::other)?;
+        self.draw(SVGBackend::with_string(&mut svg, SIZE).into_drawing_area(), across)
+            .map_err(io::Error::other)?;
         // Smoothed edges would show as lines between the cells.
         Ok(svg.replacen("<svg ", "<svg shape-rendering=\"crispEdges\" ", 1))
     }
 
-    fn draw(&self, page: Area) -> Drawn {
+    fn draw(&self, page: Area, across: &str) -> Drawn {
         page.fill(&WHITE)?;
         let below_title = page.margin(MARGIN, 0, 0, 0).titled(&self.title, TITLE_FONT)?;
         let (map, bar) = below_title.split_horizontally(SIZE.0 - BAR_WIDTH);
-        self.draw_map(&map)?;
+        self.draw_map(&map, across)?;
         self.draw_bar(&bar)?;
         page.present()
     }
 
-    fn draw_map(&self, area: &Area) -> Drawn {
+    fn draw_map(&self, area: &Area, across: &str) -> Drawn {
         let Grid { time_edges, axis_edges, cells } = self.grid;
         let (factor, prefix) = unit_prefix(self.axis);
         let axis_edges: Vec<f64> = axis_edges.iter().map(|edge| edge / factor).collect();
@@ -66,7 +72,7 @@ impl Picture<'_> {
             .configure_mesh()
             .disable_mesh()
             .label_style(LABEL_FONT)
-            .x_desc("time (s)")
+            .x_desc(across)
             .y_desc(format!("{} ({prefix}{})", self.axis.name, self.axis.unit))
             .x_label_formatter(&|&time| number(time, &times))
             .y_label_formatter(&|&along| number(along, &alongs))
@@ -107,7 +113,7 @@ fn extent(edges: &[f64]) -> Range<f64> {
 }
 
 /// Turns 250000 Hz into 250 kHz, and 0.0005 s into 500 µs.
-fn unit_prefix(axis: &Axis) -> (f64, &'static str) {
+pub fn unit_prefix(axis: &Axis) -> (f64, &'static str) {
     let largest = axis.values.iter().fold(0.0, |largest, value| value.abs().max(largest));
     let prefixes = [(1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")];
     let fitting = prefixes.into_iter().find(|&(factor, _)| largest >= factor);

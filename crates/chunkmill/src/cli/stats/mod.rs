@@ -1,5 +1,7 @@
 //! `chunkmill stats`
 
+mod matrix;
+mod models;
 mod plot;
 mod profile;
 mod terminal;
@@ -10,7 +12,9 @@ use std::path::PathBuf;
 use chunkmill::table::arrow::array::RecordBatch;
 use chunkmill::table::arrow::datatypes::SchemaRef;
 use chunkmill::table::output::{Format, OutputError, OutputFile};
-use chunkmill::table::{self, FileSink, Sink, Table};
+use chunkmill::table::{self, FileSink, Session, Sink, Table};
+use matrix::Matrices;
+use models::ModelArgs;
 use profile::{DRAWING_COLUMNS, Profile};
 
 use super::Failure;
@@ -40,9 +44,11 @@ pub struct Args {
     /// Profile only these columns, or nested fields such as actor.login
     #[arg(long, value_name = "COL,...", value_delimiter = ',')]
     select: Vec<String>,
-    /// Also draw the distributions
+    /// Also draw the distributions, or the correlations
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
+    #[command(flatten)]
+    model: ModelArgs,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -61,6 +67,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     {
         return Err(Failure::usage("--plot draws SVG; end the name with .svg"));
     }
+    if args.plot.is_some() && args.model.is_chosen() && !args.model.is_drawn() {
+        return Err(Failure::usage("--plot draws a profile, or --correlations"));
+    }
     check_apart(&[
         ("--output", Some(args.output.path())),
         ("--rejects", args.read.rejects.as_deref()),
@@ -73,10 +82,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (options, picture) =
         (args.output.options()?, args.plot.as_ref().map(OutputFile::create).transpose()?);
     args.cluster.with_session(builder, &args.resources, &args.read, |session| {
-        let view = match options.format() {
-            Format::Table if args.output.is_terminal() => View::Terminal(Vec::new()),
-            _ => View::File(FileSink::new(args.output.path(), session.fit(options)).into()),
-        };
+        let is_drawn = options.format() == Format::Table
+            && args.output.is_terminal()
+            && (args.model.is_drawn() || !args.model.is_chosen());
+        let file = (!is_drawn).then(|| FileSink::new(args.output.path(), session.fit(options)));
+        if args.model.is_chosen() {
+            return write_model(&args, session, file, picture);
+        }
+        let view = file.map_or(View::Terminal(Vec::new()), |file| View::File(file.into()));
         let plotted = picture.as_ref().map(|_| Vec::new());
         let mut report = Report { view, plotted, rows: 0, bar: reading_bar(session) };
         Table::read(session, &args.source)?.profile(&args.by, &args.select).write_to(&mut report)?;
@@ -93,6 +106,46 @@ pub fn run(args: Args) -> Result<(), Failure> {
         }
         Ok(())
     })
+}
+
+fn write_model(
+    args: &Args,
+    session: &Session,
+    mut file: Option<FileSink>,
+    picture: Option<OutputFile>,
+) -> Result<(), Failure> {
+    let table = args.model.table(session, &Table::read(session, &args.source)?, &args.by, &args.select)?;
+    let drawn = args.model.is_drawn().then(|| Matrices::after_keys(args.by.len()));
+    let mut sink = ModelSink { file: file.as_mut(), drawn, bar: reading_bar(session) };
+    table.query().write_to(&mut sink)?;
+    if let Some((mut picture, drawn)) = picture.zip(sink.drawn) {
+        picture.write_all(matrix::svg(&drawn.plotted)?.as_bytes())?;
+        picture.commit()?;
+        if drawn.count > drawn.plotted.len() {
+            say(&format!("note: the plot shows the first {} of {} groups", drawn.plotted.len(), drawn.count));
+        }
+    }
+    Ok(file.map(FileSink::finish).transpose().map(drop)?)
+}
+
+struct ModelSink<'a> {
+    /// Without one, the matrices are drawn on the terminal.
+    file: Option<&'a mut FileSink>,
+    drawn: Option<Matrices>,
+    bar: Bar,
+}
+
+impl Sink for ModelSink<'_> {
+    fn begin(&mut self, schema: SchemaRef) -> table::Result<()> {
+        self.bar.clear();
+        self.file.iter_mut().try_for_each(|file| file.begin(schema.clone()))
+    }
+
+    fn write(&mut self, batch: RecordBatch) -> table::Result<()> {
+        let on_terminal = self.file.is_none();
+        self.drawn.iter_mut().try_for_each(|drawn| drawn.add(&batch, on_terminal))?;
+        self.file.iter_mut().try_for_each(|file| file.write(batch.clone()))
+    }
 }
 
 enum View {

@@ -1,6 +1,7 @@
 //! Clusters of real processes, and object storage, all on loopback.
 
 mod access;
+mod analysis;
 mod faults;
 mod loaders;
 mod object_server;

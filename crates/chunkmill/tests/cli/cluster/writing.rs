@@ -60,7 +60,4 @@ fn workers_calculate_and_store_the_chunks_of_a_signal() {
     };
     assert!(results("here") == results("there"));
     site.run(&["run", "there.toml", "--cluster", "local:1", "--resume"]).ends(0, &["20 stored already"]);
-
-    site.folder.write("live.toml", site.folder.read("here.toml").replace("path = 'shot.npy'", "path = '-'"));
-    site.run(&["run", "live.toml", "--cluster", "local:1"]).ends(2, &["it is a live source"]);
 }

@@ -4,11 +4,10 @@ use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::ScalarValue;
 
-use super::entries::ENTRIES;
 use super::primitive::{is_ordered, primitive};
 use super::sum::Total;
 use super::tally::keeps_spelling;
-use super::{AggregateCall, Modifiers};
+use super::{AggregateCall, Modifiers, all_entries};
 use crate::catalogue::{apply, unknown};
 use crate::error::error;
 use crate::signature::resolve;
@@ -42,7 +41,7 @@ pub(crate) fn bind(
     target: &mut dyn Target,
 ) -> Result<Expr> {
     let function = lookup(name).ok_or_else(|| unknown(name))?;
-    let entry = ENTRIES.iter().find(|entry| entry.function.name == function.name);
+    let entry = all_entries().find(|entry| entry.function.name == function.name);
     let entry = entry.ok_or_else(|| error!(Syntax, "{name} is not an aggregate"))?;
     let Modifiers { distinct, filter, order, ignores_nulls } = modifiers;
     let mut values = positional(function, arguments)?;
@@ -160,7 +159,7 @@ impl Call<'_> {
         self.filter = Some(Expr::and(self.filter.take().into_iter().chain([is_present])));
     }
 
-    fn constant(&self, place: usize, what: &str) -> Result<ScalarValue> {
+    pub fn constant(&self, place: usize, what: &str) -> Result<ScalarValue> {
         let value = self.args[place].as_constant().filter(|value| !value.is_null());
         value.ok_or_else(|| error!(Value, "{what} of {} must be a constant that is not null", self.name))
     }
@@ -173,7 +172,7 @@ impl Call<'_> {
     }
 
     /// The second argument, with minus signs if the order is descending.
-    fn shares(&self, least: f64) -> Result<Expr> {
+    pub fn shares(&self, least: f64) -> Result<Expr> {
         if self.args.len() < 2 {
             return Ok(Expr::literal(0.5));
         }

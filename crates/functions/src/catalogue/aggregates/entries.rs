@@ -1,6 +1,7 @@
 //! The aggregates of the catalogue.
 
 use super::binding::{Call, settled};
+use super::models::automatic_bins;
 use super::sum::Total;
 use crate::Class::Aggregate;
 use crate::catalogue::apply;
@@ -13,7 +14,7 @@ pub(super) struct Entry {
     pub bind: fn(Call) -> Result<Expr>,
 }
 
-const fn entry(function: Function, bind: fn(Call) -> Result<Expr>) -> Entry {
+pub(super) const fn entry(function: Function, bind: fn(Call) -> Result<Expr>) -> Entry {
     Entry { function, bind }
 }
 
@@ -245,8 +246,8 @@ call.json_group(["[", "]"], item)
         |call| call.entropy(),
     ),
     entry(
-        Function::new(Aggregate, "How often each value occurs, or how many values there are up to and including each bound.", "histogram(x, [1, 5])", &[declared("histogram(any) -> map"), declared("histogram(number, number[]) -> map")]),
-        |call| call.histogram(),
+        Function::new(Aggregate, "How often each value occurs, or how many values there are up to and including each bound. Given a number, the `low`, `high` and `count` of at most so many bins of equal width, which hold their low edge.", "histogram(x, [1, 5])", &[declared("histogram(any) -> map"), declared("histogram(number, number[]) -> map"), declared("histogram(number, integer) -> struct[]")]),
+        |call| if call.args.get(1).is_some_and(|it| it.data_type.is_integer()) { automatic_bins(call) } else { call.histogram() },
     ),
     entry(
         Function::new(Aggregate, "An estimate of the number of different values, in little memory.", "approx_count_distinct(x)", &[declared("approx_count_distinct(any) -> integer")]).also(&["approx_distinct"]),

@@ -11,6 +11,7 @@ mod exact_totals;
 mod folds;
 mod integers;
 mod method;
+mod models;
 mod primitive;
 mod quantiles;
 mod statistics;
@@ -123,7 +124,11 @@ impl AggregateCall {
 }
 
 pub(crate) fn functions() -> impl Iterator<Item = &'static Function> {
-    entries::ENTRIES.iter().map(|entry| &entry.function)
+    all_entries().map(|entry| &entry.function)
+}
+
+fn all_entries() -> impl Iterator<Item = &'static entries::Entry> {
+    entries::ENTRIES.iter().chain(models::ENTRIES)
 }
 
 /// The aggregate `name` of a group's rows. `count` with no arguments is `count(*)`.

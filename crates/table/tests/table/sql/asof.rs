@@ -33,3 +33,27 @@ fn a_table_larger_than_the_memory_pool_is_joined() {
                ASOF JOIN (SELECT range * 2 AS time, repeat('0', 400) || range AS quote FROM range(60000)) USING (time)";
     assert_eq!(integers(&builder(1).memory_limit(100_000_000).build().unwrap(), sql), [60_000, 0]);
 }
+
+#[test]
+fn a_match_beyond_the_tolerance_is_none() {
+    let session = builder(2).build().unwrap();
+    let matches = |join: &str, time: &str, on: &str| {
+        let sql = format!(
+            "SELECT coalesce(q.n, -1) FROM (SELECT n, {time} AS t FROM (VALUES (5), (10), (13), (14), (21)) v (n)) l
+             {join} (SELECT n, {time} AS t FROM (VALUES (10), (20)) v (n)) q ON {on} ORDER BY l.n"
+        );
+        integers(&session, &sql)
+    };
+    let moment = "TIMESTAMP '2024-01-01' + n * INTERVAL 1 SECOND";
+    for (time, on) in [
+        ("n", "l.t >= q.t AND l.t - q.t <= 3"),
+        ("n", "4 > l.t - q.t AND q.t <= l.t"),
+        ("n", "q.t BETWEEN l.t - 3 AND l.t"),
+        (moment, "l.t >= q.t AND l.t - q.t <= INTERVAL 3 SECOND"),
+        (moment, "l.t <= q.t + INTERVAL 3 SECOND AND l.t >= q.t"),
+    ] {
+        assert_eq!(matches("ASOF LEFT JOIN", time, on), [-1, 10, 10, -1, 20], "{on}");
+        assert_eq!(matches("ASOF JOIN", time, on), [10, 10, 20], "{on}");
+    }
+    assert_eq!(matches("ASOF LEFT JOIN", "n", "l.t < q.t AND q.t - l.t <= 6"), [10, -1, -1, 20, -1]);
+}

@@ -6,6 +6,7 @@ mod functions;
 mod guesses;
 mod laws;
 mod limits;
+mod models;
 mod samples;
 mod sums;
 

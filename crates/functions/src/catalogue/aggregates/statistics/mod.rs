@@ -1,9 +1,11 @@
 //! The statistics of `chunkmill-stats`, as primitives.
 
 mod column;
+mod exponential;
 mod keys;
 mod numbers;
 mod profile;
+mod rows;
 mod values;
 
 use std::fmt::Debug;
@@ -18,8 +20,13 @@ use serde::de::DeserializeOwned;
 use super::method::{Started, parse, write};
 use super::primitive::Definition;
 
-pub(super) static DEFINITIONS: [&[Definition]; 3] =
-    [numbers::DEFINITIONS, values::DEFINITIONS, profile::DEFINITIONS];
+pub(super) static DEFINITIONS: [&[Definition]; 5] = [
+    exponential::DEFINITIONS,
+    rows::DEFINITIONS,
+    numbers::DEFINITIONS,
+    values::DEFINITIONS,
+    profile::DEFINITIONS,
+];
 
 /// The running state of one group, which takes whole arrays.
 trait Summary: Debug + Send + Sync + Sized + 'static {

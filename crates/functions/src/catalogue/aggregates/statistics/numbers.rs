@@ -22,6 +22,7 @@ pub(super) static DEFINITIONS: &[Definition] = &[
     Definition::new("favg", |_| simple(Mean::new(), Mean::value)),
     Definition::new("fsum", |_| simple(Sum::new(), |sum| (sum.count() > 0).then(|| sum.value()))),
     Definition::new("approx_quantile", quantile).holding_values().returning(one_for_each_share),
+    Definition::new("approx_mad", mad).holding_values(),
 ];
 
 fn simple<S>(statistic: S, finish: fn(&S) -> Option<f64>) -> Result<Started>
@@ -38,6 +39,11 @@ fn quantile(setup: &Setup) -> Result<Started> {
         let points: Float64Array = shares.all.iter().map(|&share| seen.quantile(share)).collect();
         ScalarValue::try_from_array(&shares.results(Arc::new(points))?, 0)
     });
+    Numbers { statistic: Quantiles::new(), finish, heap_bytes: Quantiles::heap_bytes }.start()
+}
+
+fn mad(_: &Setup) -> Result<Started> {
+    let finish = Box::new(|statistic: &Quantiles| Ok(statistic.value().mad().into()));
     Numbers { statistic: Quantiles::new(), finish, heap_bytes: Quantiles::heap_bytes }.start()
 }
 
