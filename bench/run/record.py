@@ -100,7 +100,9 @@ def record_files(folder: Path) -> None:
         with h5py.File(folder / name, "w", libver=version) as file:
             file.attrs.update({"sample_rate": RATE, "start_time": -0.05, "shot": 7, "device": "probe", "kHz": [1.0, 9.0]})
             file["plain"] = ramp
-            file.create_dataset("gzip", data=ramp.astype(">f4"), chunks=(2, 64), compression="gzip", shuffle=True, fletcher32=True)
+            file.create_dataset(
+                "gzip", data=ramp.astype(">f4"), chunks=(2, 64), compression="gzip", shuffle=True, fletcher32=True
+            )
             file.create_dataset("lzf", data=ramp.astype("i8"), chunks=(3, 100), compression="lzf", shuffle=True)
             file.create_dataset("frames", data=ramp.T.astype("f8"), chunks=(90, 3), maxshape=(None, 3), compression="gzip")
             file.create_dataset("image", data=ramp.reshape(1, 3, 250), compression="gzip")

@@ -3,7 +3,8 @@
 Usage: speed.py CHUNKMILL
 
 The job is 192 channels in chunks of 10,000 samples, nfft 512, and coherence, cross_power and cross_phase of
-all 18,528 pairs, with null storage. Needs NumPy, SciPy and 1.8 GB in the temporary folder.
+all 18,528 pairs, with null storage. It is run once more as Delta's configs have it: from an ECEI file, normalised
+and filtered with zero phase. Needs NumPy, SciPy, h5py and 2.3 GB in the temporary folder.
 """
 
 import os
@@ -15,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 CHANNELS, CHUNK = 192, 10_000
@@ -22,10 +24,24 @@ FILE_CHUNKS = 60
 
 CONFIG = """
 task = [{{ kernel = "coherence" }}, {{ kernel = "cross_power" }}, {{ kernel = "cross_phase" }}]
-preprocess = [{{ step = "stft", nfft = 512, overlap = 0.5, window = "hann" }}]
+preprocess = [{steps}{{ step = "stft", nfft = 512, overlap = 0.5, window = "hann" }}]
 source = {{ {source}, sample_rate = 500000, chunk_size = 10000 }}
 storage = {{ backend = "null" }}
 """
+
+DELTA_STEPS = """{ step = "normalize", offset = [0, 0.01], mask = false },
+{ step = "bandpass", low = 35000, high = 50000, order = 5, zero_phase = true },
+"""
+
+
+def write_ecei(path: Path) -> Path:
+    rng = np.random.default_rng(0)
+    with h5py.File(path, "w") as file:
+        file.create_group("ECEI").attrs["SampleRate"] = [500.0]
+        for channel in range(CHANNELS):
+            counts = rng.integers(-2000, 2000, FILE_CHUNKS * CHUNK, dtype=np.int32)
+            file[f"ECEI/ECEI_GT{channel // 8 + 1:02}{channel % 8 + 1:02}/Voltage"] = counts
+    return path
 
 
 def write_shot(path: Path, chunks: int, dtype: str) -> Path:
@@ -41,15 +57,15 @@ def write_shot(path: Path, chunks: int, dtype: str) -> Path:
     return path
 
 
-def write_config(folder: Path, source: str) -> Path:
+def write_config(folder: Path, source: str, steps: str = "") -> Path:
     path = folder / "analysis.toml"
-    path.write_text(CONFIG.format(source=source))
+    path.write_text(CONFIG.format(source=source, steps=steps))
     return path
 
 
-def from_file(binary: str, shot: Path) -> float:
+def from_file(binary: str, shot: Path, steps: str = "") -> float:
     """Seconds for the whole process, start-up and reading included."""
-    config = write_config(shot.parent, f'path = "{shot.name}"')
+    config = write_config(shot.parent, f'path = "{shot.name}"', steps)
     start = time.perf_counter()
     subprocess.run([binary, "run", config], check=True, stderr=subprocess.DEVNULL)
     return time.perf_counter() - start
@@ -79,6 +95,9 @@ def main() -> None:
         ours = statistics.median(from_file(binary, shot) for _ in range(3)) / FILE_CHUNKS
         print(f"NumPy:                 {theirs:.3f} s a chunk")
         print(f"chunkmill, from .npy:  {ours:.3f} s a chunk, {theirs / ours:.1f}x")
+        ecei = write_ecei(folder / "ecei.h5")
+        delta = statistics.median(from_file(binary, ecei, DELTA_STEPS) for _ in range(3)) / FILE_CHUNKS
+        print(f"chunkmill, as Delta:   {delta:.3f} s a chunk")
         for chunks in (20, 200):
             seconds, megabytes = from_sender(binary, write_shot(folder / "int.npy", chunks, "<i2"))
             print(f"chunkmill, {chunks:3} by TCP: {seconds / chunks:.3f} s a chunk, peak {megabytes:.0f} MB")

@@ -1,6 +1,6 @@
 //! What a run is, in enough detail to read its results without its source.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
 
 use chunkmill_spectral::Pair;
@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use crate::config::{Input, Step};
 use crate::normalize::Offset;
-use crate::scripts::Files;
 use crate::{Layout, Metadata, Rows};
+
+/// A digest for each of a program's files, by its path from the config's folder.
+pub(crate) type Files = BTreeMap<String, String>;
 
 /// A task with its channels resolved.
 #[derive(Debug, Clone, Serialize, Deserialize)]

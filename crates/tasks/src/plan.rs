@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 use chunkmill_spectral::Welch;
 
 use crate::config::channels::{self, Resolver};
-use crate::config::{Step, TaskSettings, to_json};
-use crate::description::Stream;
-use crate::kernels::COMMAND;
+use crate::config::{TaskSettings, to_json};
+use crate::description::{Files, Stream};
 use crate::normalize::Offset;
+use crate::scripts::Scripts;
 use crate::source::MAX_CHANNELS;
-use crate::{Chunk, ChunkMeta, Config, Description, Error, Metadata, Result, Rows, Task, TaskInfo, scripts};
+use crate::{Chunk, ChunkMeta, Config, Description, Error, Metadata, Result, Rows, Task, TaskInfo};
 
 /// The most values that a chunk, its transform or one result may hold.
 const MAX_VALUES: usize = 1 << 30;
@@ -63,6 +63,7 @@ impl Plan {
     pub fn describe(
         &self,
         config: &Config,
+        scripts: &Scripts,
         first_chunk: Option<&[f64]>,
         offsets: Vec<Option<Offset>>,
     ) -> Result<Description> {
@@ -70,10 +71,6 @@ impl Plan {
             let mut hasher = twox_hash::XxHash64::with_seed(0);
             samples.iter().for_each(|sample| hasher.write(&sample.to_le_bytes()));
             format!("{:016x}", hasher.finish())
-        };
-        let files_of = |step: &Step| match step {
-            Step::Command { params } => scripts::named_by(params, config.folder()),
-            _ => scripts::Files::new(),
         };
         let stream = Stream {
             sample_rate: config.sample_rate(),
@@ -84,14 +81,12 @@ impl Plan {
             first_chunk: first_chunk.map(digest).unwrap_or_default(),
             scale: config.source.scale,
             offsets,
-            files: config.preprocess.steps.iter().flat_map(files_of).collect(),
+            files: scripts.steps.clone(),
             metadata: Metadata::clone(&self.metadata),
             has_carried_on: first_chunk.is_none(),
         };
         let mut tasks = self.tasks.clone();
-        for task in tasks.iter_mut().filter(|task| task.kernel == COMMAND) {
-            task.files = scripts::named_by(&task.params, config.folder());
-        }
+        tasks.iter_mut().zip(&scripts.tasks).for_each(|(task, files)| task.files.clone_from(files));
         Ok(Description { config: to_json(&config.document.root()?.parse()?), stream, tasks })
     }
 }
@@ -153,7 +148,7 @@ fn resolve(
         chosen_pairs: chosen_pairs.transpose()?,
         channels,
         input: settings.input.as_ref().map(|input| *input.get_ref()).unwrap_or_default(),
-        files: scripts::Files::new(),
+        files: Files::new(),
         layout: task.layout.clone(),
         pairs: OnceLock::new(),
     };

@@ -1,6 +1,5 @@
 //! The files that a program is made of, so that a resumed run can tell when one was edited.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::Hasher;
 use std::io::{self, BufRead, BufReader};
@@ -8,15 +7,43 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::Config;
+use crate::config::{Step, TaskSettings, to_json};
+use crate::description::Files;
+use crate::kernels::COMMAND;
+
 /// A larger file is data or a binary, in which no other scripts are looked for.
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 const SCRIPT_EXTENSIONS: [&str; 9] = ["py", "jl", "r", "R", "m", "sh", "js", "rb", "pl"];
+/// What a program writes is not part of it.
+const OUTPUT_EXTENSIONS: [&str; 4] = ["log", "out", "err", "tmp"];
 
-/// A digest for each file's path, which is relative to the config's folder.
-pub(crate) type Files = BTreeMap<String, String>;
+/// The files of a config's programs, as they were before those started.
+pub(crate) struct Scripts {
+    pub steps: Files,
+    /// By task.
+    pub tasks: Vec<Files>,
+}
+
+impl Scripts {
+    pub fn of(config: &Config) -> Self {
+        let of_step = |step: &Step| match step {
+            Step::Command { params } => named_by(params, config.folder()),
+            _ => Files::new(),
+        };
+        let of_task = |task: &TaskSettings| match task.kernel.get_ref().as_str() {
+            COMMAND => named_by(&to_json(&task.params.clone().into()), config.folder()),
+            _ => Files::new(),
+        };
+        Self {
+            steps: config.preprocess.steps.iter().flat_map(of_step).collect(),
+            tasks: config.tasks.iter().map(of_task).collect(),
+        }
+    }
+}
 
 /// The files that any text in `params` names, and the scripts beside those that they mention, as an import does.
-pub(crate) fn named_by(params: &Value, folder: &Path) -> Files {
+fn named_by(params: &Value, folder: &Path) -> Files {
     let (mut pending, mut files) = (Vec::new(), Files::new());
     add_words(params, &mut pending);
     while let Some(path) = pending.pop() {
@@ -24,7 +51,9 @@ pub(crate) fn named_by(params: &Value, folder: &Path) -> Files {
         let Some(size) = fs::metadata(&full).ok().filter(fs::Metadata::is_file).map(|it| it.len()) else {
             continue;
         };
-        if files.contains_key(&name) {
+        if files.contains_key(&name)
+            || OUTPUT_EXTENSIONS.iter().any(|it| path.extension() == Some(it.as_ref()))
+        {
             continue;
         }
         files.extend(digest(&full).ok().map(|digest| (name, digest)));

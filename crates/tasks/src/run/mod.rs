@@ -16,6 +16,7 @@ use self::relay::Relay;
 pub use self::relay::{Courier, Outcomes, Parcel};
 pub use self::split::SplitAnalysis;
 use crate::plan::{Outline, Plan};
+use crate::scripts::Scripts;
 use crate::steps::Programs;
 use crate::{Config, Error, Executor, Mode, Monitor, Registry, Report, Result, Source, Storage, Task};
 
@@ -26,6 +27,7 @@ pub struct Analysis {
     /// Not yet made if the source is to tell the sample rate.
     tasks: Option<Vec<Task>>,
     programs: Programs,
+    scripts: Scripts,
     storage: Box<dyn Storage>,
     mode: Mode,
 }
@@ -44,9 +46,11 @@ impl Analysis {
     fn unchecked(config: Config, registry: &Registry, mode: Mode) -> Result<Self> {
         let storage = registry.storage(&config)?;
         registry.check_kernels(&config)?;
+        let scripts = Scripts::of(&config);
         let tasks = (!config.sample_rate().is_nan()).then(|| registry.tasks(&config)).transpose()?;
         Ok(Self {
             programs: Programs::start(&config)?,
+            scripts,
             config,
             registry: registry.clone(),
             tasks,
@@ -89,7 +93,7 @@ impl Analysis {
     }
 
     fn fit(self, source: &dyn Source, courier: Option<Courier>) -> Result<Arc<Pipeline>> {
-        let Self { config, registry, tasks, programs, storage, mode } = self;
+        let Self { config, registry, tasks, programs, scripts, storage, mode } = self;
         let (name, channels) = (source.name().to_owned(), source.channels().to_vec());
         let outline =
             Outline { name, channels, total_samples: source.total_samples(), metadata: source.metadata() };
@@ -97,7 +101,7 @@ impl Analysis {
         let tasks = tasks.map_or_else(|| registry.tasks(&config), Ok)?;
         let plan = Plan::new(&config, &tasks, outline)?;
         let relay = courier.map(|courier| Relay::new(courier, &config, &*storage)).transpose()?;
-        Ok(Arc::new(Pipeline { config, plan, tasks, programs, relay, storage, mode }))
+        Ok(Arc::new(Pipeline { config, plan, tasks, programs, scripts, relay, storage, mode }))
     }
 }
 

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use super::chunking::{Chunks, Piece};
 use super::relay::Relay;
 use crate::plan::Plan;
+use crate::scripts::Scripts;
 use crate::steps::Programs;
 use crate::{ChunkMeta, Config, Description, Earlier, Error, Mode, Monitor, Result, Storage, Task};
 
@@ -12,6 +13,7 @@ pub(super) struct Pipeline {
     pub plan: Plan,
     pub tasks: Vec<Task>,
     pub programs: Programs,
+    pub scripts: Scripts,
     /// Before the storage, whose lock covers the relay's files.
     pub relay: Option<Relay>,
     pub storage: Box<dyn Storage>,
@@ -42,7 +44,7 @@ pub(super) fn survey(
 ) -> Result<Description> {
     let offsets = chunks.offsets(earlier.map(|earlier| &earlier.run.stream.offsets[..]))?;
     let (first_chunk, shared) = (chunks.first()?, pipeline()?);
-    let mut run = shared.plan.describe(&shared.config, first_chunk, offsets)?;
+    let mut run = shared.plan.describe(&shared.config, &shared.scripts, first_chunk, offsets)?;
     let Some(earlier) = earlier else { return Ok(run) };
     run.follow(&earlier.run);
     if run.conflict(&earlier.run, &[]).is_none() && chunks.seek(0) {

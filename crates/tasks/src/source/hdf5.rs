@@ -93,8 +93,10 @@ fn chunks_across(dataset: &Dataset, transpose: bool) -> (usize, usize) {
     (extent(&counts, transpose).0.min(1 << 20) as usize, bytes.min(MAX_CACHE_BYTES as u64) as usize)
 }
 
-fn is_numeric(datatype: &Datatype) -> bool {
-    matches!(datatype, Datatype::FixedPoint { .. } | Datatype::FloatingPoint { .. })
+/// Labels, notes and single numbers may lie beside the channels.
+fn is_signal(dataset: &Dataset) -> bool {
+    matches!(dataset.dtype(), Datatype::FixedPoint { .. } | Datatype::FloatingPoint { .. })
+        && !is_scalar(dataset)
 }
 
 fn is_scalar(dataset: &Dataset) -> bool {
@@ -111,19 +113,20 @@ fn find(root: &Group, patterns: &[String]) -> Result<Vec<(String, Dataset)>, Box
     };
     let mut all = Vec::new();
     for pattern in patterns {
-        let found = matching(Some(&pattern.split('/').collect::<Vec<_>>()))?;
+        let mut found = matching(Some(&pattern.split('/').collect::<Vec<_>>()))?;
+        if found.iter().any(|(path, dataset)| path == pattern && !is_signal(dataset)) {
+            return Err(format!("{pattern} is not an array of integers or real floats").into());
+        }
+        found.retain(|(_, dataset)| is_signal(dataset));
         if found.is_empty() {
             let known = listed(matching(None).unwrap_or_default().into_iter().map(|it| it.0));
             return Err(format!("it has no dataset `{pattern}`, but has {known}").into());
-        }
-        if let Some((path, _)) = found.iter().find(|it| !is_numeric(it.1.dtype()) || it.1.ndim() == 0) {
-            return Err(format!("{path} is not an array of integers or real floats").into());
         }
         all.extend(found);
     }
     if patterns.is_empty() {
         all = matching(None)?;
-        all.retain(|(_, dataset)| is_numeric(dataset.dtype()) && !is_scalar(dataset));
+        all.retain(|(_, dataset)| is_signal(dataset));
     }
     Ok(all)
 }

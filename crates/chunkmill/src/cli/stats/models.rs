@@ -180,7 +180,7 @@ impl ModelArgs {
                 ("mad", &|x| format!("approx_mad({x})")),
                 ("geomean", &|x| {
                     format!(
-                        "geomean({x}) FILTER (WHERE {x} > 0) * CASE sign(min({x})) WHEN 1 THEN 1 WHEN 0 THEN 0 END"
+                        "CASE sign(min({x})) WHEN 1 THEN geomean({x}) FILTER (WHERE {x} > 0) WHEN 0 THEN 0 END"
                     )
                 }),
                 ("approximate", &|x| format!("count({x}) > {EXACT_VALUES}")),

@@ -1,6 +1,6 @@
 //! Times each stage of a chunk of 192 channels on one core, and compares the matrix product with that core's peak.
 //!
-//! `cargo run --release -p chunkmill-spectral --example profile`
+//! `cargo bench -p chunkmill-spectral`
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -52,7 +52,9 @@ fn main() -> Result<(), Error> {
         time("causal band-pass", &mut || filter.apply(&mut samples, CHANNELS))?;
         time("zero-phase band-pass", &mut || filter.apply_zero_phase(&mut samples, CHANNELS))?;
         time("wavelet", &mut || denoiser.apply(&mut samples, CHANNELS))?;
-        time("transforms", &mut || (0..CHANNELS).try_for_each(|channel| spectra.segment(channel, 0).map(drop)))?;
+        time("transforms", &mut || {
+            (0..CHANNELS).try_for_each(|channel| spectra.segment(channel, 0).map(drop))
+        })?;
         time("matrix product", &mut || spectra.cross_power(&pairs[..1]).map(drop))?;
         time("coherence", &mut || spectra.coherence(&pairs).map(|values| drop(black_box(values))))?;
         time("cross_power", &mut || spectra.cross_power(&pairs).map(|values| drop(black_box(values))))?;
@@ -66,7 +68,8 @@ fn main() -> Result<(), Error> {
     let most = operations / median(0);
     println!("{:22}{:6.1} GFLOP/s", "peak", most / 1e9);
     for (stage, (name, _)) in rounds[0].iter().enumerate().skip(1) {
-        let share = (*name == "matrix product").then(|| format!(", {:.0}% of the peak", 100.0 * product / median(stage) / most));
+        let share = (*name == "matrix product")
+            .then(|| format!(", {:.0}% of the peak", 100.0 * product / median(stage) / most));
         println!("{name:22}{:6.1} ms{}", 1e3 * median(stage), share.unwrap_or_default());
     }
     Ok(())
