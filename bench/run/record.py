@@ -110,6 +110,13 @@ def record_files(folder: Path) -> None:
             for channel, number in zip(ramp, [1, 2, 10]):
                 file[f"each/ch{number}"] = channel
                 file[f"each/ch{number}"].attrs.update({"gain": number, "unit": np.bytes_("V")})
+    with h5py.File(folder / "odd.h5", "w") as file:
+        layout = h5py.VirtualLayout((3, 250), "i2")
+        layout[:] = h5py.VirtualSource("earliest.h5", "plain", (3, 250))
+        file.create_virtual_dataset("virtual", layout)
+        file["linked"] = h5py.ExternalLink("earliest.h5", "/gzip")
+        file["mixed/a"], file["mixed/b"] = ramp[0], ramp[1] > 0
+        file["dangling/a"], file["dangling/b"] = ramp[0], h5py.ExternalLink("gone.h5", "/plain")
     np.savez(folder / "stored.npz", data=ramp, sample_rate=RATE)
     np.savez_compressed(folder / "packed.npz", a=ramp[0], b=ramp[1], c=ramp[2], fs=float(RATE))
     wavfile.write(folder / "int16.wav", RATE, ramp.T)

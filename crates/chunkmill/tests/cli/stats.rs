@@ -165,5 +165,7 @@ fn models_take_the_place_of_the_profile() {
 
     folder.run(&["stats", "t.csv", "--correlations", "--plot", "c.svg"]).ends(0, &["not numbers: g, note"]);
     assert_eq!(folder.read("c.svg").matches("\n1.00\n").count(), 3);
+    assert!(folder.run(&["stats", "t.csv", "--robust", "--by", "filename"]).ok().contains("t.csv,y,6,2.5,"));
+    assert!(!folder.run(&["stats", "t.csv", "--regress", "z"]).stderr.contains("SELECT"));
     folder.run(&["stats", "t.csv", "--robust", "--plot", "c.svg"]).ends(2, &["--correlations"]);
 }

@@ -54,6 +54,8 @@ pub(super) struct Arrays {
     pub labels: Vec<String>,
     channels: Vec<String>,
     clocks: Vec<String>,
+    /// The arrays that were left out, as they are not of numbers.
+    pub ignored: Vec<String>,
     pub metadata: Metadata,
     samples: u64,
     position: u64,
@@ -92,7 +94,17 @@ impl Arrays {
         };
         let channels = labels.iter().zip(&extents).flat_map(names).collect();
         let (name, metadata) = (name.to_owned(), Metadata::new());
-        Ok(Self { name, arrays, labels, channels, clocks, metadata, samples, position: 0 })
+        Ok(Self {
+            name,
+            arrays,
+            labels,
+            channels,
+            clocks,
+            ignored: Vec::new(),
+            metadata,
+            samples,
+            position: 0,
+        })
     }
 
     fn available(&self, wanted: usize) -> usize {
@@ -177,6 +189,10 @@ impl Source for Arrays {
 
     fn metadata(&self) -> Metadata {
         self.metadata.clone()
+    }
+
+    fn ignored_columns(&self) -> &[String] {
+        &self.ignored
     }
 
     fn time_columns(&self) -> &[String] {

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use glob::Pattern;
+use hdf5_reader::error::Error as Hdf5Error;
 use hdf5_reader::group::Group;
 use hdf5_reader::{
-    Attribute, Dataset, Datatype, FilesystemExternalFileResolver, FilesystemExternalLinkResolver,
-    FilterRegistry, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem,
+    Attribute, Dataset, Datatype, ExternalLinkResolver, FilesystemExternalFileResolver,
+    FilesystemExternalLinkResolver, FilterRegistry, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem,
 };
 use serde_json::Value;
 
@@ -36,22 +37,23 @@ pub(super) fn open(name: &str, path: &Path, options: &FileOptions) -> Result<Arr
     if options.dataset.is_empty() && kilohertz.is_some() {
         options.dataset.push(ECEI_CHANNELS.into());
     }
-    let found = find(&root, &options.dataset)?;
+    let Found { signals, others } = find(&root, &options.dataset)?;
 
     // A storage chunk may reach over many of ours, and is inflated once only if those of all channels are kept.
-    let (bytes, slots) = found.iter().fold((0_usize, 1_usize), |(bytes, slots), (_, dataset)| {
+    let (bytes, slots) = signals.iter().fold((0_usize, 1_usize), |(bytes, slots), (_, dataset)| {
         let (count, each) = chunks_across(dataset, options.transpose);
         (bytes.saturating_add(count.saturating_mul(2 * each)), slots.saturating_add(2 * count))
     });
     let file = open_file(path, bytes.min(MAX_CACHE_BYTES), slots.min(1 << 18))?;
     let mut attributes = BTreeMap::new();
     let mut named = Vec::new();
-    for (path, dataset) in find(&file.root_group()?, &options.dataset)? {
+    for (path, dataset) in find(&file.root_group()?, &options.dataset)?.signals {
         attributes.insert(path.clone(), to_metadata(&dataset.attributes()));
         let shape = dataset.shape().to_vec();
         named.push(Named { path, shape, array: Box::new(Slabs { dataset, transpose: options.transpose }) });
     }
     let mut arrays = Arrays::new(name, named, &options)?;
+    arrays.ignored = others;
     arrays.metadata = describe(&root, &arrays, attributes)?;
     if let Some(kilohertz) = kilohertz {
         arrays.metadata.entry(SAMPLE_RATE).or_insert(number(kilohertz * 1e3));
@@ -67,8 +69,7 @@ fn open_file(path: &Path, cache_bytes: usize, cache_slots: usize) -> Result<Hdf5
         LZF,
         Box::new(|filter, bytes, _| {
             let size = filter.client_data.get(2).map_or(0, |&size| size as usize).min(MAX_CACHE_BYTES);
-            lzf::decompress(bytes, size)
-                .map_err(|error| hdf5_reader::error::Error::InvalidData(error.to_string()))
+            lzf::decompress(bytes, size).map_err(|error| Hdf5Error::InvalidData(error.to_string()))
         }),
     );
     let folder = std::path::absolute(path)?.with_file_name("");
@@ -78,9 +79,20 @@ fn open_file(path: &Path, cache_bytes: usize, cache_slots: usize) -> Result<Hdf5
         .with_max_chunk_bytes(MAX_CACHE_BYTES)
         .with_filter_registry(filters)
         .with_external_file_resolver(Arc::new(FilesystemExternalFileResolver::new(&folder)))
-        .with_external_link_resolver(Arc::new(FilesystemExternalLinkResolver::new(&folder)));
+        .with_external_link_resolver(Arc::new(Links(FilesystemExternalLinkResolver::new(&folder))));
     Hdf5File::open_with_options(path, options)
         .map_err(|error| format!("not readable as HDF5: {error}").into())
+}
+
+/// Follows links to files in the same folder or below. One that is missing is an error, or its channel would be
+/// left out unnoticed.
+struct Links(FilesystemExternalLinkResolver);
+
+impl ExternalLinkResolver for Links {
+    fn resolve_external_link(&self, name: &str) -> Result<Option<Hdf5File>, Hdf5Error> {
+        let missing = || Hdf5Error::InvalidData(format!("it links to {name}, which is missing"));
+        self.0.resolve_external_link(name)?.ok_or_else(missing).map(Some)
+    }
 }
 
 /// How many storage chunks one instant lies in, and the bytes of each.
@@ -103,30 +115,32 @@ fn is_scalar(dataset: &Dataset) -> bool {
     dataset.shape().iter().all(|&extent| extent == 1)
 }
 
-/// The datasets that the patterns name, each pattern's in natural order. With none, all arrays of numbers.
-fn find(root: &Group, patterns: &[String]) -> Result<Vec<(String, Dataset)>, BoxError> {
-    let matching = |steps: Option<&[&str]>| -> Result<_, BoxError> {
-        let mut found = Vec::new();
-        walk(root, "", steps, &mut Vec::new(), &mut found)?;
+#[derive(Default)]
+struct Found {
+    signals: Vec<(String, Dataset)>,
+    /// The arrays that a pattern matched, and that are not of numbers.
+    others: Vec<String>,
+}
+
+/// The datasets that the patterns name, each pattern's in natural order. With none, all.
+fn find(root: &Group, patterns: &[String]) -> Result<Found, BoxError> {
+    let mut all = Found::default();
+    let everything = patterns.is_empty().then_some(None);
+    for pattern in patterns.iter().map(Some).chain(everything) {
+        let (steps, mut found) = (pattern.map(|it| it.split('/').collect::<Vec<_>>()), Vec::new());
+        walk(root, "", steps.as_deref(), &mut Vec::new(), &mut found)?;
         found.sort_by_cached_key(|(path, _)| natural(path));
-        Ok(found)
-    };
-    let mut all = Vec::new();
-    for pattern in patterns {
-        let mut found = matching(Some(&pattern.split('/').collect::<Vec<_>>()))?;
-        if found.iter().any(|(path, dataset)| path == pattern && !is_signal(dataset)) {
-            return Err(format!("{pattern} is not an array of integers or real floats").into());
+        let (signals, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| is_signal(&it.1));
+        if let Some(pattern) = pattern.filter(|_| signals.is_empty()) {
+            if !others.is_empty() {
+                return Err(format!("{pattern} is not an array of integers or real floats").into());
+            }
+            let known = find(root, &[]).map(|all| listed(all.signals.into_iter().map(|it| it.0)));
+            let known = known.map(|known| format!(", but has {known}")).unwrap_or_default();
+            return Err(format!("it has no dataset `{pattern}`{known}").into());
         }
-        found.retain(|(_, dataset)| is_signal(dataset));
-        if found.is_empty() {
-            let known = listed(matching(None).unwrap_or_default().into_iter().map(|it| it.0));
-            return Err(format!("it has no dataset `{pattern}`, but has {known}").into());
-        }
-        all.extend(found);
-    }
-    if patterns.is_empty() {
-        all = matching(None)?;
-        all.retain(|(_, dataset)| is_signal(dataset));
+        all.signals.extend(signals);
+        all.others.extend(others.into_iter().filter(|it| !is_scalar(&it.1)).map(|it| it.0));
     }
     Ok(all)
 }
@@ -146,7 +160,17 @@ fn walk(
     let (step, rest) = steps.and_then(<[&str]>::split_first).unzip();
     let pattern = Pattern::new(step.unwrap_or(&"*"))?;
     let is_wanted = |name: &&String| pattern.matches(name) || step == Some(&name.as_str());
-    let (groups, datasets) = group.member_names()?;
+    let (groups, datasets) = match step.filter(|step| !step.contains(['*', '?', '['])) {
+        // Listing a group fails if any member cannot be read, as a virtual dataset cannot.
+        Some(&name) => match group.dataset(name) {
+            Ok(_) => (Vec::new(), vec![name.to_owned()]),
+            Err(Hdf5Error::DatasetNotFound(_)) => {
+                (Vec::from_iter(group.group(name).map(|_| name.to_owned())), Vec::new())
+            }
+            Err(error) => return Err(error.into()),
+        },
+        None => group.member_names()?,
+    };
     for name in datasets.iter().filter(is_wanted).filter(|_| rest.is_none_or(<[&str]>::is_empty)) {
         let dataset = group.dataset(name).map_err(|error| format!("{prefix}{name}: {error}"))?;
         found.push((format!("{prefix}{name}"), dataset));
@@ -182,7 +206,9 @@ fn describe(
     }
     let mut metadata = Metadata::new();
     for group in &groups {
-        for name in group.member_names()?.1.into_iter().filter(|name| !paths[0].contains(&name.as_str())) {
+        let names =
+            group.member_names().map_or_else(|_| vec![SAMPLE_RATE.into(), START_TIME.into()], |it| it.1);
+        for name in names.into_iter().filter(|name| !paths[0].contains(&name.as_str())) {
             let scalar = group.dataset(&name).ok().filter(is_scalar);
             let value = scalar.and_then(|it| read(&it, &SliceInfo::all(it.ndim())).ok()?.pop());
             metadata.extend(value.map(|value| (name, number(value))));

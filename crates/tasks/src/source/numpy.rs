@@ -100,19 +100,21 @@ pub(super) fn npz(name: &str, file: File, options: &FileOptions) -> Result<Array
     if options.dataset.is_empty() {
         arrays.extend(members.iter().filter(|member| !metadata.contains_key(**member)));
     }
-    let mut opened = Vec::new();
+    let (mut opened, mut ignored) = (Vec::new(), Vec::new());
     for member in arrays {
         match open(member, u64::MAX) {
             Ok(array) => {
                 opened.extend(array.map(|array| named(member, array, options.transpose)).transpose()?)
             }
             // Labels and notes may lie beside the signal.
-            Err(error) if options.dataset.is_empty() && is_of_another_type(&error) => {}
+            Err(error) if options.dataset.is_empty() && is_of_another_type(&error) => {
+                ignored.push(member.to_string())
+            }
             Err(error) => return Err(format!("{member}: {error}").into()),
         }
     }
     let mut arrays = Arrays::new(name, opened, options)?;
-    arrays.metadata = metadata;
+    (arrays.metadata, arrays.ignored) = (metadata, ignored);
     Ok(arrays)
 }
 

@@ -61,6 +61,15 @@ fn every_layout_of_hdf5_gives_the_same_channels() {
 }
 
 #[test]
+fn what_cannot_be_read_is_named_and_keeps_nothing_else_from_being_read() {
+    let file = fixture("odd.h5");
+    assert_ramps(&file, "dataset = 'linked'", NUMBERED, 1.0);
+    assert_eq!(open(&file, "dataset = 'mixed'").unwrap().ignored_columns(), ["mixed/b"]);
+    assert_fails(open(&file, "dataset = 'virtual'"), "unsupported layout");
+    assert_fails(open(&file, "dataset = 'dangling/*'"), "it links to gone.h5, which is missing");
+}
+
+#[test]
 fn the_other_formats_give_them_too() {
     for (name, names, scale) in [
         ("stored.npz", NUMBERED, 1.0),

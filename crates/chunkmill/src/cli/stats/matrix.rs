@@ -133,7 +133,11 @@ pub fn svg(matrices: &[Matrix]) -> io::Result<String> {
                     ))?;
                     if cell >= 40 && !value.is_nan() {
                         let ink = font(16, if value.abs() > 0.6 { &WHITE } else { &BLACK }, HPos::Center);
-                        page.draw_text(&format!("{value:.2}"), &ink, (x + cell / 2, y + cell / 2))?;
+                        page.draw_text(
+                            &format!("{value:.2}").replace("-0.00", "0.00"),
+                            &ink,
+                            (x + cell / 2, y + cell / 2),
+                        )?;
                     }
                 }
             }

@@ -114,7 +114,7 @@ fn write_model(
     mut file: Option<FileSink>,
     picture: Option<OutputFile>,
 ) -> Result<(), Failure> {
-    let table = args.model.table(session, &Table::read(session, &args.source)?, &args.by, &args.select)?;
+    let table = args.model.table(session, &args.source, &args.by, &args.select)?;
     let drawn = args.model.is_drawn().then(|| Matrices::after_keys(args.by.len()));
     let mut sink = ModelSink { file: file.as_mut(), drawn, bar: reading_bar(session) };
     table.query().write_to(&mut sink)?;

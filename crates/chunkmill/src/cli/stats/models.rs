@@ -70,13 +70,21 @@ impl ModelArgs {
     pub fn table(
         &self,
         session: &Session,
-        rows: &Table,
+        source: &str,
         by: &[String],
         select: &[String],
     ) -> Result<Table, Failure> {
+        let mut rows = Table::read(session, source)?;
+        // This finds a wrong name, in a message that shows none of our SQL.
+        let named: Vec<&String> = select.iter().chain(&self.regress).chain(&self.weight).collect();
+        rows.profile(by, &named).check()?;
         let header =
-            Table::sql(session, "SELECT * FROM this LIMIT 0", &[("this", rows)])?.query().batches().next();
+            Table::sql(session, "SELECT * FROM this LIMIT 0", &[("this", &rows)])?.query().batches().next();
         let fields = header.transpose()?.map(|batch| batch.schema().fields().clone()).unwrap_or_default();
+        let is_filename = |name: &String| name.eq_ignore_ascii_case("filename");
+        if by.iter().any(is_filename) && !fields.iter().any(|field| is_filename(field.name())) {
+            rows = Table::read(session, &format!("SELECT *, filename FROM {}", literal(source)))?;
+        }
         let column = |name: &String| {
             let is_whole = fields.iter().any(|field| field.name().eq_ignore_ascii_case(name));
             let path: Vec<_> =
@@ -111,10 +119,7 @@ impl ModelArgs {
         } else {
             ("column_name", None)
         };
-        let names = columns
-            .iter()
-            .zip(1..)
-            .map(|(it, place)| format!("({place}, '{}')", it.name.replace('\'', "''")));
+        let names = columns.iter().zip(1..).map(|(it, place)| format!("({place}, {})", literal(&it.name)));
         let each_key = |text: &dyn Fn(usize, &Column) -> String| {
             keys.iter().enumerate().map(|(at, key)| text(at, key)).collect::<String>()
         };
@@ -127,7 +132,7 @@ impl ModelArgs {
             intercept.into_iter().chain(names).collect::<Vec<_>>().join(", "),
             each_key(&|at, _| format!("groups.key{at}, ")),
         );
-        Ok(Table::sql(session, &sql, &[("this", rows)])?)
+        Ok(Table::sql(session, &sql, &[("this", &rows)])?)
     }
 
     /// `special` is the column of `--regress` or `--weight`.
@@ -143,6 +148,12 @@ impl ModelArgs {
             fields: figures.iter().map(|(name, _)| format!("groups.all_{name}[place] AS {name}")).collect(),
         };
         if self.is_matrix() {
+            // Ours gives way where a column has its name.
+            let count = if columns.iter().any(|it| it.name.eq_ignore_ascii_case("count")) {
+                "row_count"
+            } else {
+                "count"
+            };
             let function = if self.correlations { "corr_matrix" } else { "covar_matrix" };
             let entries = columns
                 .iter()
@@ -153,7 +164,7 @@ impl ModelArgs {
                     format!("{function}({all}) AS matrix"),
                     format!("count(*) FILTER (WHERE {complete}) AS complete"),
                 ],
-                fields: ["groups.complete AS count".to_owned()].into_iter().chain(entries).collect(),
+                fields: [format!("groups.complete AS {count}")].into_iter().chain(entries).collect(),
             }
         } else if self.regress.is_some() {
             let fields = [
@@ -206,6 +217,10 @@ impl ModelArgs {
 
 fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 /// Nested fields are columns of their own.
