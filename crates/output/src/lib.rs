@@ -1,4 +1,4 @@
-//! The writers behind every command: Arrow batches to a table, CSV, TSV, JSON Lines, lines or Parquet.
+//! The writers behind every command: Arrow batches to a table, text in several formats, Parquet, Arrow or Excel.
 //!
 //! A `Writer` takes batches on the caller's thread. Encoding and compressing them happens on
 //! `OutputOptions::threads` threads, and only appending the bytes is done in turn. All that needs the `arrow` feature.

@@ -89,7 +89,10 @@ impl Split {
                     }
                 }
                 Syntax::Json(framing) => json::records::index(text, framing, kernel, self.is_drained, index),
-                _ => index_lines(text, !self.layout.names().is_empty(), index),
+                _ => match &self.layout.log {
+                    Some(log) => log.index(text, index),
+                    None => index_lines(text, !self.layout.names().is_empty(), index),
+                },
             }
             let limit = options.max_record_bytes;
             let is_long = |record: &&Span| record.range().len() > limit;

@@ -122,6 +122,8 @@ pub enum Fault {
     Value { column: String, value: String, expected: String },
     #[error("nothing shows the decimal mark of the value {value:?} in column {column}")]
     DecimalMark { column: String, value: String },
+    #[error("the line does not fit {0}")]
+    LogLine(String),
     #[error("the compressed data is cut short or damaged: {0}")]
     Compression(String),
 }
@@ -135,6 +137,7 @@ impl Fault {
             Self::Totals | Self::Footer(_) => Remedy::Footer,
             Self::RecordTooLong { .. } => Remedy::MaxRecordBytes,
             Self::DecimalMark { .. } => Remedy::DecimalSeparator,
+            Self::LogLine(_) => Remedy::Rejects,
             _ => return None,
         })
     }

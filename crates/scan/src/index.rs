@@ -10,6 +10,8 @@ pub(crate) struct Index {
     /// Delimited text: the end of each field, row by row. JSON: every `{}[]:,` and line break.
     pub marks: Positions,
     pub brackets: Brackets,
+    /// A log: the fields of each line, from its `mark` on.
+    pub fields: Vec<Span>,
     /// The sound records.
     pub records: Vec<Span>,
     /// The others.
@@ -24,6 +26,7 @@ impl Index {
     pub fn clear(&mut self) {
         self.marks.truncate(0);
         self.brackets.clear();
+        self.fields.clear();
         self.records.clear();
         self.flaws.clear();
         self.consumed = 0;

@@ -1,6 +1,7 @@
 //! Sniffing one file: its compression, format, dialect and header.
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use crate::delimited::footer::Footer;
 use crate::delimited::sniff::{self, Head, Sniffed};
@@ -8,6 +9,7 @@ use crate::delimited::table::Hints;
 use crate::json::records::Framing;
 use crate::limits::MAX_COLUMNS;
 use crate::list::extension;
+use crate::log::Log;
 use crate::masks::{count_lines, next_line};
 use crate::transcode::Transcoder;
 use crate::unpack::{self, Content, Signature};
@@ -26,6 +28,7 @@ pub struct Layout {
     pub(crate) signature: Signature,
     pub(crate) syntax: Syntax,
     pub(crate) kernel: Kernel,
+    pub(crate) log: Option<Arc<Log>>,
     names: Vec<String>,
     has_header: bool,
     has_rows: bool,
@@ -107,6 +110,7 @@ impl Layout {
             signature,
             syntax: Syntax::Empty,
             kernel: Kernel::choose(options.kernel)?,
+            log: None,
             names: Vec::new(),
             has_header: false,
             has_rows: true,
@@ -175,7 +179,13 @@ impl Layout {
         let looks_like_json =
             matches!(&opening[..], b"{\"" | b"{}" | b"[{" | b"[]") && options.delimiter.is_none();
         self.syntax = match format.unwrap_or(if looks_like_json { Format::Json } else { Format::Delimited }) {
-            Format::Lines => Syntax::Lines,
+            Format::Lines => {
+                if let Some(format) = &options.log {
+                    let Some(log) = Log::new(format, options, text)? else { return Ok(is_whole) };
+                    (self.names, self.log) = (log.names(), Some(Arc::new(log)));
+                }
+                Syntax::Lines
+            }
             _ if content.is_empty() && is_whole => Syntax::Empty,
             Format::Json if is_whole || is_enough || count_lines(content) > 1 => {
                 Syntax::Json(Framing::of(content, matches!(extension.as_str(), "jsonl" | "ndjson")))
@@ -255,6 +265,16 @@ impl Layout {
             Syntax::Columns(Content::Arrow) => Some(Format::Arrow),
             Syntax::Columns(_) => Some(Format::Parquet),
         }
+    }
+
+    /// Whether each record names its own fields, so that any may bring a new one.
+    pub fn has_keys(&self) -> bool {
+        matches!(self.syntax, Syntax::Json(_)) || self.log.as_ref().is_some_and(|log| log.has_keys())
+    }
+
+    /// If this is a log, makes `options` read all files in its format, and says so.
+    pub fn settle_log(&self, options: &mut ReadOptions) -> bool {
+        self.log.as_ref().inspect(|log| log.settle(options)).is_some()
     }
 
     /// How the file is compressed.

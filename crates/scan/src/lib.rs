@@ -45,6 +45,7 @@ pub mod lattice;
 mod layout;
 pub mod limits;
 mod list;
+mod log;
 mod masks;
 #[cfg(feature = "arrow")]
 mod moment;
@@ -91,6 +92,7 @@ pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
 #[doc(hidden)]
 pub use list::{extension, is_hidden, list, list_paths};
+pub use log::LogFormat;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
 pub use moment::read_moment;

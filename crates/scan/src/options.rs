@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::limits::{DEFAULT_DECODER_BYTES, DEFAULT_MAX_RECORD_BYTES, LARGEST_RECORD_BYTES};
 use crate::transcode::Charset;
 use crate::values::number;
-use crate::{Error, Kernel, Result};
+use crate::{Error, Kernel, LogFormat, Result};
 
 /// How to read a source. Everything left at its default is sniffed, file by file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -68,6 +68,12 @@ pub struct ReadOptions {
     pub decoder_bytes: usize,
     /// The sheet of a workbook, by its name or its number from 1. By default, the only one that shows data.
     pub sheet: Option<String>,
+    /// Split each line into the fields of a log. The `format` must be [`Format::Lines`].
+    #[serde(default)]
+    pub log: Option<LogFormat>,
+    /// A date. Each time of syslog that has no year gets the last one that does not put it after this day.
+    #[serde(default)]
+    pub log_until: Option<String>,
     /// Let a `key=value` folder replace a column of its name, without checking that they agree.
     pub trusts_folders: bool,
     /// How much text is scanned at a time. The default stays in a core's cache.
@@ -106,6 +112,8 @@ impl Default for ReadOptions {
             max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
             decoder_bytes: DEFAULT_DECODER_BYTES,
             sheet: None,
+            log: None,
+            log_until: None,
             trusts_folders: false,
             block_bytes: 192 << 10,
             kernel: None,

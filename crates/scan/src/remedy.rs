@@ -13,6 +13,8 @@ pub enum Remedy {
     SampleAll(Option<String>),
     /// Say how many lines stand above the header.
     Skip,
+    /// Go on past bad records.
+    Rejects,
     /// Say that the first row is a header.
     Header,
     /// Say how dates are spelled.

@@ -18,7 +18,7 @@ const GROWTH: u64 = 8;
 /// Files looked at in one go, which bounds the looks held in memory.
 const WAVE: usize = 256;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Guess {
     pub shape: Shape,
     /// The names for files that have no header of their own.
@@ -39,7 +39,7 @@ pub struct Guess {
     headers_read: usize,
     options: Arc<ReadOptions>,
     threads: usize,
-    watch: Watch,
+    pub(crate) watch: Watch,
 }
 
 impl Guess {
@@ -94,7 +94,8 @@ impl Guess {
             guess.absorb(look);
         }
         guess.threads = at.allowance().threads(threads, guess.decoder_bytes());
-        guess.is_final = finished == inputs.len() || guess.options.format == Some(Format::Lines);
+        guess.is_final = finished == inputs.len()
+            || guess.options.format == Some(Format::Lines) && guess.options.log.is_none();
         if guess.options.sample_all {
             guess.survey(files, u64::MAX, None)?;
         }
@@ -155,7 +156,7 @@ impl Guess {
 
     /// Whether the sample met a format in which any record may bring a new column.
     pub fn has_json(&self) -> bool {
-        self.layouts.iter().any(|layout| layout.format() == Some(Format::Json))
+        self.layouts.iter().any(|layout| layout.has_keys())
     }
 
     /// Adds the columns in the headers of the `count` most likely files. Says whether any header was unread.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use chunkmill_scan::{Doubt, Format, Input, same_name};
+use chunkmill_scan::{Doubt, Format, Input, ReadOptions, same_name};
 use chunkmill_store::Store;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::catalog::TableProvider;
@@ -16,7 +16,7 @@ use crate::parquet::{Footers, ParquetTable};
 use crate::read::sniff;
 use crate::store::StoreTable;
 use crate::text_source::{RAW, TextSource};
-use crate::{Needs, Order, Request, Result, ScanContext, side_outputs, strays};
+use crate::{Needs, Order, Recent, Request, Result, ScanContext, side_outputs, strays};
 
 /// One path of a query, with its reader options. All uses of it share one guess.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub struct Source {
     shows_filename: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Content {
     Store(Store),
     /// Arrow files too.
@@ -51,9 +51,10 @@ impl Source {
         request: Request,
         stdin: Option<Input>,
         likely_files: impl FnOnce(&Constants) -> Vec<usize>,
+        recent: Option<&Recent>,
         at: &ScanContext,
     ) -> Result<Self> {
-        let Request { table, paths, mut options, reads_folders, shows_filename } = request;
+        let Request { table, paths, mut options, reads_folders, shows_filename } = request.clone();
         let source = |content| Self { table, content, shows_filename };
         if let [path] = &paths[..]
             && let Some(store) = Store::find(path)?
@@ -69,7 +70,21 @@ impl Source {
         let mut files = Files::new(listing?, reads_folders, &options)?;
         side_outputs::check_files(at.side_outputs, &files.inputs)?;
         files.likely = likely_files(&files.constants(|_| false, true)?);
+        let Some(recent) = recent else { return Self::sample(files, options, source, at) };
+        if let Some(content) = recent.find(&request, &files, at.watch) {
+            return Ok(source(content));
+        }
+        let source = Self::sample(files.clone(), options, source, at)?;
+        recent.keep(request, files, &source.content);
+        Ok(source)
+    }
 
+    fn sample(
+        files: Files,
+        mut options: ReadOptions,
+        source: impl FnOnce(Content) -> Self,
+        at: &ScanContext,
+    ) -> Result<Self> {
         let format =
             |input| sniff(input, &options, &[], false).map_or(Some(Format::Delimited), |it| it.format());
         let typical = strays::kinds(&files).into_iter().take(1).chain(files.by_likelihood()).find_map(format);

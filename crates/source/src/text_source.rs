@@ -11,13 +11,13 @@ use super::guess::Guess;
 use super::text::{Cutting, TextTable};
 use crate::Result;
 use crate::needs::{Needs, Order, Twin};
-use crate::read::{Reading, ScanFailure};
+use crate::read::{Reading, ScanFailure, sniff};
 
 pub const RAW: &str = "raw";
 /// A restart costs less than a survey, until there have been this many.
 const SURPRISES_BEFORE_SURVEY: usize = 2;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TextSource {
     pub files: Files,
     pub guess: Guess,
@@ -28,7 +28,12 @@ pub struct TextSource {
 }
 
 impl TextSource {
-    pub(super) fn new(files: Files, options: ReadOptions, at: &ScanContext) -> Result<Self> {
+    pub(super) fn new(files: Files, mut options: ReadOptions, at: &ScanContext) -> Result<Self> {
+        for input in files.by_likelihood().take(if options.log.is_some() { usize::MAX } else { 0 }) {
+            if sniff(input, &options, &[], false)?.settle_log(&mut options) {
+                break;
+            }
+        }
         let guess = Guess::new(&files, &options, at)?;
         if let Some(fault) = guess.fault.clone().filter(|_| guess.shape.names().next().is_none())
             && (!at.keeps_going || !matches!(fault, scan::Error::Broken { .. }))
@@ -55,7 +60,8 @@ impl TextSource {
             .constants(|name| self.guess.has(name), with_filename && !self.guess.has(super::FILENAME))?;
         let mut available = Projection::default();
         available.known = self.guess.shape.names().map(str::to_owned).collect();
-        let with_raw = needs.selection.get(RAW).is_some() || self.options.format == Some(scan::Format::Lines);
+        let is_only_raw = self.options.format == Some(scan::Format::Lines) && self.options.log.is_none();
+        let with_raw = needs.selection.get(RAW).is_some() || is_only_raw;
         available.raw = (with_raw && !self.guess.has(RAW)).then(|| RAW.to_owned());
         available.columns = self.columns();
         available.columns.retain(|column| !constants.has(column.name()));

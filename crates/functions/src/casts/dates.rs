@@ -9,6 +9,7 @@ use crate::Result;
 use crate::calendar::{self, Civil, DAY, HOUR, Interval, MINUTE, Part, SECOND, Unit, Zone};
 use crate::input::{Input, Int, Text};
 use crate::types::{INTERVAL, TEXT, TIME};
+use crate::zones::zone_of;
 
 const NANOS_A_DAY: i128 = DAY as i128 * 1000;
 
@@ -29,8 +30,17 @@ pub(super) fn ticks(values: &ArrayRef) -> Result<(ArrayRef, i128)> {
 }
 
 pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    if *values.data_type() == TEXT {
-        let (a, moment) = (Input::of(values, to), |text| Written::parse(text)?.nanos());
+    let is_instant = |it: &DataType| matches!(it, DataType::Timestamp(_, Some(_)));
+    let (from, zone) = (values.data_type(), zone_of(to).map(Zone::named).transpose()?);
+    if let Some(zone) = zone_of(from).filter(|_| !is_instant(to)) {
+        let zone = Zone::named(zone)?;
+        return cast(&moved(values, &without_zone(from), |instant| zone.local(instant))?, to);
+    }
+    if let Some(zone) = zone.as_ref().filter(|_| *from != TEXT && !is_instant(from)) {
+        return moved(&cast(values, &without_zone(to))?, to, |local| zone.instant(local));
+    }
+    if *from == TEXT {
+        let (a, moment) = (Input::of(values, to), |text| Written::parse(text)?.nanos(zone.as_ref()));
         return match to {
             DataType::Date32 => a.map(Text, |text| Some(Written::parse(text)?.days as i32)),
             &TIME => a.map(Text, parse_time),
@@ -56,28 +66,50 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
+fn without_zone(moment: &DataType) -> DataType {
+    if let DataType::Timestamp(unit, _) = moment { DataType::Timestamp(*unit, None) } else { moment.clone() }
+}
+
+/// Timestamps in the same unit, moved as far as `convert` moves their microseconds.
+fn moved(values: &ArrayRef, to: &DataType, convert: impl Fn(i64) -> Result<i64>) -> Result<ArrayRef> {
+    let (ticks, nanos) = ticks(values)?;
+    let a_micro = (1000 / nanos).max(1) as i64;
+    Input::of(&ticks, to).map(Int, |ticks| {
+        let micros = ticks.div_euclid(a_micro);
+        ticks.checked_add((convert(micros).ok()? - micros) * a_micro)
+    })
+}
+
 /// A date or timestamp as text gives it.
 struct Written {
     days: i64,
     nanos: i64,
-    /// How far its zone is ahead of UTC, in microseconds.
-    ahead: i64,
+    /// How far its zone is ahead of UTC, in microseconds, if it names one.
+    ahead: Option<i64>,
 }
 
 impl Written {
-    fn nanos(&self) -> Option<i128> {
-        Some(i128::from(self.days) * NANOS_A_DAY + i128::from(self.nanos - self.ahead * 1000))
+    /// Text that names no zone is a time in `zone`, or else in UTC.
+    fn nanos(&self, zone: Option<&Zone>) -> Option<i128> {
+        let ahead = match (self.ahead, zone) {
+            (None, Some(zone)) => {
+                let local = self.days * DAY + self.nanos / 1000;
+                local - zone.instant(local).ok()?
+            }
+            (ahead, _) => ahead.unwrap_or(0),
+        };
+        Some(i128::from(self.days) * NANOS_A_DAY + i128::from(self.nanos - ahead * 1000))
     }
 
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim_ascii();
         if text.eq_ignore_ascii_case("epoch") {
-            return Some(Self { days: 0, nanos: 0, ahead: 0 });
+            return Some(Self { days: 0, nanos: 0, ahead: Some(0) });
         }
         Self::year_first(text).or_else(|| {
-            let (seconds, nanos) = chunkmill_scan::read_moment(text)?;
+            let (seconds, nanos, has_zone) = chunkmill_scan::read_moment(text)?;
             let (days, time) = calendar::split(seconds * SECOND);
-            Some(Self { days, nanos: time * 1000 + i64::from(nanos), ahead: 0 })
+            Some(Self { days, nanos: time * 1000 + i64::from(nanos), ahead: has_zone.then_some(0) })
         })
     }
 
@@ -99,7 +131,7 @@ impl Written {
         }
         let days = Civil { year, month, day }.checked_days()?;
         if cursor.0.is_empty() {
-            return Some(Self { days, nanos: 0, ahead: 0 });
+            return Some(Self { days, nanos: 0, ahead: None });
         }
         cursor.0 = cursor.0.strip_prefix([' ', 'T'])?.trim_ascii_start();
         let nanos = cursor.time_of_day()?;
@@ -107,7 +139,7 @@ impl Written {
             let local = days * DAY + nanos / 1000;
             Some(local - Zone::named(cursor.0.strip_prefix(' ')?).ok()?.instant(local).ok()?)
         })?;
-        Some(Self { days, nanos, ahead })
+        Some(Self { days, nanos, ahead: (!cursor.0.is_empty()).then_some(ahead) })
     }
 }
 

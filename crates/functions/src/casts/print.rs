@@ -7,9 +7,10 @@ use datafusion::arrow::compute;
 use datafusion::arrow::datatypes::DataType;
 
 use super::{cast_array, dates};
-use crate::calendar::{Civil, DAY};
+use crate::calendar::{Civil, DAY, Zone};
 use crate::input::{Blob, Bool, Float, Input, Int, Items, Place, Span, Text, Time};
 use crate::types::{BLOB, INTERVAL, JSON, TEXT, TIME, is_tuple};
+use crate::zones::{write_offset, zone_of};
 use crate::{Result, arrays, json};
 
 pub(super) fn text(values: &ArrayRef) -> Result<ArrayRef> {
@@ -25,12 +26,20 @@ pub(super) fn text(values: &ArrayRef) -> Result<ArrayRef> {
         DataType::Date32 | DataType::Timestamp(..) => {
             let (ticks, nanos) = dates::ticks(values)?;
             let (a_day, nanos) = (DAY * 1000 / nanos as i64, nanos as i64);
+            let zone = zone_of(values.data_type()).map(Zone::named).transpose()?;
             Input::of(&ticks, &TEXT).print(Int, |ticks, out| {
+                let ahead = zone.as_ref().map_or(0, |zone| {
+                    let micros = ticks.div_euclid(1000 / nanos);
+                    zone.local(micros).map_or(0, |local| local - micros)
+                });
+                let ticks = ticks.saturating_add(ahead * 1000 / nanos);
                 write_date(ticks.div_euclid(a_day), out);
                 if let DataType::Timestamp(_, zone) = values.data_type() {
                     out.push(' ');
                     write_time(ticks.rem_euclid(a_day) * nanos, out);
-                    out.push_str(if zone.is_some() { "+00" } else { "" });
+                    if zone.is_some() {
+                        write_offset(ahead, out);
+                    }
                 }
             })
         }

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::logical_expr::ScalarUDF;
 
 use crate::error::error;
-use crate::{Error, Expr, Result, Signature, casts, comparison, keys};
+use crate::{Error, Expr, Result, Signature, casts, comparison, keys, spread, zones};
 
 /// A function or an operator, with all that the manual says of it.
 #[derive(Debug)]
@@ -151,7 +151,7 @@ pub(crate) fn apply(name: &str, values: impl Into<Vec<Expr>>) -> Result<Expr> {
 pub fn scalar_udfs() -> &'static [Arc<ScalarUDF>] {
     static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         let listed = catalogue().flat_map(|function| function.signatures).filter_map(|it| it.kernel());
-        let internal = [casts::KERNELS, comparison::KERNELS, keys::KERNELS];
+        let internal = [casts::KERNELS, comparison::KERNELS, keys::KERNELS, spread::KERNELS, zones::KERNELS];
         let internal = internal.into_iter().chain(scalars::KERNELS.iter().copied()).flatten().copied();
         listed.chain(internal).map(|kernel| kernel.udf(None)).collect()
     });

@@ -9,11 +9,17 @@ use super::{Cells, Result, words};
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) struct Delimited {
-    pub(crate) separator: u8,
-    pub(crate) escape_formulas: bool,
+    separator: u8,
+    /// Whether the separator is none of those that text is always quoted for. It may then be within a number too.
+    is_unusual: bool,
+    escape_formulas: bool,
 }
 
 impl Delimited {
+    pub(crate) fn new(separator: u8, escape_formulas: bool) -> Self {
+        Self { separator, is_unusual: !b",;|\t".contains(&separator), escape_formulas }
+    }
+
     /// `first` holds the first row, if there is one yet.
     pub(crate) fn write_header(
         &self,
@@ -68,7 +74,7 @@ impl Delimited {
         }
         let start = out.len();
         cells.write_present(row, out)?;
-        if cells.kind() == Kind::Nested {
+        if cells.kind() == Kind::Nested || self.is_unusual && out[start..].contains(&self.separator) {
             self.write_field(&out.split_off(start), out);
         }
         Ok(())
@@ -82,7 +88,7 @@ impl Delimited {
     #[inline(always)]
     fn write_field(&self, text: &[u8], out: &mut Vec<u8>) {
         let prefix = self.formula_guard(text);
-        if needs_quotes(text) {
+        if needs_quotes(text) || self.is_unusual && text.contains(&self.separator) {
             write_quoted(prefix, text, out);
         } else {
             out.extend(prefix);

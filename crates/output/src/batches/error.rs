@@ -30,6 +30,9 @@ pub enum OutputError {
     /// Parquet inside gzip or zstd, which nothing reads.
     #[error("{}: Parquet is compressed inside already; end the name with .parquet", .0.display())]
     WrappedParquet(PathBuf),
+    /// An option does not suit the format.
+    #[error("{0}")]
+    InvalidOption(String),
     /// Parquet or compressed bytes were bound for a terminal.
     #[error("binary output is not written to a terminal")]
     BinaryToTerminal,
@@ -68,6 +71,7 @@ impl OutputError {
             Self::UnknownFormat(_)
                 | Self::UnknownExtension(_)
                 | Self::WrappedParquet(_)
+                | Self::InvalidOption(_)
                 | Self::LandsOnInput { .. }
                 | Self::BinaryToTerminal
                 | Self::LinesNeedOneColumn(_)

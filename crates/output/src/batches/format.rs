@@ -16,11 +16,20 @@ pub enum Format {
     Lines,
     /// Apache Parquet.
     Parquet,
+    /// One JSON array, with an object a line.
+    JsonArray,
+    /// A table in GitHub's Markdown.
+    Markdown,
+    /// Arrow IPC: a file, or a stream where the destination is a pipe or its name ends in `.arrows`.
+    Arrow,
+    /// An Excel workbook with one sheet.
+    Excel,
 }
 
 impl Format {
     /// The names that [`str::parse`] accepts and [`Format::name`] returns.
-    pub const NAMES: &'static [&'static str] = &["table", "csv", "tsv", "jsonl", "lines", "parquet"];
+    pub const NAMES: &'static [&'static str] =
+        &["table", "csv", "tsv", "jsonl", "lines", "parquet", "json", "markdown", "arrow", "xlsx"];
 
     /// The format's name on the command line.
     pub fn name(self) -> &'static str {
@@ -34,6 +43,9 @@ impl Format {
             "jsonl" | "ndjson" | "json" => Some(Self::JsonLines),
             "txt" => Some(Self::Lines),
             "parquet" | "pq" => Some(Self::Parquet),
+            "md" => Some(Self::Markdown),
+            "arrow" | "arrows" | "feather" | "ipc" => Some(Self::Arrow),
+            "xlsx" => Some(Self::Excel),
             _ => None,
         }
     }
@@ -41,8 +53,14 @@ impl Format {
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Table | Self::Lines => "txt",
+            Self::Markdown => "md",
             other => other.name(),
         }
+    }
+
+    /// Whether its bytes are no text.
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Parquet | Self::Arrow | Self::Excel)
     }
 }
 

@@ -5,12 +5,15 @@ mod cells;
 pub mod collision;
 mod delimited;
 mod error;
+mod excerpt;
 mod file;
 mod format;
 mod header;
 mod interval;
+mod ipc;
 mod json;
 mod json_lines;
+mod markdown;
 mod options;
 mod parquet;
 #[doc(hidden)]
@@ -23,11 +26,13 @@ mod text;
 mod turns;
 mod type_name;
 mod words;
+mod workbook;
 mod workers;
 mod writer;
 
 pub use cells::{Cells, json_field};
 pub use error::OutputError;
+pub use excerpt::Excerpt;
 pub use file::OutputFile;
 pub use format::Format;
 #[doc(hidden)]

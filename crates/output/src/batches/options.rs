@@ -13,6 +13,9 @@ pub struct OutputOptions {
     pub(crate) format: Format,
     pub(crate) compression: Option<Compression>,
     pub(crate) escape_formulas: bool,
+    pub(crate) delimiter: Option<u8>,
+    pub(crate) header: bool,
+    pub(crate) is_stream: bool,
     pub(crate) terminal: bool,
     pub(crate) width: Option<usize>,
     pub(crate) threads: usize,
@@ -26,6 +29,9 @@ impl OutputOptions {
             format,
             compression: None,
             escape_formulas: false,
+            delimiter: None,
+            header: true,
+            is_stream: false,
             terminal: false,
             width: None,
             threads: 1,
@@ -50,7 +56,8 @@ impl OutputOptions {
         if format == Format::Parquet && compression.is_some() {
             return Err(OutputError::WrappedParquet(path.to_owned()));
         }
-        Ok(Self::new(format).compression(compression))
+        let is_stream = OutputFile::is_stream(path) || extensions.last() == Some(&"arrows");
+        Ok(Self { is_stream, ..Self::new(format).compression(compression) })
     }
 
     /// Compresses the output.
@@ -61,6 +68,37 @@ impl OutputOptions {
     /// In CSV and TSV, puts `'` before text that a spreadsheet would run as a formula.
     pub fn escape_formulas(self, escape_formulas: bool) -> Self {
         Self { escape_formulas, ..self }
+    }
+
+    /// In CSV and TSV, puts this ASCII sign between fields.
+    pub fn delimiter(self, delimiter: Option<u8>) -> Self {
+        Self { delimiter, ..self }
+    }
+
+    /// Whether CSV and TSV start with the names of the columns, as they do by default.
+    pub fn header(self, header: bool) -> Self {
+        Self { header, ..self }
+    }
+
+    /// Refuses options that do not go together.
+    pub fn check(&self) -> Result<()> {
+        let format = self.format;
+        let fault = match self.delimiter {
+            Some(byte)
+                if !(byte.is_ascii_punctuation() || b" \t\x01\x1f".contains(&byte)) || byte == b'"' =>
+            {
+                "a delimiter is one ASCII sign, a space or a tab, and not a quote".to_owned()
+            }
+            Some(_) if !matches!(format, Format::Csv | Format::Tsv) => format!("{format} has no delimiter"),
+            _ if !self.header && !matches!(format, Format::Csv | Format::Tsv | Format::Lines) => {
+                format!("{format} has no header to leave out")
+            }
+            _ if self.compression.is_some() && matches!(format, Format::Arrow | Format::Excel) => {
+                format!("{format} cannot be compressed")
+            }
+            _ => return Ok(()),
+        };
+        Err(OutputError::InvalidOption(fault))
     }
 
     /// Says that the destination is a terminal: control characters are escaped and binary output is
@@ -105,7 +143,8 @@ impl FromStr for Format {
     type Err = OutputError;
 
     fn from_str(name: &str) -> Result<Self, OutputError> {
-        [Self::Table, Self::Csv, Self::Tsv, Self::JsonLines, Self::Lines, Self::Parquet]
+        use Format::*;
+        [Table, Csv, Tsv, JsonLines, Lines, Parquet, JsonArray, Markdown, Arrow, Excel]
             .into_iter()
             .find(|format| format.name().eq_ignore_ascii_case(name))
             .ok_or_else(|| OutputError::UnknownFormat(name.to_owned()))

@@ -1,10 +1,11 @@
 //! The table for people. Rows are laid out a page at a time; if a later page needs other widths, the header
 //! is drawn again.
 
-use arrow::datatypes::Schema;
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, IntervalUnit, Schema};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::cells::Kind;
+use super::cells::{Kind, cast};
 use super::{Cells, Result, printable};
 
 const PAGE_ROWS: usize = 1000;
@@ -25,6 +26,7 @@ pub(crate) struct Table {
     /// The widths of the columns on show, once the header is drawn.
     drawn: Option<Vec<usize>>,
     rows: u64,
+    left_out: u64,
 }
 
 struct Column {
@@ -49,7 +51,7 @@ impl Table {
     pub(crate) fn new(schema: &Schema, width: Option<usize>) -> Self {
         let column = |name: &str| Column { name: printable(name).into(), kind: Kind::Text, widest_value: 0 };
         let columns = schema.fields().iter().map(|field| column(field.name())).collect();
-        Self { columns, width, page: Vec::new(), page_bytes: 0, drawn: None, rows: 0 }
+        Self { columns, width, page: Vec::new(), page_bytes: 0, drawn: None, rows: 0, left_out: 0 }
     }
 
     /// Adds a row to the page, and draws the page if that fills it.
@@ -80,6 +82,12 @@ impl Table {
         Ok(())
     }
 
+    /// Adds one row of dots that stands for so many.
+    pub(crate) fn leave_out(&mut self, rows: u64) {
+        self.page.push(vec!["⋮".to_owned(); self.columns.len()]);
+        self.left_out += rows;
+    }
+
     /// Draws the rows that wait.
     pub(crate) fn flush(&mut self, out: &mut Vec<u8>) {
         if !self.page.is_empty() {
@@ -90,7 +98,11 @@ impl Table {
     pub(crate) fn finish(&mut self, out: &mut Vec<u8>) {
         let widths = self.draw_page(out);
         self.draw_rule(&widths, ["└", "┴", "┘"], out);
-        let mut footer = format!("{} {}", self.rows, if self.rows == 1 { "row" } else { "rows" });
+        let rows = self.rows + self.left_out;
+        let mut footer = format!("{rows} {}", if rows == 1 { "row" } else { "rows" });
+        if self.left_out > 0 {
+            footer += &format!(" ({} shown)", self.rows);
+        }
         if widths.len() < self.columns.len() {
             footer += &format!(", {} of {} columns (CSV shows all)", widths.len(), self.columns.len());
         }
@@ -162,6 +174,17 @@ impl Table {
         line.push('\n');
         out.extend_from_slice(line.as_bytes());
     }
+}
+
+/// The columns of a batch, in which a duration is written as an interval is.
+pub(crate) fn cells(schema: &Schema, batch: &RecordBatch) -> Result<Vec<Cells>> {
+    let columns = schema.fields().iter().zip(batch.columns()).map(|(field, values)| {
+        let is_duration = matches!(values.data_type(), DataType::Duration(_));
+        let interval =
+            is_duration.then(|| cast(values, &DataType::Interval(IntervalUnit::MonthDayNano)).ok());
+        Cells::new(field, interval.flatten().as_ref().unwrap_or(values))
+    });
+    columns.collect()
 }
 
 /// `text`, or as much of it as fits in `width` cells with an ellipsis.

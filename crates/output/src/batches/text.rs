@@ -10,11 +10,11 @@ use arrow::datatypes::SchemaRef;
 use super::delimited::Delimited;
 use super::json_lines::JsonLines;
 use super::shared::{Sink, data_bytes, unique_names};
-use super::table::Table;
+use super::table::{self, Table};
 use super::terminal::escape_controls;
 use super::turns::{Ticket, Turns};
 use super::workers::Workers;
-use super::{Cells, Compression, Format, OutputError, OutputOptions, Result};
+use super::{Cells, Compression, Format, OutputError, OutputOptions, Result, markdown};
 
 /// A thread that has more text than this waits for its turn and appends it before going on.
 const MAX_PIECE_BYTES: usize = 4 << 20;
@@ -30,6 +30,7 @@ pub(crate) struct TextWriter {
     /// Text made on the caller's thread that is not yet with the sink.
     pending: Vec<u8>,
     has_begun: bool,
+    has_rows: bool,
     workers: Workers,
     sink: Turns<Sink>,
 }
@@ -43,6 +44,9 @@ enum Style {
 enum RowFormat {
     Delimited(Delimited),
     Json(JsonLines),
+    /// Each row starts with the comma and the line break that follow the one before it.
+    JsonArray(JsonLines),
+    Markdown,
     Lines,
 }
 
@@ -59,11 +63,15 @@ impl TextWriter {
         let columns = schema.fields().len();
         let style = match options.format {
             Format::Csv | Format::Tsv => {
-                let separator = if options.format == Format::Csv { b',' } else { b'\t' };
-                let delimited = Delimited { separator, escape_formulas: options.escape_formulas };
+                let usual = if options.format == Format::Csv { b',' } else { b'\t' };
+                let delimited = Delimited::new(options.delimiter.unwrap_or(usual), options.escape_formulas);
                 Style::Rows(RowFormat::Delimited(delimited).into())
             }
             Format::JsonLines => Style::Rows(RowFormat::Json(JsonLines::new(&unique_names(&schema))).into()),
+            Format::JsonArray => {
+                Style::Rows(RowFormat::JsonArray(JsonLines::new(&unique_names(&schema))).into())
+            }
+            Format::Markdown => Style::Rows(RowFormat::Markdown.into()),
             Format::Lines if columns == 1 => Style::Rows(RowFormat::Lines.into()),
             Format::Lines => return Err(OutputError::LinesNeedOneColumn(columns)),
             _ => Style::Table(Table::new(&schema, options.width)),
@@ -76,7 +84,8 @@ impl TextWriter {
             pieces: Pieces { max_bytes, compression: options.compression, terminal: options.terminal },
             schema,
             pending: Vec::new(),
-            has_begun: false,
+            has_begun: !options.header,
+            has_rows: false,
             workers: Workers::new(options.threads, 2 * options.threads, half),
             sink: Turns::new(sink),
         })
@@ -84,18 +93,36 @@ impl TextWriter {
 
     /// Writes the header, unless that is done. How it is quoted depends on the `first` rows.
     fn begin(&mut self, first: Option<&RecordBatch>) -> Result<()> {
-        if !std::mem::replace(&mut self.has_begun, true)
-            && let Style::Rows(format) = &self.style
-            && let RowFormat::Delimited(delimited) = &**format
-        {
-            let first = first.map(|batch| cells(&self.schema, &batch.slice(0, 1))).transpose()?;
-            delimited.write_header(&self.schema, first.as_deref(), &mut self.pending)?;
+        let (false, Style::Rows(format)) = (std::mem::replace(&mut self.has_begun, true), &self.style) else {
+            return Ok(());
+        };
+        match &**format {
+            RowFormat::Delimited(delimited) => {
+                let first = first.map(|batch| cells(&self.schema, &batch.slice(0, 1))).transpose()?;
+                delimited.write_header(&self.schema, first.as_deref(), &mut self.pending)?;
+            }
+            RowFormat::JsonArray(_) => self.pending.push(b'['),
+            RowFormat::Markdown => markdown::write_header(&self.schema, &mut self.pending),
+            RowFormat::Json(_) | RowFormat::Lines => {}
         }
         Ok(())
     }
 
-    pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+    fn array(&self) -> Option<Arc<RowFormat>> {
+        let Style::Rows(format) = &self.style else { return None };
+        matches!(**format, RowFormat::JsonArray(_)).then(|| format.clone())
+    }
+
+    pub(crate) fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
         self.begin(Some(&batch))?;
+        if !std::mem::replace(&mut self.has_rows, true)
+            && let Some(array) = self.array()
+        {
+            let comma = self.pending.len();
+            array.write_row(&cells(&self.schema, &batch.slice(0, 1))?, 0, &mut self.pending)?;
+            self.pending.remove(comma);
+            batch = batch.slice(1, batch.num_rows() - 1);
+        }
         let bytes = data_bytes(&batch);
         if let Style::Rows(format) = &self.style
             && bytes >= MIN_JOB_BYTES
@@ -118,7 +145,10 @@ impl TextWriter {
             };
             return self.workers.submit(bytes, Box::new(job));
         }
-        let columns = cells(&self.schema, &batch)?;
+        let columns = match self.style {
+            Style::Rows(_) => cells(&self.schema, &batch)?,
+            Style::Table(_) => table::cells(&self.schema, &batch)?,
+        };
         for row in 0..batch.num_rows() {
             match &mut self.style {
                 Style::Rows(format) => format.write_row(&columns, row, &mut self.pending)?,
@@ -151,6 +181,10 @@ impl TextWriter {
         if let Style::Table(table) = &mut self.style {
             table.finish(&mut self.pending);
         }
+        if self.array().is_some() {
+            self.begin(None)?;
+            self.pending.extend_from_slice(b"\n]\n");
+        }
         self.flush()?;
         self.sink.ticket().last(|sink| {
             // An empty file is not valid gzip or zstd.
@@ -179,6 +213,11 @@ impl RowFormat {
         match self {
             Self::Delimited(delimited) => delimited.write_row(columns, row, out),
             Self::Json(json) => json.write_row(columns, row, out),
+            Self::JsonArray(json) => {
+                out.extend_from_slice(b",\n");
+                json.write_row(columns, row, out).map(|()| _ = out.pop())
+            }
+            Self::Markdown => markdown::write_row(columns, row, out),
             Self::Lines => columns[0].write_text(row, out).map(|()| out.push(b'\n')),
         }
     }

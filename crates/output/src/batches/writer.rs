@@ -4,9 +4,11 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use super::ipc::IpcWriter;
 use super::parquet::ParquetWriter;
 use super::shared::{Sink, data_bytes};
 use super::text::TextWriter;
+use super::workbook::WorkbookWriter;
 use super::{Format, OutputError, OutputFile, OutputOptions, Result};
 
 /// Larger batches are sliced, so that threads can share them.
@@ -39,6 +41,8 @@ pub struct Writer {
 enum Encoder {
     Text(TextWriter),
     Parquet(ParquetWriter),
+    Arrow(Box<IpcWriter>),
+    Excel(Box<WorkbookWriter>),
 }
 
 /// What a finished [`Writer`] wrote.
@@ -58,13 +62,16 @@ impl Writer {
         schema: SchemaRef,
         options: &OutputOptions,
     ) -> Result<Self> {
-        if options.terminal && (options.format == Format::Parquet || options.compression.is_some()) {
+        options.check()?;
+        if options.terminal && (options.format.is_binary() || options.compression.is_some()) {
             return Err(OutputError::BinaryToTerminal);
         }
         let sink = Sink { inner: Box::new(sink), bytes: 0 };
         let columns = schema.fields().len();
         let encoder = match options.format {
             Format::Parquet => Encoder::Parquet(ParquetWriter::new(sink, &schema, options)?),
+            Format::Arrow => Encoder::Arrow(IpcWriter::new(sink, &schema, options.is_stream)?.into()),
+            Format::Excel => Encoder::Excel(WorkbookWriter::new(sink, schema)?.into()),
             _ => Encoder::Text(TextWriter::new(sink, schema, options)?),
         };
         let max_slice_bytes = (options.buffer_bytes / 8 / options.threads).max(1);
@@ -102,6 +109,8 @@ impl Writer {
                 match encoder {
                     Encoder::Text(text) => text.write(slice),
                     Encoder::Parquet(parquet) => parquet.write(slice),
+                    Encoder::Arrow(arrow) => arrow.write(&slice),
+                    Encoder::Excel(workbook) => workbook.write(&slice),
                 }
             })
         })
@@ -112,7 +121,7 @@ impl Writer {
     pub fn flush(&mut self) -> Result<()> {
         self.attempt(|encoder| match encoder {
             Encoder::Text(text) => text.flush(),
-            Encoder::Parquet(_) => Ok(()),
+            Encoder::Parquet(_) | Encoder::Arrow(_) | Encoder::Excel(_) => Ok(()),
         })
     }
 
@@ -121,7 +130,7 @@ impl Writer {
         match &self.encoder {
             Some(Encoder::Text(text)) => text.buffered_bytes(),
             Some(Encoder::Parquet(parquet)) => parquet.buffered_bytes(),
-            None => 0,
+            Some(Encoder::Arrow(_) | Encoder::Excel(_)) | None => 0,
         }
     }
 
@@ -130,6 +139,8 @@ impl Writer {
         let bytes = match self.encoder.take().ok_or(OutputError::Abandoned)? {
             Encoder::Text(text) => text.finish(),
             Encoder::Parquet(parquet) => parquet.finish(),
+            Encoder::Arrow(arrow) => arrow.finish(),
+            Encoder::Excel(workbook) => workbook.finish(),
         };
         let bytes = bytes.map_err(|error| self.locate(error))?;
         self.file.map(OutputFile::commit).transpose()?;

@@ -7,6 +7,7 @@ mod context;
 mod digits;
 mod doubt;
 mod guess;
+mod log;
 mod members;
 mod observe;
 mod scanner;

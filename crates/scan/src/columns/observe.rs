@@ -29,6 +29,9 @@ impl Shape {
         if block.layout().format() == Some(Format::Json) {
             return rows.iter().for_each(|&row| observer.record(self, row, &is_named, named.is_some()));
         }
+        if block.layout().has_keys() {
+            return rows.iter().for_each(|&row| observer.pairs(self, block, row, &is_named));
+        }
         if rows.is_empty() {
             return;
         }
@@ -36,7 +39,10 @@ impl Shape {
         for (column, position) in self.unite(&names).into_iter().enumerate() {
             for &row in rows.iter().take(if is_named(names[column]) { usize::MAX } else { 0 }) {
                 observer.record_start = row.start as usize;
-                let span = field::locate_or_empty(block.index.marks.as_slice(), row, column);
+                let span = match block.layout().log {
+                    Some(_) => block.index.fields[row.mark as usize + column],
+                    None => field::locate_or_empty(block.index.marks.as_slice(), row, column),
+                };
                 observer.value(&mut self.fields[position].1, span, 0);
             }
         }
@@ -109,6 +115,20 @@ impl Observer<'_> {
         }
         self.note_members(shape, found, 0);
         shape.seen |= Kinds::SHAPELESS.when(shape.has_too_many_keys());
+    }
+
+    /// A line of logfmt.
+    fn pairs(&mut self, shape: &mut Shape, block: &Block, line: Span, is_named: &dyn Fn(&str) -> bool) {
+        self.record_start = line.start as usize;
+        for (key, value) in super::log::pairs(block, line) {
+            let name = &block.text[key.range()];
+            if shape.fields.len() >= MOST_KEYS && !shape.positions.contains_key(name) {
+                shape.seen |= Kinds::SHAPELESS;
+            } else if is_named(name) {
+                let position = shape.unite(&[name])[0];
+                self.value(&mut shape.fields[position].1, value, 0);
+            }
+        }
     }
 
     fn value(&mut self, shape: &mut Shape, span: Span, depth: usize) {

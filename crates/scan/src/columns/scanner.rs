@@ -174,6 +174,9 @@ impl Batch {
             if *is_whole || !columns.is_empty() || !watched.is_empty() {
                 self.members.append(records, &mut context);
             }
+        } else if let Some(log) = &block.layout().log {
+            let columns = (&*self.projection, &self.fields[..]);
+            super::log::append((log, block), records, columns, &mut self.members.builders, &mut context);
         } else {
             let ends = block.index.marks.as_slice();
             for (builder, field) in self.members.builders.iter_mut().zip(&self.fields) {

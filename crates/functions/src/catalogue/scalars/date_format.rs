@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use chrono::format::{Fixed, Item, Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, Weekday};
+use chrono::{DateTime, FixedOffset, Weekday};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 
@@ -15,6 +15,7 @@ use crate::error::{error, excerpt};
 use crate::input::{Input, Items, Memo, Moment, Text};
 use crate::signature::{kernel, rewrite};
 use crate::types::{TEXT, TIMESTAMP, timestamp_tz};
+use crate::zones::{write_offset, zone_of};
 use crate::{Expr, Function, Kernel, Result, arrays};
 
 pub(super) static FUNCTIONS: &[Function] = &[
@@ -113,9 +114,15 @@ fn compile(format: &str) -> Result<Vec<Piece>> {
 }
 
 fn strftime(a: &Input) -> Result<ArrayRef> {
-    let (zone, mut formats) = (if *a.stored(0).data_type() == TIMESTAMP { "" } else { "UTC" }, Memo::new());
+    let (data_type, mut formats) = (a.stored(0).data_type(), Memo::new());
+    let clocks = zone_of(data_type).map(Zone::named).transpose()?;
+    let zone = zone_of(data_type).unwrap_or(if *data_type == TIMESTAMP { "" } else { "UTC" });
     a.try_print((Moment, Text), |(micros, format), out| {
-        let moment = DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?;
+        let local = clocks.as_ref().map_or(Ok(micros), |clocks| clocks.local(micros))?;
+        let moment = DateTime::from_timestamp_micros(local).ok_or_else(out_of_range)?;
+        // Codes such as `%s` and `%:z` need the offset too.
+        let offset = FixedOffset::east_opt(((local - micros) / 1_000_000) as i32).ok_or_else(out_of_range)?;
+        let moment = moment.naive_utc().and_local_timezone(offset).single().ok_or_else(out_of_range)?;
         let written = formats.get(format, compile)?.iter().try_for_each(|piece| match piece {
             Piece::Chrono(items) | Piece::Weekday(items) => {
                 moment.format_with_items(items.iter()).write_to(out)
@@ -124,7 +131,10 @@ fn strftime(a: &Input) -> Result<ArrayRef> {
             Piece::Fraction(digits) => {
                 out.write_str(&format!("{:09}", moment.timestamp_subsec_nanos())[..*digits])
             }
-            Piece::Offset => out.write_str("+00"),
+            Piece::Offset => {
+                write_offset(local - micros, out);
+                Ok(())
+            }
             Piece::Zone => out.write_str(zone),
         });
         written

@@ -83,8 +83,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     part!("dayofyear" -> "integer", "The day of the year, from 1."),
     part!("era" -> "integer", "1 from the year 1 on, and 0 before."),
     part!("julian" -> "float", "The Julian day."),
-    part!("timezone_hour" -> "integer", "0, since instants are kept in UTC."),
-    part!("timezone_minute" -> "integer", "0, likewise."),
+    part!("timezone_hour" -> "integer", "The hours that the time zone is ahead of UTC."),
+    part!("timezone_minute" -> "integer", "The minutes beyond those hours."),
     part!("epoch" -> "float", "The seconds since 1970, since midnight, or in an interval.", "time", "interval"),
     scalar(
         "The milliseconds since 1970, since midnight or in an interval; or the timestamp of so many.",

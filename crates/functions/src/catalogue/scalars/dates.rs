@@ -56,13 +56,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
     )
     .also(&["localtimestamp"]),
     scalar(
-        "The day on which the query began, in UTC.",
+        "The day on which the query began.",
         "today() = now()::DATE",
         &[custom("today() -> date", |call| now(&call, &DataType::Date32))],
     )
     .also(&["current_date"]),
     scalar(
-        "The time of day at which the query began, in UTC.",
+        "The time of day at which the query began.",
         "current_localtime() = now()::TIME",
         &[custom("current_localtime() -> time", |call| now(&call, &TIME))],
     )
@@ -123,7 +123,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         &[rewrite("make_timestamp_ms(integer) -> timestamp", |args| apply("epoch_ms", args))],
     ),
     scalar(
-        "Like `make_timestamp`, but the instant, in UTC or in the zone that comes last.",
+        "Like `make_timestamp`, but the instant. Another time zone may come last.",
         "make_timestamptz(2024, 2, 29, 13, 45, 0, 'Europe/Paris')",
         &[
             rewrite(

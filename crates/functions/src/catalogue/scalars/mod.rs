@@ -9,6 +9,7 @@ mod format;
 mod general;
 mod hash;
 mod json;
+mod json_each;
 mod json_path;
 mod lambdas;
 mod like;
@@ -22,6 +23,7 @@ mod text;
 mod to_char;
 
 pub use general::single;
+pub use json_each::json_entries;
 pub use lambdas::lambda_parameters;
 pub(crate) use lambdas::with_lambda;
 pub use like::like;
@@ -61,6 +63,7 @@ pub(crate) static KERNELS: &[&[&Kernel]] = &[
     format::KERNELS,
     general::KERNELS,
     json::KERNELS,
+    json_each::KERNELS,
     like::KERNELS,
     list_aggregates::KERNELS,
     lists::KERNELS,
