@@ -57,6 +57,8 @@ pub enum Cause {
     UnknownOption(String),
     /// A script cannot hold the statement that begins with this word, which is in capitals.
     Statement(String),
+    /// It needs the outcome of a statement that has not run yet.
+    Pending,
     /// What [`Sources`](crate::Sources) or DataFusion failed with.
     Other(Arc<dyn StdError + Send + Sync>),
 }

@@ -18,11 +18,12 @@ mod sources;
 
 pub use bind::Output;
 pub use chunkmill_functions::ErrorKind;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
 pub use error::{Cause, Error, Place, Result};
 pub use lower::Sequence;
 pub use origin::{Origin, SourceId};
-pub use parse::{Statement, parse};
+pub use parse::{CopyTo, Script, Slot, Statement, Step};
 pub use sources::{Doubt, Needs, Order, Request, Setting, Sources, Table, spelled_name};
 
 /// How a statement is planned.
@@ -34,6 +35,8 @@ pub struct Options {
     pub now: i64,
     /// Leaves out every rule that only saves time. The answer must be the same.
     pub skips_optional_rules: bool,
+    /// The rows of each [question](Planned::is_question) so far, in order.
+    pub answers: Vec<RecordBatch>,
 }
 
 /// A statement that is ready to run.
@@ -43,6 +46,8 @@ pub struct Planned {
     pub plan: LogicalPlan,
     /// The columns that the query itself treats as text.
     pub textual: Vec<Origin>,
+    /// Whether this is only a query whose rows the statement needs before it can be planned, as `PIVOT` needs its values.
+    pub is_question: bool,
 }
 
 /// Plans `statement` for the columns that `sources` now has.
@@ -50,8 +55,15 @@ pub fn plan(statement: &Statement, sources: &mut dyn Sources, options: &Options)
     let mut bound = bind::bind(statement, sources, options)?;
     let columns = bound.columns.iter().map(|column| column.id).collect();
     rules::apply(&mut bound.plan, &columns, &mut bound.context, options, sources)?;
-    let plan = lower::lower(&bound, statement.explain, sources)?;
-    Ok(Planned { plan, textual: bound.uses.textual.into_iter().collect() })
+    let plan = lower::lower(&bound, statement.explain.filter(|_| !bound.is_question), sources)?;
+    Ok(Planned { plan, textual: bound.uses.textual.into_iter().collect(), is_question: bound.is_question })
+}
+
+impl CopyTo {
+    /// The file or folder. `now` is in microseconds since 1970.
+    pub fn path(&self, now: i64) -> Result<String> {
+        bind::target(&self.target, now)
+    }
 }
 
 /// One step of a recursion over a query, whose depth only the limits of `parse` bound.

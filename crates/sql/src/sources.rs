@@ -17,6 +17,9 @@ pub trait Sources {
     /// hint of which files are worth sampling.
     fn open(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> Result<Table>;
 
+    /// A source for rows that an earlier statement has kept.
+    fn adopt(&mut self, rows: Arc<dyn TableProvider>) -> Result<Table>;
+
     /// What is in doubt about a column that is text only by a guess.
     fn doubt(&self, column: &Origin) -> Option<Doubt>;
 

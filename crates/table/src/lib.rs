@@ -43,12 +43,14 @@ pub mod store {
 pub use chunkmill_exec::{Operator, Progress};
 #[doc(hidden)]
 pub use chunkmill_exec::{Spool, SpoolWriter};
+#[doc(hidden)]
+pub use chunkmill_functions::{Function, families, lookup};
 pub use chunkmill_output::{self as output, type_name};
 pub use chunkmill_source::{ColumnDescription, Description, LayoutDescription};
 pub use chunkmill_sql::{Cause as SqlCause, Error as SqlError, Place};
 pub use datafusion::{self, arrow};
 pub use error::{Error, ErrorKind, Result, Setting};
 pub use handle::{QueryHandle, Running};
-pub use query::{Batches, FileSink, Query, Sink, is_query};
+pub use query::{Action, Batches, FileSink, Query, Script, Sink, Step, is_query};
 pub use session::{Session, SessionBuilder};
 pub use table::{Join, Table};

@@ -10,8 +10,8 @@ use chunkmill_exec::{Budget, Joins, Listener, Memory, Progress, Scratch, Watch};
 use chunkmill_output::OutputOptions;
 use chunkmill_scan::limits::DEFAULT_MAX_RECORD_BYTES;
 use chunkmill_scan::{Input, ReadOptions, Reject, Remedy};
-use chunkmill_source::ScanContext;
 use chunkmill_source::read::{Rejects, Relay};
+use chunkmill_source::{Recent, ScanContext};
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
@@ -45,7 +45,8 @@ pub(crate) struct Settings {
     hint: Option<fn(&Remedy) -> String>,
     /// Of the query that started last.
     latest: Mutex<Watch>,
-    side_outputs: Vec<PathBuf>,
+    pub side_outputs: Vec<PathBuf>,
+    pub recent: Option<Recent>,
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
     pub remote: Option<Arc<dyn Remote>>,
@@ -73,6 +74,7 @@ pub struct SessionBuilder {
     on_reject: Option<RejectHandler>,
     remote: Option<Arc<dyn Remote>>,
     skips_optional_rules: bool,
+    keeps_samples: bool,
 }
 
 impl SessionBuilder {
@@ -129,6 +131,11 @@ impl SessionBuilder {
         self
     }
 
+    /// Keeps what the samples of the last few sources showed, and samples one again only when its files have changed.
+    pub fn keep_samples(self, keeps_samples: bool) -> Self {
+        Self { keeps_samples, ..self }
+    }
+
     #[doc(hidden)]
     pub fn remote(self, remote: Arc<dyn Remote>) -> Self {
         Self { remote: Some(remote), ..self }
@@ -174,6 +181,7 @@ impl SessionBuilder {
             hint: self.hint,
             latest: Mutex::default(),
             side_outputs: self.side_outputs,
+            recent: self.keeps_samples.then(Recent::default),
             on_reject: self.on_reject,
             runtime: threads.handle().clone(),
             remote: self.remote,

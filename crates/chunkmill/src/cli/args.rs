@@ -215,6 +215,12 @@ pub struct OutputArgs {
     #[arg(long, ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(Format::NAMES).try_map(|name| name.to_lowercase().parse::<Format>()))]
     pub format: Option<Format>,
+    /// In CSV and TSV, put this between fields: one character, or \t
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    output_delimiter: Option<u8>,
+    /// In CSV and TSV, leave out the names of the columns
+    #[arg(long)]
+    no_output_header: bool,
     /// In CSV and TSV, put ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     escape_formulas: bool,
@@ -231,12 +237,25 @@ impl OutputArgs {
     }
 
     pub fn options(&self) -> Result<OutputOptions, Failure> {
+        let is_delimited = self.output_delimiter.is_some() || self.no_output_header;
         let options = if self.is_terminal() {
-            let width = terminal_size::terminal_size().map(|(width, _)| width.0.into());
-            OutputOptions::new(self.format.unwrap_or(Format::Table)).width(width)
+            OutputOptions::new(self.format.unwrap_or(if is_delimited { Format::Csv } else { Format::Table }))
+                .width(terminal_width())
         } else {
             OutputOptions::for_path(self.path(), self.format)?
         };
+        let options = options.delimiter(self.output_delimiter).header(!self.no_output_header);
+        options.check()?;
         Ok(options.escape_formulas(self.escape_formulas))
     }
+}
+
+/// The width of standard output, if that is a terminal.
+pub fn terminal_width() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
+}
+
+/// Whether someone is there to type and to read.
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
 }

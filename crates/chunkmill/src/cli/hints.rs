@@ -50,10 +50,9 @@ fn hint(error: &Error) -> Option<String> {
 
 fn for_statement(word: &str) -> Option<&'static str> {
     Some(match word {
-        "COPY" | "EXPORT" => "pass -o FILE, or -o FOLDER and --partition-by",
-        "CREATE" => "see `chunkmill load`",
+        "CREATE" => "to keep a table on disk, see `chunkmill load`",
         "INSERT" => "see `chunkmill load --append`",
-        "SET" | "PRAGMA" => "pass settings as flags, and values as --set NAME=VALUE",
+        "SET" | "PRAGMA" => "pass other settings as flags, such as --threads and --memory-limit",
         _ => return None,
     })
 }
@@ -64,6 +63,7 @@ pub fn for_remedy(remedy: &Remedy) -> String {
         Remedy::Type(column) => return format!("pass --type {column}=TYPE"),
         Remedy::SampleAll(Some(column)) => return format!("pass --type {column}=TYPE or --sample all"),
         Remedy::SampleAll(None) => "name the columns, or pass --sample all",
+        Remedy::Rejects => "pass --rejects FILE to go on past such lines",
         Remedy::Skip => "--skip N says otherwise",
         Remedy::Header => "if its first row names the columns, pass --has-header",
         Remedy::DateFormat => "pass --date-format, such as %d/%m/%Y",

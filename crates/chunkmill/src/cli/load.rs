@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use chunkmill::table::store::{Agg, Chunk, IfChanged, IfExists, LoadOptions, Loaded, Store};
+use chunkmill::table::{Session, is_query};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Failure;
 use super::args::{ReadArgs, ResourceArgs};
 use super::cluster::ClusterArgs;
-use super::outputs::check_apart;
 use super::progress::{counted, say};
+use super::script::{self, ScriptArgs};
 use super::session::reading_bar;
 
 /// Past this many, the files that an append added or read again are only counted.
@@ -27,7 +28,10 @@ const MOST_NAMED: usize = 20;
 )]
 pub struct Args {
     /// A file, a glob, a folder, a store, - for standard input, or a SELECT
-    source: String,
+    #[arg(required_unless_present = "files")]
+    source: Option<String>,
+    #[command(flatten)]
+    script: ScriptArgs,
     /// The store's folder
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
@@ -67,7 +71,8 @@ enum Changed {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    check_apart(&[("--output", Some(&args.output)), ("--rejects", args.read.rejects.as_deref())])?;
+    args.script
+        .check_apart(&[("--output", Some(&args.output)), ("--rejects", args.read.rejects.as_deref())])?;
     let mut options = LoadOptions::new().index(&args.index).if_exists(match (args.append, args.overwrite) {
         (true, _) => IfExists::Append,
         (_, true) => IfExists::Overwrite,
@@ -80,14 +85,36 @@ pub fn run(args: Args) -> Result<(), Failure> {
     });
     options = args.chunks.into_iter().fold(options, LoadOptions::chunks);
     options = args.agg.into_iter().fold(options, LoadOptions::agg);
-    let loaded =
-        args.cluster.with_session(args.resources.builder(), &args.resources, &args.read, |session| {
-            let _bar = reading_bar(session);
-            Ok(session.load(&args.source, &args.output, &options)?)
-        })?;
+    let builder = args.script.bind(args.resources.builder());
+    let loaded = args
+        .cluster
+        .with_session(builder, &args.resources, &args.read, |session| load(session, &args, &options))?;
     report(&loaded);
     say(&format!("{}: {}", args.output.display(), size(&loaded.store)));
     Ok(())
+}
+
+fn load(session: &Session, args: &Args, options: &LoadOptions) -> Result<Loaded, Failure> {
+    let path = args.source.as_deref().filter(|source| !is_query(source));
+    if let Some(path) = path.filter(|_| args.script.files.is_empty()) {
+        let _bar = reading_bar(session);
+        return Ok(session.load(path, &args.output, options)?);
+    }
+    if path.is_some() {
+        return Err(Failure::usage("after -f, the source is a query, such as FROM 'a.csv' or FROM a_view"));
+    }
+    let steps = args.script.steps(session, args.source.as_deref())?;
+    let (count, mut loaded) = (script::results(&steps), None);
+    let misfit = || Failure::Usage(format!("a store holds one result, and there are {count} queries"));
+    if count != 1 {
+        return Err(misfit());
+    }
+    script::run(session, &steps, |query| {
+        let _bar = reading_bar(session);
+        loaded = Some(query.load(&args.output, options)?);
+        Ok(())
+    })?;
+    loaded.ok_or_else(misfit)
 }
 
 fn report(loaded: &Loaded) {

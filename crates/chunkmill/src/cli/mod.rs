@@ -2,6 +2,7 @@
 
 mod allocator;
 mod args;
+mod chart;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 mod cluster;
 mod completions;
@@ -14,11 +15,13 @@ mod load;
 mod outputs;
 mod plot;
 mod progress;
+mod prompt;
 mod run;
 #[cfg(feature = "cluster")]
 mod run_split;
 #[cfg(feature = "cluster")]
 mod scheduler;
+mod script;
 mod send;
 mod session;
 mod shards;
@@ -28,12 +31,14 @@ mod stats;
 mod worker;
 mod write_hints;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 #[cfg(feature = "cluster")]
 pub use cluster::serve_if_spawned;
 pub use failure::Failure;
 
 /// The fastest way through raw files, inside a memory limit.
+///
+/// With no command, on a terminal, it opens a prompt for SQL.
 #[derive(Parser)]
 #[command(name = "chunkmill", version, max_term_width = 110)]
 #[command(
@@ -41,7 +46,7 @@ pub use failure::Failure;
 )]
 pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
     /// Draw no progress bar
     #[arg(long, global = true, display_order = 900)]
     no_progress: bool,
@@ -69,7 +74,13 @@ impl Cli {
         if self.no_progress {
             progress::disable();
         }
-        match self.command {
+        let Some(command) = self.command else {
+            if args::is_interactive() {
+                return Self::parse_from(["chunkmill", "sql"]).run();
+            }
+            return Err(Failure::Usage(format!("name a command\n\n{}", Self::command().render_help())));
+        };
+        match command {
             Command::Sql(args) => sql::run(args),
             Command::Info(args) => info::run(args),
             Command::Stats(args) => stats::run(args),

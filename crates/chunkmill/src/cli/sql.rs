@@ -1,21 +1,21 @@
 //! `chunkmill sql`
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 
-use chunkmill::scan::{self, Input, ReadOptions};
 use chunkmill::table::arrow::array::{AsArray, RecordBatch};
 use chunkmill::table::arrow::datatypes::SchemaRef;
-use chunkmill::table::output::{Format, OutputFile, printable};
+use chunkmill::table::output::printable;
 use chunkmill::table::{self, FileSink, Query, Session, Sink};
 
-use super::Failure;
-use super::args::{OutputArgs, ReadArgs, ResourceArgs};
+use super::args::{OutputArgs, ReadArgs, ResourceArgs, is_interactive, terminal_width};
+use super::chart::{self, Chart};
 use super::cluster::ClusterArgs;
-use super::outputs::check_apart;
 use super::progress::Bar;
+use super::script::{self, ScriptArgs};
 use super::session::reading_bar;
 use super::shards::ShardArgs;
+use super::stats::profile::shortened;
+use super::{Failure, prompt};
 
 /// Query files with SQL, with no loading step
 ///
@@ -26,15 +26,13 @@ use super::shards::ShardArgs;
     after_help = "Example:\n  chunkmill sql \"SELECT store, sum(units) FROM 'sales/*.csv' GROUP BY store\" -o totals.parquet"
 )]
 pub struct Args {
-    /// The query, or several with ; between them
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    /// The query, or several statements with ; between them [default on a terminal: a prompt]
     sql: Option<String>,
-    /// Read the queries from this file, or from standard input with -
-    #[arg(short, long, value_name = "FILE")]
-    file: Option<PathBuf>,
-    /// Bind $NAME to a value, which is never read as SQL (may be repeated)
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parameter)]
-    parameters: Vec<(String, String)>,
+    #[command(flatten)]
+    script: ScriptArgs,
+    /// Draw the result, as text or with -o FILE.svg
+    #[arg(long, value_name = "KIND", ignore_case = true, conflicts_with_all = ["format", "sharding"])]
+    chart: Option<chart::Kind>,
     /// Plan with no rule that only saves time
     #[arg(long, hide = true)]
     no_optional_rules: bool,
@@ -50,53 +48,49 @@ pub struct Args {
     read: ReadArgs,
 }
 
-fn parameter(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE, such as day=2024-01-01")?;
-    Ok((name.trim_start_matches('$').to_owned(), value.to_owned()))
-}
-
 pub fn run(args: Args) -> Result<(), Failure> {
-    check_apart(&[
+    args.script.check_apart(&[
         ("--output", Some(args.output.path())),
         ("--rejects", args.read.rejects.as_deref()),
-        ("--file", args.file.as_deref().filter(|path| path.is_file() && !OutputFile::is_stream(path))),
     ])?;
-    let sql = args.file.as_deref().map(read_script).transpose()?.or(args.sql).unwrap_or_default();
-    let is_parquet = !args.shards.are_given() && args.output.options()?.format() == Format::Parquet;
-    let bind = |builder: table::SessionBuilder, (name, value)| builder.parameter(name, value);
-    let builder = args
-        .parameters
-        .into_iter()
-        .fold(args.resources.builder(), bind)
-        .skip_optional_rules(args.no_optional_rules);
+    let is_prompt = args.sql.is_none() && args.script.files.is_empty();
+    if is_prompt && (!is_interactive() || args.output.output.is_some() || args.chart.is_some()) {
+        return Err(Failure::usage("there is no query to run; give one, or a file of them with -f"));
+    }
+    let is_binary =
+        !args.shards.are_given() && args.chart.is_none() && args.output.options()?.format().is_binary();
+    let builder = args.script.bind(args.resources.builder());
+    let builder = builder.skip_optional_rules(args.no_optional_rules).keep_samples(is_prompt);
     args.cluster.with_session(builder, &args.resources, &args.read, |session| {
-        let queries = match &args.file {
-            Some(path) if path != Path::new("-") => session.named_script(&sql, &path.to_string_lossy())?,
-            _ => session.script(&sql)?,
-        };
-        if queries.is_empty() {
+        if is_prompt {
+            return prompt::run(session, &args.output);
+        }
+        let steps = args.script.steps(session, args.sql.as_deref())?;
+        if steps.is_empty() {
             return Err(Failure::usage("there is no query to run"));
         }
-        if queries.len() > 1 && (args.output.output.is_some() || is_parquet) {
-            let count = queries.len();
-            return Err(Failure::Usage(format!("a file holds one result, and there are {count} queries")));
+        let count = script::results(&steps);
+        if count > 1 && is_binary || count != 1 && args.output.output.is_some() {
+            let advice = if count > 1 { "; COPY ... TO writes each to its own" } else { "" };
+            return Err(Failure::Usage(format!(
+                "a file holds one result, and there are {count} queries{advice}"
+            )));
         }
-        // A mistake in the last statement should not wait for the first to run.
-        queries.iter().filter(|_| queries.len() > 1).try_for_each(Query::check)?;
         let is_plain = args.output.output.is_none() && args.output.format.is_none();
-        queries.iter().try_for_each(|query| match query.is_explain() && is_plain {
-            true => print_plans(query),
-            false if args.shards.are_given() => args.shards.write(session, query, &args.output),
-            false => write(session, query, &args.output),
+        script::run(session, &steps, |query| match args.chart {
+            Some(kind) => {
+                let (target, bar) = (chart::Target::at(args.output.path())?, reading_bar(session));
+                let chart = Chart::of(query, kind);
+                drop(bar);
+                target.draw(&chart?)
+            }
+            None if query.is_explain() && is_plain => {
+                Ok(io::stdout().write_all(plan_text(query)?.as_bytes())?)
+            }
+            None if args.shards.are_given() => args.shards.write(session, query, &args.output),
+            None => write(session, query, &args.output),
         })
     })
-}
-
-fn read_script(path: &Path) -> Result<String, Failure> {
-    let input =
-        if path == Path::new("-") { Input::pipe("standard input", io::stdin()) } else { Input::path(path)? };
-    let text = io::read_to_string(scan::open(&input, &ReadOptions::default())?);
-    Ok(text.map_err(|cause| scan::Error::io(input.name(), cause))?)
 }
 
 /// Writes the result of `query` where the output flags say, with a progress bar.
@@ -136,16 +130,18 @@ impl Sink for BehindBar {
     }
 }
 
-/// A plan is many lines of text, which no table shows well.
-fn print_plans(query: &Query) -> Result<(), Failure> {
+/// A plan is many lines of text, which no table shows well. On a terminal, figures keep to one line for each operator.
+pub fn plan_text(query: &Query) -> table::Result<String> {
+    let (mut text, width) = (String::new(), terminal_width().filter(|_| query.is_analyze()));
     for batch in query.batches() {
         let batch = batch?;
         for row in 0..batch.num_rows() {
             let cells = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
             for line in cells.flat_map(|cells| cells.value(row).lines()).chain([""]) {
-                writeln!(io::stdout(), "{}", printable(line))?;
+                text += &shortened(&printable(line), width.unwrap_or(usize::MAX));
+                text.push('\n');
             }
         }
     }
-    Ok(())
+    Ok(text)
 }

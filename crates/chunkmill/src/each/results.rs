@@ -59,7 +59,7 @@ impl Output {
     }
 
     pub(super) fn has_typed_columns(&self) -> bool {
-        self.options.format() == Format::Parquet
+        self.options.format().is_binary()
     }
 
     pub(super) fn create(&self, schema: SchemaRef) -> Result<Writer> {
@@ -94,7 +94,7 @@ pub(super) struct Results {
 impl Results {
     pub(super) fn new(input: &[InputColumn], output: &Output) -> Result<Self> {
         let (format, Output { prefix, extracts, .. }) = (output.options.format(), output);
-        let is_json = format == Format::JsonLines;
+        let is_json = matches!(format, Format::JsonLines | Format::JsonArray);
         let mut columns = Vec::new();
         if format != Format::Lines {
             columns.extend(input.iter().enumerate().map(|(index, column)| match column.guess {

@@ -11,7 +11,7 @@ use super::Binder;
 use super::level::{Collector, Pending};
 use crate::Result;
 use crate::error::{fail, refuse};
-use crate::parse::NESTING;
+use crate::parse::{NESTING, plain_name};
 
 /// A call, taken apart.
 pub(super) struct Call<'a> {
@@ -78,7 +78,7 @@ pub(super) fn argument(argument: &FunctionArg) -> Result<(Option<&Ident>, &Sql)>
 ///
 /// The parser takes the arrow for JSON's, which binds tighter than a comparison. So `x -> x > 1` is known by the
 /// arrow at its far left, and the body is the whole of it, with that arrow standing for its right side.
-fn lambda(expr: &Sql) -> Option<(Vec<&Ident>, &Sql, Option<&Sql>)> {
+pub(super) fn lambda(expr: &Sql) -> Option<(Vec<&Ident>, &Sql, Option<&Sql>)> {
     if let Sql::Lambda(lambda) = expr {
         return Some((lambda.params.iter().map(|it| &it.name).collect(), &lambda.body, None));
     }
@@ -115,6 +115,9 @@ fn lambda(expr: &Sql) -> Option<(Vec<&Ident>, &Sql, Option<&Sql>)> {
 impl<'a> Binder<'a> {
     /// `receiver` is what stands before the dot of `x.upper()`.
     pub(super) fn call(&mut self, written: &'a Function, mut receiver: Option<Expr>) -> Result<Expr> {
+        if plain_name(&written.name).is_some_and(|name| name.value.eq_ignore_ascii_case("columns")) {
+            return self.one_of_columns(written);
+        }
         let (call, start) = (Call::of(written)?, self.resolved.len());
         if let FunctionArguments::Subquery(query) = &written.args {
             refuse([(call.name != "array", "a subquery with no brackets of its own")])?;
@@ -126,6 +129,14 @@ impl<'a> Binder<'a> {
             let parts: Vec<_> =
                 path.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
             receiver = Some(self.name(&parts)?);
+        }
+        let is_modified = call.is_distinct || !call.order.is_empty() || written.filter.is_some();
+        if let Some(definition) = self.find_macro(&call.name, false) {
+            refuse([(
+                is_modified || written.over.is_some(),
+                "OVER, FILTER, DISTINCT or ORDER BY on a macro",
+            )])?;
+            return self.value_macro((&call.name, definition), receiver, &call.arguments);
         }
         let function = functions::lookup(&call.name);
         let class = function.map_or(Class::Scalar, |function| function.class);
@@ -143,12 +154,12 @@ impl<'a> Binder<'a> {
             arguments.values.get(position).iter().try_for_each(|value| self.check_order(value))?;
         }
         let name = call.name.as_str();
-        let is_modified = call.is_distinct || !call.order.is_empty() || written.filter.is_some();
         match (class, &written.over) {
             (Class::Scalar, over) if function.is_some() && (over.is_some() || is_modified) => {
                 fail!(Syntax, "{name} is not an aggregate, so it takes no OVER, FILTER, DISTINCT or ORDER BY")
             }
             (Class::Scalar, _) if name == "unnest" => self.unnest(arguments),
+            (Class::Scalar, _) if name == "getvariable" => self.variable(&arguments.values),
             (Class::Scalar, _) if matches!(name, "grouping" | "grouping_id") => {
                 let id = self.context.fresh(name, &DataType::Int64);
                 self.level().groupings.push((id, arguments.values));
@@ -156,7 +167,7 @@ impl<'a> Binder<'a> {
             }
             (Class::Scalar, _) => {
                 arguments.values.iter().for_each(|value| self.note_textual(value));
-                Ok(functions::call(name, arguments)?)
+                Ok(self.zone().call(name, arguments)?)
             }
             (Class::Window, None) => fail!(Syntax, "{name} is a window function, and needs OVER (...)"),
             (_, None) => {
@@ -197,6 +208,11 @@ impl<'a> Binder<'a> {
     fn arguments(&mut self, call: &Call<'a>, receiver: Option<Expr>) -> Result<Arguments> {
         let mut arguments = Arguments { now: self.now, ..Arguments::of(receiver.into_iter().collect()) };
         for (position, &(name, written)) in call.arguments.iter().enumerate() {
+            if super::columns::unpacked(written).is_some() {
+                arguments.values.extend(self.unpack(written)?);
+                arguments.names.resize(arguments.values.len(), None);
+                continue;
+            }
             let later = &call.arguments[position + 1..];
             let value = match lambda(written).filter(|_| !arguments.values.is_empty()) {
                 Some(parts) if takes_lambda(&call.name) => {

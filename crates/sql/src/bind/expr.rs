@@ -49,7 +49,7 @@ impl<'a> Binder<'a> {
 
     /// Calls a function of the catalogue.
     pub(super) fn apply(&self, name: &str, values: Vec<Expr>) -> Result<Expr> {
-        Ok(functions::call(name, Arguments { now: self.now, ..Arguments::of(values) })?)
+        Ok(self.zone().call(name, Arguments { now: self.now, ..Arguments::of(values) })?)
     }
 
     fn apply_to(&mut self, name: &str, operands: impl IntoIterator<Item = &'a Sql>) -> Result<Expr> {
@@ -69,13 +69,19 @@ impl<'a> Binder<'a> {
             }
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             Sql::Nested(inner) => self.expr(inner)?,
-            Sql::Value(value) => literal::value(&value.value)?,
-            Sql::TypedString(text) => {
-                functions::cast(literal::value(&text.value.value)?, &types::of(&text.data_type)?)?
+            Sql::Value(value) => {
+                let is_given =
+                    self.current.is_some_and(|it| it.parameters.binary_search(&value.span.start).is_ok());
+                self.variables_used += usize::from(is_given);
+                literal::value(&value.value)?
             }
+            Sql::TypedString(text) => functions::cast(
+                literal::value(&text.value.value)?,
+                &self.zone().apply_to(&types::of(&text.data_type)?),
+            )?,
             Sql::Interval(interval) => self.interval(interval)?,
             Sql::Cast { kind, expr, data_type, array: false, format: None } => {
-                let (value, data_type) = (self.expr(expr)?, types::of(data_type)?);
+                let (value, data_type) = (self.expr(expr)?, self.zone().apply_to(&types::of(data_type)?));
                 self.note_textual(&value);
                 match kind {
                     // The cast says that text is meant, so its result must not pass for the source's column.
@@ -134,7 +140,10 @@ impl<'a> Binder<'a> {
                 let operator = comparator_or_fail(compare_op)?;
                 self.any(left, operator.negate().unwrap_or(operator), right)?.negated()
             }
-            Sql::Array(list) => self.apply_to("list_value", &list.elem)?,
+            Sql::Array(list) => {
+                let items = list.elem.iter().map(|item| self.unpack(item)).collect::<Result<Vec<_>>>()?;
+                self.apply("list_value", items.into_iter().flatten().collect())?
+            }
             Sql::Tuple(values) => self.apply_to("row", values)?,
             Sql::Dictionary(fields) => {
                 let values = self.exprs(fields.iter().map(|field| &*field.value))?;

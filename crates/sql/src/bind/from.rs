@@ -1,7 +1,7 @@
 //! The tables of a `FROM` clause.
 
 use datafusion::sql::sqlparser::ast::{
-    TableAlias, TableFactor, TableSampleKind, TableSampleModifier, TableWithJoins,
+    Expr as Sql, TableAlias, TableFactor, TableSampleKind, TableSampleModifier, TableWithJoins,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -9,8 +9,8 @@ use super::scope::{Input, Scope};
 use super::with::apply_alias;
 use super::{Binder, Relation};
 use crate::Result;
-use crate::error::{fail, refuse};
-use crate::parse::{FOR_PIVOT, FOR_UNPIVOT, TABLES, plain_name, too_many_tables};
+use crate::error::{error, fail, refuse};
+use crate::parse::{TABLES, plain_name, too_many_tables};
 use crate::plan::JoinKind;
 
 impl<'a> Binder<'a> {
@@ -91,7 +91,10 @@ impl<'a> Binder<'a> {
                     (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
                 ])?;
                 let query =
-                    plain_name(name).filter(|_| args.is_none()).map(|name| self.named_query(&name.value));
+                    plain_name(name).filter(|_| args.is_none()).map(|name| match self.form(name, None)? {
+                        None => self.named_query(&name.value),
+                        form => Ok(form),
+                    });
                 let named = match (query.transpose()?.flatten(), args) {
                     (Some(rows), _) => (rows, plain_name(name).map(|name| name.value.clone())),
                     (None, Some(args)) => {
@@ -127,8 +130,15 @@ impl<'a> Binder<'a> {
                     None,
                 )
             }
-            TableFactor::Pivot { .. } => fail!(Unsupported, "PIVOT is not supported: {FOR_PIVOT}"),
-            TableFactor::Unpivot { .. } => fail!(Unsupported, "UNPIVOT is not supported: {FOR_UNPIVOT}"),
+            TableFactor::Pivot { table, value_column, alias, .. } => {
+                let [Sql::Identifier(mark)] = &value_column[..] else {
+                    fail!(Syntax, "this PIVOT is not well formed")
+                };
+                let rows = self
+                    .form(mark, Some(table))?
+                    .ok_or_else(|| error!(Syntax, "this PIVOT is not well formed"))?;
+                ((rows, None), alias, None)
+            }
             other => fail!(Unsupported, "FROM {other} is not supported"),
         };
         self.named(rows, name, alias.as_ref(), sample)

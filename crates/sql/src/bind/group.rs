@@ -67,6 +67,10 @@ impl Groups {
 }
 
 impl Grouping {
+    pub fn by(keys: Vec<Expr>) -> Self {
+        Self { sets: vec![(0..keys.len()).collect()], keys }
+    }
+
     fn position(&mut self, key: Expr, known: &mut HashMap<Expr, usize>) -> usize {
         *known.entry(key).or_insert_with_key(|key| {
             self.keys.push(key.clone());

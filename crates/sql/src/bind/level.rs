@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::NamedWindowDefinition;
 
 use super::Binder;
+use super::columns::Expansion;
 use super::group::Groups;
 use super::scope::{Input, Scope};
 use crate::Result;
@@ -28,6 +29,8 @@ pub(super) struct Level<'a> {
     pub grouped: Option<ColumnSet>,
     /// The parameters of the enclosing lambdas.
     pub parameters: Vec<(&'a str, Expr)>,
+    /// Set where `COLUMNS` may stand.
+    pub expansion: Option<Expansion<'a>>,
     pub named_windows: &'a [NamedWindowDefinition],
     pub calls: Collected,
     /// The calls of `grouping`.

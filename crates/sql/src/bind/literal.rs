@@ -2,6 +2,7 @@
 
 use chunkmill_functions::types::{HUGEINT, INTERVAL};
 use chunkmill_functions::{self as functions, Expr};
+use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast::{Interval, Value};
@@ -47,6 +48,12 @@ pub(super) fn number(written: &str) -> Result<Expr> {
 pub(super) fn as_integer(expr: &Expr) -> Option<i64> {
     let value = expr.as_constant().filter(|_| expr.data_type.is_integer())?;
     i64::try_from(value.cast_to(&DataType::Int64).ok()?).ok()
+}
+
+/// The items of a constant list of text with no nulls.
+pub(super) fn texts(expr: &Expr) -> Option<Vec<String>> {
+    let ScalarValue::List(list) = expr.as_constant().filter(|list| !list.is_null())? else { return None };
+    list.value(0).as_string_view_opt()?.iter().map(|text| text.map(str::to_owned)).collect()
 }
 
 impl<'a> Binder<'a> {

@@ -5,15 +5,20 @@
 
 mod asof;
 mod call;
+mod columns;
 mod compare;
 mod expr;
+mod forms;
 mod from;
 mod group;
 mod join;
 mod level;
 mod literal;
+mod macros;
 mod names;
 mod output;
+mod path;
+mod pivot;
 mod query;
 mod sample;
 mod scope;
@@ -25,18 +30,21 @@ mod star;
 mod subquery;
 mod table_function;
 mod types;
+mod unpivot;
 mod window;
 mod with;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use chunkmill_functions::ColumnId;
+use chunkmill_functions::{ColumnId, TimeZone};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast;
 use level::Level;
 pub use output::Output;
 use with::Reusable;
 
-use crate::parse::{View, Views};
+use crate::error::error;
+use crate::parse::Objects;
 use crate::plan::{Context, Plan};
 use crate::{Options, Origin, Result, SourceId, Sources, Statement};
 
@@ -46,6 +54,8 @@ pub(crate) struct Bound {
     pub columns: Vec<Column>,
     pub context: Context,
     pub uses: Uses,
+    /// Whether this is not yet the statement, but a query whose answer it needs.
+    pub is_question: bool,
 }
 
 /// A column of a result.
@@ -98,8 +108,19 @@ struct Binder<'a> {
     levels: Vec<Level<'a>>,
     /// The `WITH` queries in sight, the latest last.
     with: Vec<(&'a str, Reusable)>,
-    views: Option<&'a Views>,
-    bound_views: HashMap<*const View, Reusable>,
+    /// The statement, view or macro whose text is being bound.
+    current: Option<&'a Statement>,
+    objects: Option<&'a Objects>,
+    bound_views: HashMap<*const Statement, Reusable>,
+    /// The values of the pivots that are still to come, as far as they are known.
+    answers: std::slice::Iter<'a, RecordBatch>,
+    /// The query for those of the first pivot that has no answer.
+    question: Option<Relation>,
+    /// How often a variable or a parameter has stood for its value.
+    variables_used: usize,
+    /// Those of the macro whose body is being bound. They come before any column.
+    arguments: Vec<macros::Argument<'a>>,
+    macro_calls: usize,
     /// The `WHERE` clauses around the table being bound.
     conditions: Vec<&'a ast::Expr>,
     /// Each column that a name has stood for so far, with its level.
@@ -120,8 +141,14 @@ impl<'a> Binder<'a> {
             now,
             levels: Vec::new(),
             with: Vec::new(),
-            views: None,
+            current: None,
+            objects: None,
             bound_views: HashMap::new(),
+            answers: [].iter(),
+            question: None,
+            variables_used: 0,
+            arguments: Vec::new(),
+            macro_calls: 0,
             conditions: Vec::new(),
             resolved: Vec::new(),
             arrows: Vec::new(),
@@ -130,18 +157,32 @@ impl<'a> Binder<'a> {
             tables: 0,
         }
     }
+
+    fn zone(&self) -> TimeZone {
+        self.objects.map(|objects| objects.zone.clone()).unwrap_or_default()
+    }
 }
 
 pub(crate) fn bind<'a>(
     statement: &'a Statement,
     sources: &'a mut dyn Sources,
-    options: &Options,
+    options: &'a Options,
 ) -> Result<Bound> {
-    let mut binder = Binder::new(sources, options.now);
-    let rows = binder.statement(statement, None)?;
-    let Relation { plan, mut columns, .. } = binder.output(rows, &options.output)?;
+    let mut binder = Binder { answers: options.answers.iter(), ..Binder::new(sources, options.now) };
+    let rows = binder.statement(statement, None).and_then(|rows| binder.output(rows, &options.output));
+    let is_question = binder.question.is_some();
+    let Relation { plan, mut columns, .. } = binder.question.map_or(rows, Ok)?;
     scope::make_names_unique(&mut columns);
-    Ok(Bound { plan, columns, context: binder.context, uses: binder.uses })
+    Ok(Bound { plan, columns, context: binder.context, uses: binder.uses, is_question })
+}
+
+/// The path that `statement` selects, to be written to.
+pub(crate) fn target(statement: &Statement, now: i64) -> Result<String> {
+    let (mut none, form) = (source::NoSources, || error!(Type, "COPY writes to one path"));
+    let value = statement.value().ok_or_else(form)?;
+    let paths = Binder::new(&mut none, now)
+        .inside(statement, None, |binder| binder.paths(value, path::Purpose::Writing))?;
+    <[String; 1]>::try_from(paths).map(|[path]| path).map_err(|_| form())
 }
 
 fn same_name(first: &str, second: &str) -> bool {

@@ -27,6 +27,12 @@ impl Binder<'_> {
     /// The level that has the name, what it stands for there, and how many of its parts that takes.
     fn resolve(&mut self, parts: &[&str]) -> Result<(usize, Expr, usize)> {
         let (first, second) = (parts[0], parts.get(1).copied());
+        let is_in_lambda =
+            self.levels.iter().flat_map(|level| &level.parameters).any(|(name, _)| same_name(name, first));
+        if let Some(argument) = self.arguments.iter().rfind(|it| !is_in_lambda && same_name(it.name, first)) {
+            self.variables_used += usize::from(argument.is_given);
+            return Ok((argument.level, argument.value.clone(), 1));
+        }
         for (depth, level) in self.levels.iter().enumerate().rev() {
             let mut watch = |table, name: &str| {
                 for source in level.scope.open_sources(table) {

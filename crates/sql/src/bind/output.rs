@@ -86,7 +86,7 @@ impl Binder<'_> {
         items.collect()
     }
 
-    fn computed(&mut self, plan: Plan, items: Vec<Item>) -> Relation {
+    pub(super) fn computed(&mut self, plan: Plan, items: Vec<Item>) -> Relation {
         let pairs = items.into_iter().map(|Item { name, expr, .. }| {
             let id = self.context.column_for(&name, &expr);
             (Column { name, id }, (id, expr))

@@ -72,7 +72,8 @@ impl<'a> Binder<'a> {
     ) -> Result<Clauses> {
         let condition = |binder: &mut Self, written: &'a Option<Sql>, clause: &str| {
             let Some(written) = written else { return Ok(None) };
-            let test = binder.condition(written)?;
+            let (mut tests, chosen) = binder.expand(|binder| binder.condition(written))?;
+            let test = if chosen.is_some() { Expr::and(tests) } else { tests.swap_remove(0) };
             let level = binder.level();
             let columns = level.reach([&test]);
             let checked = match clause {
@@ -110,12 +111,14 @@ impl<'a> Binder<'a> {
             }
             OrderByKind::Expressions(terms) => terms,
         };
-        let keys = terms.iter().map(|term| {
+        let mut keys = Vec::new();
+        for term in terms {
             refuse([(term.with_fill.is_some(), "WITH FILL")])?;
-            let value = self.output_term(&term.expr, items, "ORDER BY")?;
-            self.sort_key(value, term.options).map_err(|error| error.at(|| span(&term.expr)))
-        });
-        keys.collect()
+            for value in self.expand(|binder| binder.output_term(&term.expr, items, "ORDER BY"))?.0 {
+                keys.push(self.sort_key(value, term.options).map_err(|error| error.at(|| span(&term.expr)))?);
+            }
+        }
+        Ok(keys)
     }
 
     /// A position or a bare name is a column of the result. Anything else is an expression of the input.

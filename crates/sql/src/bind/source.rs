@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use chunkmill_functions::{Expr, types};
+use chunkmill_functions::{Expr, cast, types};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{self as logical, LogicalPlan};
@@ -11,9 +11,11 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr as Sql, FunctionArg, ObjectName, UnaryOperator, Value,
 };
 
+use super::path::Purpose;
 use super::scope::Input;
-use super::{Binder, Column, Relation, call, expr};
+use super::{Binder, Column, Relation, call, expr, literal};
 use crate::error::{error, fail};
+use crate::parse::{Objects, PATH};
 use crate::plan::{ColumnInfo, Operator, Plan, Scan, ScanColumn};
 use crate::{Doubt, Needs, Origin, Request, Result, Setting, SourceId, Sources, Table};
 
@@ -27,7 +29,7 @@ impl<'a> Binder<'a> {
     pub(super) fn reader(
         &mut self,
         function: String,
-        arguments: &[FunctionArg],
+        arguments: &'a [FunctionArg],
     ) -> Result<(Relation, Option<String>)> {
         let form = || {
             error!(
@@ -37,40 +39,65 @@ impl<'a> Binder<'a> {
         };
         let mut arguments = arguments.iter().map(call::argument);
         let Some(Ok((None, paths))) = arguments.next() else { return Err(form()) };
-        let path = |path| if let Setting::Value(path) = path { Some(path) } else { None };
-        let paths = match setting(paths).ok_or_else(form)? {
-            Setting::List(paths) => paths.into_iter().map(path).collect(),
-            other => path(other).map(|path| vec![path]),
-        };
-        let paths = paths.filter(|paths: &Vec<_>| !paths.is_empty()).ok_or_else(form)?;
+        let paths =
+            Some(self.paths(paths, Purpose::Reading)?).filter(|paths| !paths.is_empty()).ok_or_else(form)?;
         let options = arguments.map(|argument| {
             let (name, value) = match argument? {
-                (Some(name), value) => (name, value),
+                (Some(name), value) => (name.value.as_str(), value),
+                (None, value @ Sql::Value(_)) if function == "read_log" => ("format", value),
                 // `delim = ';'` names an option here, though it compares in any other call.
                 (None, Sql::BinaryOp { left, op: BinaryOperator::Eq, right }) => match &**left {
-                    Sql::Identifier(name) => (name, &**right),
+                    Sql::Identifier(name) => (name.value.as_str(), &**right),
                     _ => return Err(form()),
                 },
                 _ => return Err(form()),
             };
-            let Some(value) = setting(value) else { fail!(Type, "{function} cannot take {name} => {value}") };
-            Ok((name.value.to_lowercase(), value))
+            let is_argument = matches!(value, Sql::Identifier(word) if self.is_argument(&word.value));
+            let Some(value) = setting(value)
+                .filter(|_| !is_argument)
+                .map_or_else(|| self.computed_setting(value), |it| Ok(Some(it)))?
+            else {
+                fail!(Type, "{function} cannot take {name} => {value}")
+            };
+            Ok((name.to_lowercase(), value))
         });
         let options = options.collect::<Result<_>>()?;
-        self.source(Request { function: Some(function), paths, options })
+        self.source(Request { function: (function != PATH).then_some(function), paths, options })
+    }
+
+    fn computed_setting(&mut self, written: &'a Sql) -> Result<Option<Setting>> {
+        let value = self.constant(written, "an option")?;
+        Ok(match literal::texts(&value) {
+            Some(texts) => Some(Setting::List(texts.into_iter().map(Setting::Value).collect())),
+            None if value.data_type.is_nested() => None,
+            None => cast(value, &types::TEXT)?.as_text().map(|text| Setting::Value(text.to_owned())),
+        })
     }
 
     fn source(&mut self, request: Request) -> Result<(Relation, Option<String>)> {
-        let (conditions, now) = (&self.conditions, self.now);
-        let on =
-            |columns: &Schema| conditions.iter().map(|condition| terms_on(condition, columns, now)).collect();
-        let Table { source, columns, hidden, spelled } = self.sources.open(&request, &on)?;
+        let (conditions, around) = (&self.conditions, (self.now, self.objects));
+        let on = |columns: &Schema| {
+            conditions.iter().map(|condition| terms_on(condition, columns, around)).collect()
+        };
+        let table = self.sources.open(&request, &on)?;
+        // As in DuckDB, `sales.id` may stand for a column of 'data/sales.csv'.
+        let file = Path::new(&request.paths[0]).file_name().unwrap_or_default().to_string_lossy();
+        Ok((self.scan_of(table, &request.paths[0]), file.split('.').next().map(str::to_owned)))
+    }
+
+    pub(super) fn scan_of(
+        &mut self,
+        Table { source, columns, hidden, spelled }: Table,
+        label: &str,
+    ) -> Relation {
+        let zone = self.zone();
         let starred = columns.iter().map(|field| field.name().clone()).collect();
-        let mut scan = Scan { source, label: request.paths[0].clone(), starred, ..Scan::default() };
+        let mut scan = Scan { source, label: label.to_owned(), starred, ..Scan::default() };
         let mut named = Vec::new();
         for (position, field) in columns.iter().chain(&hidden).enumerate() {
             let (name, path) = (field.name().clone(), vec![field.name().clone()]);
-            let (data_type, origin) = (types::canonical(field), Some(Origin { source, path: path.clone() }));
+            let data_type = zone.apply_to(&types::canonical(field));
+            let origin = Some(Origin { source, path: path.clone() });
             let id = self.context.add(ColumnInfo {
                 name: name.clone(),
                 data_type,
@@ -81,15 +108,7 @@ impl<'a> Binder<'a> {
             named.push(Column { name, id });
         }
         let hidden = named.split_off(columns.len());
-        let rows = Relation {
-            plan: Plan::leaf(Operator::Scan(scan.into())),
-            columns: named,
-            hidden,
-            open: vec![source],
-        };
-        // As in DuckDB, `sales.id` may stand for a column of 'data/sales.csv'.
-        let file = Path::new(&request.paths[0]).file_name().unwrap_or_default().to_string_lossy();
-        Ok((rows, file.split('.').next().map(str::to_owned)))
+        Relation { plan: Plan::leaf(Operator::Scan(scan.into())), columns: named, hidden, open: vec![source] }
     }
 }
 
@@ -113,9 +132,13 @@ fn setting(value: &Sql) -> Option<Setting> {
 }
 
 /// The terms of a condition that make sense with these columns alone.
-fn terms_on(condition: &Sql, columns: &Schema, now: i64) -> Vec<logical::Expr> {
+fn terms_on(
+    condition: &Sql,
+    columns: &Schema,
+    (now, objects): (i64, Option<&Objects>),
+) -> Vec<logical::Expr> {
     let mut none = NoSources;
-    let mut binder = Binder::new(&mut none, now);
+    let mut binder = Binder { objects, ..Binder::new(&mut none, now) };
     let named = columns.fields().iter().map(|field| Column {
         name: field.name().clone(),
         id: binder.context.fresh(field.name(), field.data_type()),
@@ -135,11 +158,15 @@ fn terms_on(condition: &Sql, columns: &Schema, now: i64) -> Vec<logical::Expr> {
 }
 
 /// For expressions that stand alone.
-struct NoSources;
+pub(super) struct NoSources;
 
 impl Sources for NoSources {
     fn open(&mut self, request: &Request, _: &dyn Fn(&Schema) -> Vec<Vec<logical::Expr>>) -> Result<Table> {
         fail!(Name, "there is no table {}", request.paths[0])
+    }
+
+    fn adopt(&mut self, _: Arc<dyn TableProvider>) -> Result<Table> {
+        fail!(Unsupported, "no table can be read here")
     }
 
     fn doubt(&self, _: &Origin) -> Option<Doubt> {

@@ -32,7 +32,7 @@ impl Item {
     }
 }
 
-fn parts(name: &ObjectName) -> Vec<&str> {
+pub(super) fn parts(name: &ObjectName) -> Vec<&str> {
     name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect()
 }
 
@@ -45,8 +45,10 @@ impl<'a> Binder<'a> {
             .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
         for item in list {
             let bound = match item {
-                SelectItem::UnnamedExpr(expr) => self.unnamed(expr, has_star),
-                SelectItem::ExprWithAlias { expr, alias } => self.aliased(expr, alias).map(|item| vec![item]),
+                SelectItem::UnnamedExpr(expr) => self.item(expr, None, has_star, &mut open),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    self.item(expr, Some(alias), has_star, &mut open)
+                }
                 SelectItem::Wildcard(options) => self.star(&[], options, &mut open),
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
                     self.star(&parts(name), options, &mut open)
@@ -64,11 +66,35 @@ impl<'a> Binder<'a> {
         Ok((items, open))
     }
 
-    fn aliased(&mut self, expr: &'a Sql, alias: &Ident) -> Result<Item> {
-        let value = self.expr(expr)?;
-        let expr = self.once(&alias.value, value.clone());
-        self.level().aliases.insert(alias.value.to_lowercase(), expr.clone());
-        Ok(Item { name: alias.value.clone(), expr, is_aliased: true })
+    /// The columns for one expression, which are several if it holds `COLUMNS` or unnests a struct.
+    pub(super) fn item(
+        &mut self,
+        written: &'a Sql,
+        alias: Option<&Ident>,
+        has_star: bool,
+        open: &mut Vec<SourceId>,
+    ) -> Result<Vec<Item>> {
+        let (bound, chosen) = self.expand(|binder| match alias {
+            Some(alias) => {
+                Ok(vec![Item { name: alias.value.clone(), expr: binder.expr(written)?, is_aliased: true }])
+            }
+            None => binder.unnamed(written, has_star),
+        })?;
+        let mut all = Vec::new();
+        for (position, mut items) in bound.into_iter().enumerate() {
+            if let ([item], Some(chosen)) = (&mut items[..], &chosen) {
+                let column = &chosen.items[position].name;
+                item.name =
+                    alias.map_or_else(|| column.clone(), |alias| chosen.renamed(&alias.value, column));
+            }
+            all.extend(items);
+        }
+        for item in all.iter_mut().filter(|item| item.is_aliased) {
+            item.expr = self.once(&item.name, item.expr.clone());
+            self.level().aliases.insert(item.name.to_lowercase(), item.expr.clone());
+        }
+        open.extend(chosen.into_iter().flat_map(|chosen| chosen.open));
+        Ok(all)
     }
 
     /// `sum(v)` is called as it was typed, and `actor.login` is called `login`.
@@ -118,7 +144,7 @@ impl<'a> Binder<'a> {
         fields.iter().map(|field| item(field.name())).collect()
     }
 
-    fn star(
+    pub(super) fn star(
         &mut self,
         path: &[&str],
         options: &'a WildcardAdditionalOptions,
@@ -198,9 +224,14 @@ impl<'a> Binder<'a> {
             let known = items.iter().map(|(_, item)| item.name.clone()).collect();
             return Err(crate::Error::unknown_column(name.join("."), known, sources.to_vec()));
         }
-        for origin in positions.iter().filter_map(|&at| self.context.origin(&items[at].1.expr)) {
+        positions.iter().for_each(|&at| self.leave_out(&items[at].1.expr));
+        Ok(positions)
+    }
+
+    /// Notes that a star wants the columns that are yet to be seen, though it does without this one.
+    pub(super) fn leave_out(&mut self, column: &Expr) {
+        if let Some(origin) = self.context.origin(column) {
             self.uses.starred.entry(origin.source).or_default().insert(origin.path[0].clone());
         }
-        Ok(positions)
     }
 }

@@ -1,4 +1,4 @@
-//! `unnest`, `range` and `generate_series` after `FROM`.
+//! `unnest`, `range`, `generate_series` and `json_each` after `FROM`.
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeries
 use datafusion::sql::sqlparser::ast::{Expr as Sql, FunctionArg, ObjectName, TableAlias};
 
 use super::scope::Input;
+use super::star::Item;
 use super::{Binder, Column, Relation, call, literal};
 use crate::Result;
 use crate::error::{fail, refuse};
@@ -27,7 +28,12 @@ impl<'a> Binder<'a> {
         alias: Option<&TableAlias>,
     ) -> Result<(Relation, Option<String>)> {
         let name = name.to_string().to_lowercase();
-        if !matches!(name.as_str(), "unnest" | "range" | "generate_series") {
+        if let Some(definition) = self.find_macro(&name, true) {
+            refuse([(is_numbered, "WITH ORDINALITY after a macro")])?;
+            let arguments = arguments.iter().map(call::argument).collect::<Result<Vec<_>>>()?;
+            return Ok((self.table_macro((&name, definition), &arguments)?, Some(name)));
+        }
+        if !matches!(name.as_str(), "unnest" | "range" | "generate_series" | "json_each") {
             refuse([(is_numbered, "WITH ORDINALITY after a reader")])?;
             return self.reader(name, arguments);
         }
@@ -41,6 +47,10 @@ impl<'a> Binder<'a> {
         }
         let (plan, bounds) = self.over(Input::default(), &name, |binder| binder.exprs(arguments))?;
         let rows = match self.series(&name, &bounds).filter(|_| !is_numbered) {
+            _ if name == "json_each" => {
+                refuse([(is_numbered, "WITH ORDINALITY after json_each")])?;
+                self.json_each(plan, bounds)?
+            }
             Some(rows) => rows,
             None => self.items_of(plan, &name, vec![self.apply(&name, bounds)?], is_numbered)?,
         };
@@ -57,6 +67,33 @@ impl<'a> Binder<'a> {
         // With no list of columns, the alias names the one column too.
         let name = alias.map_or("unnest", |alias| &alias.name.value);
         Ok((self.items_of(plan, name, lists, is_numbered)?, Some("unnest".to_owned())))
+    }
+
+    /// A row for each member or item of a JSON value, or of the one at a path within it.
+    fn json_each(&mut self, plan: Plan, mut arguments: Vec<Expr>) -> Result<Relation> {
+        if arguments.len() == 1 {
+            arguments.push(Expr::quoted("$"));
+        }
+        let [_, path] = &arguments[..] else { fail!(Type, "json_each takes JSON, and may take a path") };
+        let (path, json) =
+            (functions::cast(path.clone(), &types::TEXT)?, self.apply("json_extract", arguments)?);
+        if json.data_type != types::JSON {
+            fail!(Type, "json_each takes a path to one value");
+        }
+        let lists = functions::json_entries(&json).into_iter().map(|list| self.item_of(list));
+        let lists = lists.collect::<Result<Vec<_>>>()?;
+        let [key, value, step] = [0, 1, 2].map(|at| self.context.column(lists[at].0));
+        let has_atom = self.apply("json_value", vec![value.clone(), Expr::quoted("$")])?.is_null().negated();
+        let columns = [
+            ("key", key),
+            ("value", value.clone()),
+            ("type", self.apply("json_type", vec![value.clone()])?),
+            ("atom", Expr::case([(has_atom, value)], Expr::null(&types::JSON))),
+            ("fullkey", self.apply("||", vec![path.clone(), step])?),
+            ("path", path),
+        ];
+        let items = columns.map(|(name, expr)| Item { name: name.to_owned(), expr, is_aliased: false });
+        Ok(self.computed(plan.then(Operator::Unnest { lists, keeps_empty: false }), items.into()))
     }
 
     fn items_of(
@@ -111,7 +148,8 @@ impl<'a> Binder<'a> {
             (Some(&[start, end]), _) => (DataType::Int64, start, end, 1),
             (Some(&[start, end, step]), _) => (DataType::Int64, start, end, step),
             (None, [start, end, step])
-                if start.data_type != types::timestamp_tz() && step.data_type == INTERVAL =>
+                if !matches!(start.data_type, DataType::Timestamp(_, Some(_)))
+                    && step.data_type == INTERVAL =>
             {
                 let moment =
                     |bound: &Expr| match functions::cast(bound.clone(), &TIMESTAMP).ok()?.as_constant()? {

@@ -7,9 +7,8 @@ use datafusion::sql::sqlparser::ast::{Cte, Ident, SetExpr, SetOperator, SetQuant
 
 use super::{Binder, Column, Relation, same_name};
 use crate::error::{fail, refuse};
-use crate::parse::View;
 use crate::plan::{Operator, Plan, UnionKind};
-use crate::{Result, Statement};
+use crate::{Cause, ErrorKind, Result, Statement};
 
 /// Rows that may be used in several places.
 #[derive(Clone, Debug)]
@@ -37,32 +36,60 @@ impl<'a> Binder<'a> {
         Relation { open: rows.open.clone(), ..Relation::new(plan, columns.collect()) }
     }
 
-    /// A statement sees its own views, and nothing of a query that uses it.
-    pub(super) fn statement(&mut self, statement: &'a Statement, view: Option<&str>) -> Result<Relation> {
-        let outside = (std::mem::take(&mut self.levels), std::mem::take(&mut self.with), self.views);
-        self.views = Some(&statement.views);
-        let rows = self.query(&statement.query);
-        (self.levels, self.with, self.views) = outside;
-        rows.map_err(|error| error.within(&statement.text, view))
+    /// Does `work` on a part of `statement`, which sees its own views and none of the `WITH` queries around it.
+    pub(super) fn inside<T>(
+        &mut self,
+        statement: &'a Statement,
+        view: Option<&str>,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outside = (std::mem::take(&mut self.with), self.current.replace(statement), self.objects);
+        self.objects = statement.objects.as_deref().or(self.objects);
+        let outcome = work(self);
+        (self.with, self.current, self.objects) = outside;
+        outcome.map_err(|error| error.within(&statement.text, view))
     }
 
-    /// The `WITH` query or view of this name.
+    /// A statement sees nothing of a query that uses it.
+    pub(super) fn statement(&mut self, statement: &'a Statement, view: Option<&str>) -> Result<Relation> {
+        let levels = std::mem::take(&mut self.levels);
+        let bind =
+            |binder: &mut Self| binder.inside(statement, view, |binder| binder.query(&statement.query));
+        let rows = self.with_arguments(Vec::new(), bind);
+        self.levels = levels;
+        let mut rows = rows?;
+        rename(&mut rows, view.unwrap_or("the table"), statement.names.iter())?;
+        Ok(rows)
+    }
+
+    /// The `WITH` query, view or temporary table of this name.
     pub(super) fn named_query(&mut self, name: &str) -> Result<Option<Relation>> {
         if let Some((_, rows)) = self.with.iter().rfind(|(known, _)| same_name(known, name)) {
             return Ok(Some(self.reuse(&rows.clone())));
         }
-        let Some(view): Option<&'a View> = self.views.and_then(|views| views.get(name)) else {
-            return Ok(None);
-        };
-        let rows = match self.bound_views.get(&std::ptr::from_ref(view)) {
+        let view = self.current.and_then(|statement| statement.views.get(name));
+        let table = self
+            .objects
+            .and_then(|objects| objects.tables.get(&name.to_lowercase()))
+            .filter(|_| view.is_none());
+        if let Some(rows) = table.and_then(|table| table.outcome.get()) {
+            let table = self.sources.adopt(rows.clone())?;
+            return Ok(Some(self.scan_of(table, name)));
+        }
+        let Some(statement) = view.or(table.and_then(|table| table.query.as_ref())) else { return Ok(None) };
+        let rows = match self.bound_views.get(&std::ptr::from_ref(statement)) {
             Some(rows) => rows.clone(),
             None => {
                 let start = self.resolved.len();
-                let mut rows = self.statement(&view.statement, Some(name))?;
+                let rows =
+                    self.statement(statement, view.map(|_| name)).map_err(|error| match error.kind() {
+                        // Once the table is made, its query no longer counts towards the limits of this one.
+                        ErrorKind::Limit if view.is_none() => error.because(Cause::Pending),
+                        _ => error,
+                    });
                 self.resolved.truncate(start);
-                rename(&mut rows, name, view.columns.iter())?;
-                let rows = self.reusable(rows);
-                self.bound_views.insert(view, rows.clone());
+                let rows = self.reusable(rows?);
+                self.bound_views.insert(statement, rows.clone());
                 rows
             }
         };

@@ -45,7 +45,10 @@ impl Lowering<'_> {
         let is_whole = scan.columns.len() == result.len() && scan.columns.iter().all(|it| it.path.len() == 1);
         let position = |column: &bind::Column| {
             let (position, _) = opened.columns.get(&column.id)?;
-            (is_whole && *fields[*position].name() == column.name).then_some(*position)
+            let field = &fields[*position];
+            // In another time zone, an instant has another type.
+            let is_as_stored = functions::types::canonical(field) == self.context.info(column.id).data_type;
+            (is_whole && is_as_stored && *field.name() == column.name).then_some(*position)
         };
         match result
             .iter()

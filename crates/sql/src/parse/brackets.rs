@@ -34,7 +34,7 @@ pub(super) fn adapt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 }
 
 /// The positions from `start` of the tokens that are in no further brackets. A closing bracket is outside its pair.
-fn outermost(tokens: &[TokenWithSpan], start: usize) -> impl Iterator<Item = usize> {
+pub(super) fn outermost(tokens: &[TokenWithSpan], start: usize) -> impl Iterator<Item = usize> {
     let mut depth = 0;
     (start..tokens.len()).filter(move |&at| {
         depth += i32::from(tokens[at].token == Token::LParen) - i32::from(tokens[at].token == Token::RParen);

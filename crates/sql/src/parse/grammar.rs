@@ -11,6 +11,8 @@ pub(super) type Replacement = Option<(usize, Vec<Token>)>;
 
 /// Window functions that take an `ORDER BY` of their own and nothing else.
 pub(crate) const RANKS: &[&str] = &["row_number", "rank", "percent_rank", "cume_dist"];
+/// What `*COLUMNS` is called as one word.
+pub(crate) const UNPACKED_COLUMNS: &str = "*COLUMNS";
 const SAMPLE_METHODS: &[&str] = &["bernoulli", "system", "reservoir"];
 
 /// Whether `token` is one of these unquoted words.
@@ -57,6 +59,12 @@ pub(super) fn adapt(settled: &[Token], rest: &[Token]) -> Result<Replacement> {
         {
             Some((1, vec![Token::LParen, Token::Mul]))
         }
+        [Token::Mul, columns, Token::LParen, ..]
+            if is(columns, &["columns"])
+                && matches!(settled.last(), Some(Token::LParen | Token::LBracket | Token::Comma)) =>
+        {
+            Some((2, vec![Token::make_word(UNPACKED_COLUMNS, None)]))
+        }
         [Token::Mul, Token::Mul, ..] => Some((2, vec![Token::Caret])),
         [filter, Token::LParen, next, ..]
             if is(filter, &["filter"]) && settled.last() == Some(&Token::RParen) && !is(next, &["where"]) =>
@@ -92,10 +100,8 @@ fn is_name(before: Option<&Token>, word: Keyword, after: &[Token]) -> bool {
         Keyword::TOP => !matches!(after, [Token::Number(..), ..]),
         Keyword::VALUES | Keyword::STRUCT | Keyword::TRIM => !opens_bracket,
         Keyword::EXCLUDE => before != Some(&Token::Mul),
-        Keyword::VIEW => {
-            !follows(&["create", "replace", "temp", "temporary", "materialized", "drop", "lateral"])
-        }
-        Keyword::EXPLAIN => before.is_some_and(|before| *before != Token::SemiColon),
+        Keyword::VIEW => !follows(&["lateral"]),
+        Keyword::EXPLAIN => true,
         Keyword::INTERVAL => {
             let has_length = match after {
                 [Token::Number(..) | Token::SingleQuotedString(_) | Token::LParen, ..] => true,
@@ -117,7 +123,8 @@ fn is_time_unit(token: &Token) -> bool {
 fn lacks_select(before: &[Token], after: &[Token]) -> bool {
     let before = own_tokens(before.iter().rev(), &Token::RParen, &Token::LParen);
     // What else has a FROM, such as `extract(year FROM day)`, starts with none of these words.
-    let opens_query = |first: &&Token| is(first, &["with", "create", "explain", "all", "distinct", "by"]);
+    let opens_query =
+        |first: &&Token| is(first, &["with", "describe", "desc", "summarize", "all", "distinct", "by"]);
     let is_select = |token: &&Token| is(token, &["select"]);
     before.last().is_none_or(opens_query)
         && !before.iter().any(is_select)

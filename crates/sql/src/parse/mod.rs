@@ -1,39 +1,54 @@
 //! From the text of a script to its statements.
 
 mod brackets;
+mod copy;
+mod definitions;
 mod dialect;
+mod forms;
 mod grammar;
 mod limits;
+mod reshape;
+mod script;
 mod tokens;
 
 use std::sync::Arc;
 
 pub(crate) use brackets::frame_exclusion;
-use datafusion::sql::sqlparser::ast::{self, CreateTableOptions, CreateView, Ident, ObjectName, Query};
-use datafusion::sql::sqlparser::keywords::Keyword;
+pub use copy::CopyTo;
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Query, SelectItem};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
+pub use definitions::Slot;
+pub(crate) use definitions::{Macro, Objects, Views};
 use dialect::Chunkmill;
-pub(crate) use grammar::RANKS;
+pub(crate) use forms::{Form, PATH, form_number};
+pub(crate) use grammar::{RANKS, UNPACKED_COLUMNS};
 pub(crate) use limits::{
     CUBE_COLUMNS, EXPRESSION_DEPTH, EXPRESSION_SIZE, NESTING, OPERATORS, TABLES, too_deep, too_large,
     too_many_tables,
 };
+pub(crate) use reshape::{On, Pivot, PivotValues, Reshape, Unpivot};
+pub use script::{Script, Step};
+pub(crate) use tokens::is_plain_number;
 
-use crate::error::{Text, error, fail, refuse};
-use crate::{Cause, Error, Result};
+use crate::error::{Text, error};
+use crate::{Error, Result};
 
-const ONLY_QUERIES: &str = "a script holds queries, EXPLAIN, CREATE VIEW and DROP VIEW";
-pub(crate) const FOR_PIVOT: &str = "write sum(x) FILTER (WHERE ...) for each column";
-pub(crate) const FOR_UNPIVOT: &str = "write a UNION ALL";
-
-/// A query, or the `EXPLAIN` of one, with the views that it can use.
+/// A query, or the `EXPLAIN` of one, with all that its script has defined before it.
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub(crate) query: Arc<Query>,
     pub(crate) explain: Option<Explain>,
     pub(crate) text: Arc<Text>,
+    /// The parts of the query that sqlparser's tree has no place for.
+    pub(crate) forms: Arc<[Form]>,
+    /// Where the value of a parameter was put.
+    pub(crate) parameters: Arc<[Location]>,
     pub(crate) views: Views,
+    /// A view or a macro has none, and sees those of the statement that uses it.
+    pub(crate) objects: Option<Arc<Objects>>,
+    /// For its first columns, in the place of their own.
+    pub(crate) names: Arc<[Ident]>,
     words: Arc<[String]>,
 }
 
@@ -43,32 +58,22 @@ pub(crate) struct Explain {
     pub is_verbose: bool,
 }
 
-/// The latest view comes first, and each sees those that were there when it was made.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Views(Option<Arc<(String, Option<View>, Views)>>);
-
-#[derive(Clone, Debug)]
-pub(crate) struct View {
-    pub statement: Statement,
-    pub columns: Vec<Ident>,
-}
-
-impl Views {
-    pub fn get(&self, name: &str) -> Option<&View> {
-        let (name, mut entries) =
-            (name.to_lowercase(), std::iter::successors(self.0.as_ref(), |it| it.2.0.as_ref()));
-        entries.find(|entry| entry.0 == name)?.1.as_ref()
-    }
-
-    fn set(&mut self, name: &str, view: Option<View>) {
-        *self = Self(Some(Arc::new((name.to_lowercase(), view, self.clone()))));
-    }
-}
-
 impl Statement {
     /// Whether this is an `EXPLAIN`.
     pub fn is_explain(&self) -> bool {
         self.explain.is_some()
+    }
+
+    /// Whether this is an `EXPLAIN ANALYZE` with no `VERBOSE`.
+    pub fn is_analyze(&self) -> bool {
+        self.explain.is_some_and(|explain| explain.is_analyzed && !explain.is_verbose)
+    }
+
+    /// Whether it selects nothing but a call of `error`, and so either fails or has nothing to show.
+    pub fn is_check(&self) -> bool {
+        let is_error =
+            |name: &ObjectName| plain_name(name).is_some_and(|it| it.value.eq_ignore_ascii_case("error"));
+        !self.is_explain() && matches!(self.value(), Some(Expr::Function(call)) if is_error(&call.name))
     }
 
     /// Every word that may be the name of a column or a nested field.
@@ -79,82 +84,16 @@ impl Statement {
     /// Lets `name` stand for the rows of another query, as a view does.
     pub fn define(&mut self, name: &str, table: &Self) {
         self.words = self.words.iter().chain(table.words()).cloned().collect();
-        self.views.set(name, Some(View { statement: table.clone(), columns: Vec::new() }));
+        self.views.set(name, Some(table.clone()));
     }
-}
 
-/// The queries of a script, in order. `name` is what errors call it, and `parameters` are the values for `$name`.
-pub fn parse(sql: &str, name: Option<&str>, parameters: &[(String, String)]) -> Result<Vec<Statement>> {
-    let sql = sql.trim_start_matches('\u{feff}').to_owned();
-    let text = Arc::new(Text { name: name.map(str::to_owned), sql });
-    statements(&text, parameters).map_err(|error| error.within(&text, None))
-}
-
-fn statements(text: &Arc<Text>, parameters: &[(String, String)]) -> Result<Vec<Statement>> {
-    let tokens = tokens::read(&text.sql, parameters)?;
-    let (words, end) =
-        (tokens::words(&tokens), tokens.last().map_or(Location::empty(), |last| last.span.end));
-    let dialect = Chunkmill::for_tokens(tokens.len());
-    let mut parser =
-        Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens);
-    let (mut views, mut statements) = (Views::default(), Vec::new());
-    loop {
-        while parser.consume_token(&Token::SemiColon) {}
-        let first = parser.peek_token();
-        let at_start = |error: Error| error.at(|| first.span);
-        match &first.token {
-            Token::EOF => return Ok(statements),
-            Token::Word(word) => {
-                refuse_by_first_word(word.keyword, &word.value, &parser).map_err(at_start)?
-            }
-            _ => {}
-        }
-        let parsed = parser.parse_statement().and_then(|parsed| match parser.peek_token_ref().token {
-            Token::SemiColon | Token::EOF => Ok(parsed),
-            _ => parser.expected("end of statement", parser.peek_token()),
-        });
-        let statement = |query: Box<Query>, explain, views: &Views| {
-            let (text, views, words) = (text.clone(), views.clone(), words.clone());
-            Statement { query: query.into(), explain, text, views, words }
-        };
-        match parsed.map_err(|error| syntax_error(error).at(|| Span::new(end, end)))? {
-            ast::Statement::Query(query) => statements.push(statement(query, None, &views)),
-            ast::Statement::CreateView(view) => {
-                if let Some(name) = new_view(&view, &views).map_err(at_start)? {
-                    let columns = view.columns.into_iter().map(|column| column.name).collect();
-                    views.set(&name, Some(View { statement: statement(view.query, None, &views), columns }));
-                }
-            }
-            ast::Statement::Drop { names, if_exists, .. } => {
-                for name in &names {
-                    match plain_name(name).filter(|name| views.get(&name.value).is_some()) {
-                        Some(name) => views.set(&name.value, None),
-                        None if if_exists => {}
-                        None => return Err(at_start(error!(Name, "there is no view {name}"))),
-                    }
-                }
-            }
-            ast::Statement::Explain {
-                statement: explained,
-                analyze,
-                verbose,
-                options: None,
-                format: None,
-                query_plan: false,
-                estimate: false,
-                ..
-            } => {
-                let ast::Statement::Query(query) = *explained else { return Err(at_start(not_a_query())) };
-                let explain = Explain { is_analyzed: analyze, is_verbose: verbose };
-                statements.push(statement(query, Some(explain), &views));
-            }
-            _ => return Err(at_start(not_a_query())),
+    /// The one expression that it selects.
+    pub(crate) fn value(&self) -> Option<&Expr> {
+        match &self.query.body.as_select()?.projection[..] {
+            [SelectItem::UnnamedExpr(value) | SelectItem::ExprWithAlias { expr: value, .. }] => Some(value),
+            _ => None,
         }
     }
-}
-
-fn not_a_query() -> Error {
-    error!(Unsupported, "this statement is not supported: {ONLY_QUERIES}")
 }
 
 /// One identifier. In single quotes it would be a path.
@@ -163,56 +102,42 @@ pub(crate) fn plain_name(name: &ObjectName) -> Option<&Ident> {
     name.as_ident().filter(|name| name.quote_style != Some('\''))
 }
 
-/// The name to give the view, unless one that exists is to stay.
-fn new_view(view: &CreateView, views: &Views) -> Result<Option<String>> {
-    let has_options = view.options != CreateTableOptions::None
-        || !view.cluster_by.is_empty()
-        || view.to.is_some()
-        || view.params.is_some()
-        || view.columns.iter().any(|column| column.data_type.is_some() || column.options.is_some());
-    refuse([(view.materialized, "a MATERIALIZED view"), (has_options, "a view with options")])?;
-    let Some(name) = plain_name(&view.name) else {
-        fail!(Name, "{} cannot name a view; use one word", view.name)
-    };
-    match views.get(&name.value) {
-        Some(_) if view.if_not_exists => Ok(None),
-        Some(_) if !view.or_replace => {
-            fail!(Name, "the view {name} already exists; write CREATE OR REPLACE VIEW")
-        }
-        _ => Ok(Some(name.value.clone())),
-    }
+/// What `read` makes of the first of `tokens`, and the others.
+fn read_first<T>(
+    tokens: Vec<TokenWithSpan>,
+    read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<(T, Vec<TokenWithSpan>)> {
+    let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
+    let dialect = Chunkmill::for_tokens(tokens.len());
+    let mut parser =
+        Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens);
+    let value = read(&mut parser).map_err(|error| syntax_error(error).at(|| Span::new(end, end)))?;
+    let rest = std::iter::repeat_with(|| parser.next_token()).take_while(|next| next.token != Token::EOF);
+    Ok((value, rest.collect()))
 }
 
-/// Done before parsing, so that the advice does not depend on whose dialect the rest is in.
-fn refuse_by_first_word(keyword: Keyword, word: &str, parser: &Parser) -> Result<()> {
-    let is_view = |ahead| matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(word) if word.keyword == Keyword::VIEW);
-    let advice = match keyword {
-        Keyword::CREATE if (1..=4).any(is_view) => return Ok(()),
-        Keyword::DROP if is_view(1) => return Ok(()),
-        Keyword::COPY | Keyword::EXPORT => "run the SELECT alone, and name a file or folder as its output",
-        Keyword::CREATE => {
-            "query files by their path, as in FROM 'data/*.csv'; name a query with CREATE VIEW; \
-             keep a table by loading it into a store"
-        }
-        Keyword::INSERT => "add files to a store by loading them",
-        Keyword::UPDATE | Keyword::DELETE | Keyword::MERGE | Keyword::ALTER | Keyword::TRUNCATE => {
-            "sources are never changed; select the rows you want into a new file"
-        }
-        Keyword::SET | Keyword::PRAGMA => {
-            "settings and the values of parameters are given outside the script"
-        }
-        Keyword::SHOW | Keyword::DESCRIBE | Keyword::DESC => {
-            "`chunkmill info SOURCE` shows columns and types"
-        }
-        _ if word.eq_ignore_ascii_case("summarize") => "`chunkmill stats SOURCE` summarises each column",
-        Keyword::PIVOT => FOR_PIVOT,
-        Keyword::UNPIVOT => FOR_UNPIVOT,
-        Keyword::DROP | Keyword::INSTALL | Keyword::LOAD | Keyword::ATTACH => ONLY_QUERIES,
-        _ => return Ok(()),
+/// What `read` makes of all of `tokens`.
+fn read_all<T>(
+    tokens: Vec<TokenWithSpan>,
+    read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
+    let whole = |parser: &mut Parser| match read(parser)? {
+        value if parser.peek_token_ref().token == Token::EOF => Ok(value),
+        _ => parser.expected("end of statement", parser.peek_token()),
     };
-    let word = word.to_uppercase();
-    Err(error!(Unsupported, "this {word} statement is not supported: {advice}")
-        .because(Cause::Statement(word)))
+    Ok(read_first(tokens, whole)?.0)
+}
+
+/// Takes these unquoted words, if they come next. They need not be keywords of sqlparser's.
+fn take(parser: &mut Parser, words: &[&str]) -> bool {
+    let are_next =
+        words.iter().enumerate().all(|(at, word)| grammar::is(&parser.peek_nth_token_ref(at).token, &[word]));
+    words.iter().filter(|_| are_next).for_each(|_| parser.advance_token());
+    are_next
+}
+
+fn expect(parser: &mut Parser, word: &str) -> Result<(), ParserError> {
+    if take(parser, &[word]) { Ok(()) } else { parser.expected(word, parser.peek_token()) }
 }
 
 fn syntax_error(error: ParserError) -> Error {

@@ -54,6 +54,13 @@ impl Session {
     }
 }
 
+impl Query {
+    /// Loads the result into the store at `output`, as [`Session::load`] does that of a `SELECT`.
+    pub fn load(&self, output: impl AsRef<Path>, options: &LoadOptions) -> crate::Result<Loaded> {
+        load(self, true, output.as_ref(), options)
+    }
+}
+
 pub(crate) fn load(
     query: &Query,
     is_select: bool,

@@ -1,8 +1,8 @@
 //! One try at a query, with the columns as they are guessed at the time.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use chunkmill_exec::{Launch, Watch, task_context, with_own_operators, with_stock_operators};
@@ -95,10 +95,13 @@ impl Attempt<'_> {
         let (schema, context) = (plan.schema(), task_context(self.state, &self.settings.memory, self.watch));
         let ((sender, messages), room) = (channel(), Arc::new(Semaphore::new(BATCHES_AHEAD)));
         let launch = launcher(self.settings, self.watch);
+        let launched = Arc::new(OnceLock::new());
+        let running = launched.clone();
         let _entered = self.settings.runtime.enter();
         let task = SpawnedTask::spawn(self.watch.tasks().track_future(async move {
             let run = async {
-                let mut stream = execute_stream(launch(plan, &context)?, context)?;
+                let plan = launch(plan, &context)?;
+                let mut stream = execute_stream(running.get_or_init(|| plan).clone(), context)?;
                 while let Some(batch) = stream.try_next().await? {
                     if batch.num_rows() > 0
                         && let Ok(place) = room.clone().acquire_owned().await
@@ -110,7 +113,7 @@ impl Attempt<'_> {
             };
             _ = sender.send(run.await);
         }));
-        Rows { schema, messages, watch: self.watch.clone(), _task: task }
+        Rows { schema, launched, messages, watch: self.watch.clone(), _task: task }
     }
 
     /// Rules out another attempt, once rows have gone where they cannot be taken back.
@@ -135,6 +138,8 @@ pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
 /// A running plan. Dropping it stops the plan.
 pub(crate) struct Rows {
     pub schema: SchemaRef,
+    /// The operators as they run, once they do.
+    pub launched: Arc<OnceLock<Arc<dyn ExecutionPlan>>>,
     messages: Receiver<Result<Option<(RecordBatch, OwnedSemaphorePermit)>>>,
     watch: Watch,
     _task: SpawnedTask<()>,

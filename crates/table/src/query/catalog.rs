@@ -1,9 +1,11 @@
 //! A query's sources, as the binder sees them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chunkmill_exec::{SharedTable, Watch};
+use chunkmill_output::collision::lands_on;
 use chunkmill_scan::{Cause, Selection};
 use chunkmill_source::read::Rejects;
 use chunkmill_source::{self as source, Constants, Source, Twin};
@@ -28,9 +30,23 @@ const FIRST_PROVIDED: SourceId = usize::MAX / 2;
 pub(super) struct Opened {
     requests: Vec<Request>,
     pub sources: Vec<Source>,
-    /// Whether planning ends at a pipe, and whether it has.
-    pub avoids_pipes: bool,
-    pub has_avoided_pipe: bool,
+    /// Set if the query is only checked: the files and folders that an earlier statement is yet to write.
+    pub unwritten: Option<Vec<PathBuf>>,
+}
+
+/// What ends the checking of a query that cannot be planned without reading rows.
+pub(super) fn pending() -> Error {
+    let message = "this depends on rows that have not been read";
+    chunkmill_sql::Error::new(chunkmill_sql::ErrorKind::Unsupported, message)
+        .because(chunkmill_sql::Cause::Pending)
+        .into()
+}
+
+/// Whether a source at `path`, which may be a glob, could hold something of what is written to `output`.
+fn may_read(path: &str, output: &Path) -> bool {
+    let is_fixed = |start: &&Path| !start.to_string_lossy().contains(['*', '?', '[']);
+    let fixed = Path::new(".").join(Path::new(path).ancestors().find(is_fixed).unwrap_or(Path::new("")));
+    path.starts_with('~') || lands_on(&fixed, output) || lands_on(output, &fixed)
 }
 
 /// What one planning has asked of the sources.
@@ -51,7 +67,7 @@ pub(super) struct Catalog<'a> {
     /// The attempt's, for its scans.
     pub attempt: &'a Watch,
     pub rejects: Option<&'a Arc<Rejects>>,
-    pub provided: &'a [(String, Arc<dyn TableProvider>)],
+    pub provided: Vec<(String, Arc<dyn TableProvider>)>,
     pub opened: &'a mut Opened,
     pub scans: Scans,
     /// The error that ended the planning, which the binder can only carry as text.
@@ -69,10 +85,14 @@ impl Catalog<'_> {
         })
     }
 
+    fn provided_table(&self, at: usize) -> Table {
+        let columns = self.provided[at].1.schema().fields().to_vec();
+        Table { source: FIRST_PROVIDED + at, columns, hidden: Vec::new(), spelled: 0 }
+    }
+
     fn table(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> Result<Table> {
         if let Some(at) = self.provided.iter().position(|(name, _)| request.paths == [name.as_str()]) {
-            let columns = self.provided[at].1.schema().fields().to_vec();
-            return Ok(Table { source: FIRST_PROVIDED + at, columns, hidden: Vec::new(), spelled: 0 });
+            return Ok(self.provided_table(at));
         }
         let at = self.settings.scan_context(self.state, self.query, None);
         let source = match self.opened.requests.iter().position(|known| known == request) {
@@ -82,13 +102,24 @@ impl Catalog<'_> {
                 let is_piped = own.paths.iter().any(|path| path == "-");
                 own.paths = own.paths.iter().map(|path| self.settings.locate(path)).collect();
                 let is_special = |path| std::fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir());
-                if self.opened.avoids_pipes && (is_piped || own.paths.iter().any(is_special)) {
-                    self.opened.has_avoided_pipe = true;
-                    return Err(Error::Interrupted);
+                if let Some(unwritten) = &self.opened.unwritten
+                    && (is_piped
+                        || own
+                            .paths
+                            .iter()
+                            .any(|path| is_special(path) || unwritten.iter().any(|it| may_read(path, it))))
+                {
+                    return Err(pending());
                 }
                 let stdin = is_piped.then(|| self.settings.stdin(self.query)).transpose()?;
                 let likely = |constants: &Constants| likely_files(constants, conditions, self.state);
-                self.opened.sources.push(Source::open(own, stdin, likely, &at)?);
+                self.opened.sources.push(Source::open(
+                    own,
+                    stdin,
+                    likely,
+                    self.settings.recent.as_ref(),
+                    &at,
+                )?);
                 self.opened.requests.push(request.clone());
                 self.opened.sources.len() - 1
             }
@@ -133,6 +164,12 @@ impl Sources for Catalog<'_> {
     ) -> chunkmill_sql::Result<Table> {
         let table = self.table(request, conditions);
         self.keep(table)
+    }
+
+    fn adopt(&mut self, rows: Arc<dyn TableProvider>) -> chunkmill_sql::Result<Table> {
+        // No path has this name.
+        self.provided.push(("\0".to_owned(), rows));
+        Ok(self.provided_table(self.provided.len() - 1))
     }
 
     fn doubt(&self, column: &Origin) -> Option<Doubt> {

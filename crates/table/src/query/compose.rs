@@ -7,7 +7,7 @@ use chunkmill_sql::Output;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::Query;
+use super::{Action, Query};
 use crate::{Error, Result};
 
 type Extend = dyn Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + Send + Sync;
@@ -17,6 +17,8 @@ type Extend = dyn Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + S
 pub(super) struct Additions {
     /// Tables that are not opened from a path, by the name that the query calls them.
     pub providers: Vec<(String, Arc<dyn TableProvider>)>,
+    /// To be run first, unless they have been.
+    pub before: Vec<Action>,
     pub output: Output,
     /// Builds on the finished plan.
     pub last_step: Option<Arc<Extend>>,
@@ -32,6 +34,11 @@ impl Query {
     /// Lets `name` stand for `provider`.
     pub(crate) fn providing(mut self, name: String, provider: Arc<dyn TableProvider>) -> Self {
         self.additions.providers.push((name, provider));
+        self
+    }
+
+    pub(super) fn after(mut self, actions: Vec<Action>) -> Self {
+        self.additions.before = actions;
         self
     }
 
@@ -57,6 +64,7 @@ impl Query {
         }
         tables.iter().for_each(|(name, table)| self.statement.define(name, &table.statement));
         self.additions.providers.extend(tables.iter().flat_map(|(_, it)| it.additions.providers.clone()));
+        self.additions.before.splice(0..0, tables.iter().flat_map(|(_, it)| it.additions.before.clone()));
         Ok(self)
     }
 }

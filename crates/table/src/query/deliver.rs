@@ -2,15 +2,20 @@
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
+use datafusion::logical_expr::{Analyze, LogicalPlan};
 
 use super::attempt::Event;
-use super::{Attempt, Sink};
+use super::{Attempt, Sink, analyze};
 
 const HELD_BYTES: usize = 32 << 20;
 /// With this much read, the user has waited long enough for a first row.
 const READ_BYTES: u64 = 1 << 30;
 
 pub(super) fn deliver(attempt: &Attempt, sink: &mut dyn Sink) -> Result<()> {
+    if let LogicalPlan::Analyze(analyze @ Analyze { verbose: false, .. }) = &attempt.plan {
+        let report = analyze::report(attempt, analyze)?;
+        return Ok(sink.begin(report.schema()).and_then(|()| sink.write(report))?);
+    }
     let mut rows = attempt.execute(attempt.physical(&attempt.plan)?);
     let schema = rows.schema.clone();
     let mut held = Some(Vec::new()).filter(|_| !sink.can_restart());

@@ -3,11 +3,15 @@
 //! - `run` is that loop: it gives each `attempt` a plan for the current guess, from the sources in a `catalog`.
 //! - `recover` decides what a failed attempt has taught, if anything.
 //! - `deliver` hands rows to a `sink`, holding them back while that cannot take them back.
+//! - A `script` also has each `action`: a `copy` to files, or the making of a `temporary` table or a variable.
 
+mod action;
+mod analyze;
 mod attempt;
 mod batches;
 mod catalog;
 mod compose;
+mod copy;
 mod deliver;
 mod doubts;
 mod options;
@@ -15,17 +19,21 @@ mod recover;
 mod run;
 mod script;
 mod sink;
+mod temporary;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+pub use action::Action;
 pub(crate) use attempt::{Attempt, Event, Rows};
 pub use batches::Batches;
-use chunkmill_sql::Statement;
+use chunkmill_sql::{Cause, Statement};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use run::Run;
-pub use script::is_query;
+pub use script::{Script, Step, is_query};
 pub use sink::{FileSink, Sink};
+pub(crate) use temporary::TemporaryTable;
 
 use crate::Session;
 use crate::stack::on_deep_stack;
@@ -55,22 +63,52 @@ impl Query {
         self.statement.is_explain()
     }
 
+    /// Whether this is an `EXPLAIN ANALYZE` with no `VERBOSE`.
+    #[doc(hidden)]
+    pub fn is_analyze(&self) -> bool {
+        self.statement.is_analyze()
+    }
+
+    /// Whether it selects nothing but a call of `error`, and so either fails or has nothing to show.
+    pub fn is_check(&self) -> bool {
+        self.statement.is_check()
+    }
+
     /// Plans the query without running it, to find its mistakes early. Its files are listed and sampled.
     ///
-    /// Planning stops at a pipe, which can be read only once.
+    /// Planning stops at a pipe, which can be read only once, and at a `PIVOT` or a variable that needs rows to be read.
     pub fn check(&self) -> Result<()> {
+        self.guess_schema().map(drop)
+    }
+
+    /// The columns as a sample of the files shows them, if [`check`](Self::check) gets that far.
+    pub fn guess_schema(&self) -> Result<Option<SchemaRef>> {
+        self.planned_schema(&self.additions.before.iter().try_fold(Vec::new(), |mut unwritten, action| {
+            action.check(&unwritten).map(|path| unwritten.extend(path)).map(|()| unwritten)
+        })?)
+    }
+
+    /// Planning stops at the files and folders that are `unwritten` as yet too.
+    fn planned_schema(&self, unwritten: &[PathBuf]) -> Result<Option<SchemaRef>> {
         let watch = &self.session.handle().watch;
         on_deep_stack(|| {
             let mut run = Run::new(self, watch)?;
-            run.opened.avoids_pipes = true;
-            run.settled_plan(watch)
-                .map(drop)
-                .or_else(|error| if run.opened.has_avoided_pipe { Ok(()) } else { Err(error) })
+            run.opened.unwritten = Some(unwritten.to_vec());
+            match run.settled_plan(watch) {
+                Ok(plan) => Ok(Some(plan.schema().inner().clone())),
+                Err(Error::Sql(error)) if matches!(error.cause(), Cause::Pending) => Ok(None),
+                Err(error) => Err(error),
+            }
         })
+    }
+
+    fn run_actions(&self) -> Result<()> {
+        self.additions.before.iter().try_for_each(|action| action.run_in(&self.session))
     }
 
     /// A plan whose scans go on after this call, for a caller that cannot start it again.
     pub(crate) fn detached(&self) -> Result<(SessionState, LogicalPlan)> {
+        self.run_actions()?;
         let watch = &self.session.handle().watch;
         on_deep_stack(|| {
             let mut run = Run::new(self, watch)?;
@@ -136,6 +174,7 @@ impl Query {
         prepare: Option<&Prepare>,
         mut work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
+        self.run_actions()?;
         let handle = self.session.handle();
         let outcome = on_deep_stack(|| {
             let mut run = Run::new(self, &handle.watch)?;

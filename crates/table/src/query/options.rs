@@ -1,7 +1,7 @@
 //! `read_csv`, `read_parquet` and their kin, with DuckDB's names for their options.
 
 use chunkmill_output::nearest;
-use chunkmill_scan::{Format, ReadOptions, ValueType};
+use chunkmill_scan::{Format, LogFormat, ReadOptions, ValueType};
 use chunkmill_source::Request;
 use chunkmill_sql::{Cause, ErrorKind, Setting};
 
@@ -46,6 +46,23 @@ const OPTIONS: &[&str] = &[
     "union_by_name",
 ];
 
+const LOG_OPTIONS: &[&str] = &[
+    "all_varchar",
+    "dateformat",
+    "encoding",
+    "filename",
+    "format",
+    "hive_partitioning",
+    "max_line_size",
+    "nullstr",
+    "pattern",
+    "sample_size",
+    "skip",
+    "timestampformat",
+    "types",
+    "until",
+];
+
 /// The format that a table function reads, if it is one of ours.
 fn format_of(function: &str) -> Option<Format> {
     match function.strip_suffix("_auto").unwrap_or(function) {
@@ -54,7 +71,7 @@ fn format_of(function: &str) -> Option<Format> {
         "read_parquet" | "parquet_scan" => Some(Format::Parquet),
         "read_arrow" | "read_ipc" | "read_feather" => Some(Format::Arrow),
         "read_xlsx" | "read_excel" => Some(Format::Excel),
-        "read_lines" => Some(Format::Lines),
+        "read_lines" | "read_log" => Some(Format::Lines),
         _ => None,
     }
 }
@@ -67,10 +84,13 @@ pub(super) fn of(asked: &chunkmill_sql::Request, defaults: &ReadOptions) -> Resu
     let refusal = |kind, message: String| Error::Sql(chunkmill_sql::Error::new(kind, message));
     let unknown = || refusal(ErrorKind::Name, format!("there is no table function {function}"));
     request.options.format = Some(format_of(function).ok_or_else(unknown)?);
+    let is_log = function == "read_log";
+    request.options.log = is_log.then_some(LogFormat::Auto);
+    let known = if is_log { LOG_OPTIONS } else { OPTIONS };
     for (name, value) in &asked.options {
-        if !OPTIONS.contains(&name.as_str()) {
+        if !known.contains(&name.as_str()) {
             let message =
-                format!("{function} has no option {name}{}", suggest(nearest(name, OPTIONS.iter().copied())));
+                format!("{function} has no option {name}{}", suggest(nearest(name, known.iter().copied())));
             return Err(chunkmill_sql::Error::new(ErrorKind::Name, message)
                 .because(Cause::UnknownOption(name.clone()))
                 .into());
@@ -95,6 +115,25 @@ fn set(request: &mut Request, name: &str, value: &Setting) -> Result<Option<()>>
             _ => None,
         }
         .map(|byte| options.delimiter = Some(byte)),
+        "format" if options.log.is_some() => {
+            options.log = Some(match text(value).unwrap_or_default().to_lowercase().as_str() {
+                "auto" => LogFormat::Auto,
+                "common" => LogFormat::Common,
+                "combined" => LogFormat::Combined,
+                "syslog" => LogFormat::Syslog,
+                "logfmt" => LogFormat::Logfmt,
+                _ => {
+                    let advice = "the formats are common, combined, syslog and logfmt, and any other needs a pattern => '...'";
+                    return Err(Error::query(
+                        crate::ErrorKind::Value,
+                        format!("no format of logs is called {value}: {advice}"),
+                    ));
+                }
+            });
+            Some(())
+        }
+        "pattern" => text(value).map(|pattern| options.log = Some(LogFormat::Pattern(pattern))),
+        "until" => text(value).map(|day| options.log_until = Some(day)),
         "header" => flag(value).map(|header| options.header = Some(header)),
         "skip" => count(value).map(|lines| options.skip = Some(lines)),
         "header_rows" => count(value).map(|rows| options.header_rows = Some(rows)),
@@ -161,11 +200,11 @@ fn set(request: &mut Request, name: &str, value: &Setting) -> Result<Option<()>>
     })
 }
 
-fn text(value: &Setting) -> Option<String> {
+pub(super) fn text(value: &Setting) -> Option<String> {
     if let Setting::Value(text) = value { Some(text.clone()) } else { None }
 }
 
-fn texts(value: &Setting) -> Option<Vec<String>> {
+pub(super) fn texts(value: &Setting) -> Option<Vec<String>> {
     match value {
         Setting::List(list) => list.iter().map(text).collect(),
         other => text(other).map(|text| vec![text]),
@@ -176,7 +215,7 @@ fn count(value: &Setting) -> Option<usize> {
     text(value)?.parse().ok()
 }
 
-fn flag(value: &Setting) -> Option<bool> {
+pub(super) fn flag(value: &Setting) -> Option<bool> {
     match text(value)?.to_lowercase().as_str() {
         "true" | "1" => Some(true),
         "false" | "0" => Some(false),

@@ -8,14 +8,19 @@ use chunkmill_exec::{Joins, Watch};
 use chunkmill_source::Order;
 use chunkmill_source::read::Rejects;
 use chunkmill_sql::{Options, Origin};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::attempt::{Scope, Stage};
-use super::catalog::{Catalog, Opened, Scans};
-use super::{Attempt, Query, doubts};
+use super::catalog::{Catalog, Opened, Scans, pending};
+use super::{Attempt, Event, Query, doubts};
 use crate::session::Settings;
+
+/// The least that a value of a result takes. A pivot is far wider than the rows that it reads.
+const CELL_BYTES: usize = 8;
 
 pub(super) struct Run<'a> {
     pub settings: &'a Settings,
@@ -34,17 +39,26 @@ pub(super) struct Run<'a> {
     pub searches: usize,
 }
 
+/// In microseconds since 1970.
+pub(super) fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
+}
+
 impl<'a> Run<'a> {
     pub fn new(query: &'a Query, watch: &'a Watch) -> crate::Result<Self> {
         let settings = &*query.session.0;
-        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64);
         let output = query.additions.output.clone();
         Ok(Self {
             settings,
             watch,
             query,
             names: query.statement.words().iter().cloned().chain(output.words()).collect(),
-            options: Options { output, now, skips_optional_rules: settings.skips_optional_rules },
+            options: Options {
+                output,
+                now: now(),
+                skips_optional_rules: settings.skips_optional_rules,
+                ..Options::default()
+            },
             opened: Opened::default(),
             scans: Scans::default(),
             textual: Vec::new(),
@@ -95,6 +109,8 @@ impl<'a> Run<'a> {
 
     /// Binds the query to the columns as they are now guessed, opening the sources that it has not yet.
     fn plan(&mut self, attempt: &Watch, rejects: Option<&Arc<Rejects>>) -> Result<LogicalPlan> {
+        // With wider types, a pivot may have other values.
+        self.options.answers.clear();
         let planned = loop {
             let mut catalog = Catalog {
                 settings: self.settings,
@@ -102,7 +118,7 @@ impl<'a> Run<'a> {
                 query: self.watch,
                 attempt,
                 rejects,
-                provided: &self.query.additions.providers,
+                provided: self.query.additions.providers.clone(),
                 opened: &mut self.opened,
                 scans: Scans::default(),
                 failure: None,
@@ -113,19 +129,45 @@ impl<'a> Run<'a> {
             match (planned, failure) {
                 (_, Some(failure)) => return Err(failure.into()),
                 _ if self.scans.is_stale => {}
+                (Ok(planned), None) if planned.is_question => {
+                    let answer = self.answer(planned.plan, attempt)?;
+                    self.options.answers.push(answer);
+                }
                 (planned, None) => break planned.map_err(crate::Error::Sql)?,
             }
         };
         self.textual = planned.textual;
-        self.fit_to_scans()?;
+        self.fit_to_scans(&planned.plan)?;
         self.query.additions.last_step.iter().try_fold(planned.plan, |plan, step| step(plan))
     }
 
-    fn fit_to_scans(&mut self) -> Result<()> {
+    /// The few rows of a query that the binder needs.
+    fn answer(&mut self, plan: LogicalPlan, watch: &Watch) -> Result<RecordBatch> {
+        if self.opened.unwritten.is_some() {
+            return Err(pending().into());
+        }
+        self.fit_to_scans(&plan)?;
+        let (stage, sources) = (Cell::new(Stage::Planning), &self.opened.sources);
+        let attempt =
+            Attempt { settings: self.settings, state: &self.state, sources, plan, watch, stage: &stage };
+        let (mut rows, mut batches) = (attempt.execute(attempt.physical(&attempt.plan)?), Vec::new());
+        loop {
+            match rows.next_event()? {
+                Event::Rows(batch) => batches.push(batch),
+                Event::Pause => {}
+                Event::End => return Ok(concat_batches(&rows.schema, &batches)?),
+            }
+        }
+    }
+
+    fn fit_to_scans(&mut self, plan: &LogicalPlan) -> Result<()> {
         let scans =
             || self.scans.all.iter().map(|(source, needs)| (self.opened.sources[*source].text(), needs));
         let widths = scans().filter_map(|(text, needs)| Some(text?.row_bytes(needs)));
-        let rows = self.settings.budget.batch_rows(widths.max().unwrap_or(0));
+        let rows = self
+            .settings
+            .budget
+            .batch_rows(widths.fold(CELL_BYTES * plan.schema().fields().len(), usize::max));
         let keeps_partitions =
             scans().any(|(text, needs)| text.is_none() && needs.order == Order::OfAllFiles);
         let options = self.state.config_mut().options_mut();

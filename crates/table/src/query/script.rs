@@ -1,15 +1,92 @@
-//! From text to queries.
+//! From text to queries and the other steps of a script.
 
 use std::path::Path;
 
 use chunkmill_source::Description;
 
-use super::Query;
+use super::{Action, Query};
 use crate::stack::on_deep_stack;
 use crate::{Error, Result, Session};
 
+/// Views, temporary tables, macros, variables and a time zone, for the statements that are added after them.
+///
+/// ```
+/// use chunkmill_table::{Script, Session, Step};
+///
+/// let mut script = Script::new(&Session::new()?);
+/// let mut steps = script.add("CREATE TEMP TABLE squares AS SELECT n * n AS n FROM range(4) AS numbers(n)", None)?;
+/// steps.extend(script.add("SELECT sum(n) FROM squares", None)?);
+/// Step::check_all(&steps)?;
+/// for step in steps {
+///     match step {
+///         Step::Action(action) => action.run()?,
+///         Step::Query(query) => assert_eq!(query.batches().next().unwrap()?.num_rows(), 1),
+///     }
+/// }
+/// # Ok::<(), chunkmill_table::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Script {
+    session: Session,
+    definitions: chunkmill_sql::Script,
+}
+
+/// A statement that reads rows. Those of one [`Script`] must run in their order.
+#[derive(Clone, Debug)]
+#[must_use = "a step does nothing until it is run"]
+pub enum Step {
+    /// Its rows are for the caller.
+    Query(Query),
+    /// `COPY`, `CREATE TABLE` or `SET VARIABLE`.
+    Action(Action),
+}
+
+impl Script {
+    /// A script that has only the session's parameters so far.
+    pub fn new(session: &Session) -> Self {
+        Self { session: session.clone(), definitions: chunkmill_sql::Script::new(&session.0.parameters) }
+    }
+
+    /// The steps of `sql`. Errors call it `name`, such as the path of its file. No file is opened yet.
+    pub fn add(&mut self, sql: &str, name: Option<&str>) -> Result<Vec<Step>> {
+        let steps =
+            on_deep_stack(|| self.definitions.add(sql, name))?.into_iter().map(|(statement, step)| {
+                let query = Query::new(self.session.clone(), statement);
+                match step {
+                    chunkmill_sql::Step::Show => Step::Query(query),
+                    step => Step::Action(Action::new(query, step)),
+                }
+            });
+        Ok(steps.collect())
+    }
+
+    /// The names of its views and tables, in lower case.
+    pub fn tables(&self) -> Vec<String> {
+        self.definitions.tables().into_iter().collect()
+    }
+
+    /// The names of its macros, in lower case.
+    pub fn macros(&self) -> Vec<String> {
+        self.definitions.macros()
+    }
+}
+
+impl Step {
+    /// [Checks](Query::check) each step, but for what depends on the rows or the files of an earlier one.
+    pub fn check_all(steps: &[Self]) -> Result<()> {
+        let mut unwritten = Vec::new();
+        for step in steps {
+            match step {
+                Self::Query(query) => _ = query.planned_schema(&unwritten)?,
+                Self::Action(action) => unwritten.extend(action.check(&unwritten)?),
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Session {
-    /// One query, which views may precede. No file is opened until it runs.
+    /// One query, which other statements may precede. No file is opened until it runs.
     pub fn sql(&self, sql: &str) -> Result<Query> {
         match <[Query; 1]>::try_from(self.script(sql)?) {
             Ok([query]) => Ok(query),
@@ -17,7 +94,8 @@ impl Session {
         }
     }
 
-    /// The queries of a script, in order.
+    /// The queries of a script, in order. An [`Action`] runs before the first query after it does, so a script that ends
+    /// with one needs a [`Script`].
     pub fn script(&self, sql: &str) -> Result<Vec<Query>> {
         self.parse(sql, None)
     }
@@ -28,8 +106,17 @@ impl Session {
     }
 
     fn parse(&self, sql: &str, name: Option<&str>) -> Result<Vec<Query>> {
-        let statements = on_deep_stack(|| chunkmill_sql::parse(sql, name, &self.0.parameters))?;
-        Ok(statements.into_iter().map(|statement| Query::new(self.clone(), statement)).collect())
+        let (steps, mut actions, mut queries) = (Script::new(self).add(sql, name)?, Vec::new(), Vec::new());
+        if let Some(Step::Action(_)) = steps.last() {
+            return Err(Error::Usage("the last statement must be a query".into()));
+        }
+        for step in steps {
+            match step {
+                Step::Action(action) => actions.push(action),
+                Step::Query(query) => queries.push(query.after(actions.clone())),
+            }
+        }
+        Ok(queries)
     }
 
     /// All rows of a file, glob, folder or store, of standard input (`-`), or of a `SELECT`.
@@ -51,9 +138,21 @@ pub fn is_query(source: &str) -> bool {
     let text = source.trim_start_matches(|first: char| first.is_whitespace() || first == '(');
     let first_word = text.split_once(|next: char| next.is_whitespace() || next == '(').map(|(word, _)| word);
     let opens_query = |word: &str| {
-        ["select", "with", "from", "values", "create", "--"]
-            .iter()
-            .any(|known| word.eq_ignore_ascii_case(known))
+        [
+            "select",
+            "with",
+            "from",
+            "values",
+            "create",
+            "set",
+            "pivot",
+            "unpivot",
+            "describe",
+            "summarize",
+            "--",
+        ]
+        .iter()
+        .any(|known| word.eq_ignore_ascii_case(known))
     };
     first_word.is_some_and(opens_query) && !Path::new(source).exists()
 }

@@ -21,7 +21,7 @@ use datafusion::physical_plan::{
 };
 
 use super::Table;
-use crate::query::Event;
+use crate::query::{Event, TemporaryTable};
 use crate::{Error, Operator};
 
 /// The join's hash table needs room beside the rows.
@@ -69,10 +69,15 @@ impl Broadcast {
     }
 }
 
-/// The rows of `plan` as a step that can be sent to a worker, if it is a broadcast table.
+/// The rows of `plan` as a step that can be sent to a worker, if it is a broadcast table or a small
+/// temporary one.
 pub fn portable_rows(plan: &dyn ExecutionPlan) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-    let Some(Broadcast { batches, .. }) = plan.downcast_ref() else { return Ok(None) };
-    Ok(Some(MemorySourceConfig::try_new_exec(std::slice::from_ref(batches), plan.schema(), None)?))
+    let temporary = plan.downcast_ref().map(TemporaryTable::portable_rows).transpose()?.flatten();
+    let Some(batches) = temporary.or_else(|| plan.downcast_ref().map(|it: &Broadcast| it.batches.clone()))
+    else {
+        return Ok(None);
+    };
+    Ok(Some(MemorySourceConfig::try_new_exec(&[batches], plan.schema(), None)?))
 }
 
 #[async_trait]

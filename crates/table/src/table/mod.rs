@@ -89,6 +89,11 @@ impl Table {
         Ok(Self { query: session.sql(sql)?.using(&queries)?, is_select: true })
     }
 
+    /// The result of a query.
+    pub fn of(query: &Query) -> Result<Self> {
+        Ok(Self { query: query.clone().using(&[])?, is_select: true })
+    }
+
     fn provided(session: &Session, provider: Arc<dyn TableProvider>) -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(1);
         let name = format!("rows in memory #{}", COUNT.fetch_add(1, Relaxed));

@@ -1,7 +1,7 @@
 //! `chunkmill stats`
 
-mod plot;
-mod profile;
+pub mod plot;
+pub mod profile;
 mod terminal;
 
 use std::io::{self, Write};

@@ -13,14 +13,14 @@ const PANEL: (u32, u32) = (380, 290);
 const TITLE_HEIGHT: u32 = 58;
 const MARGIN: u32 = 14;
 const AXIS_HEIGHT: u32 = 26;
-const BARS: RGBColor = RGBColor(66, 120, 176);
-const FAINT: RGBColor = RGBColor(105, 105, 105);
-const GRID: RGBColor = RGBColor(228, 228, 228);
-const TITLE_FONT: (&str, u32) = ("sans-serif", 21);
-const LABEL_FONT: (&str, u32) = ("sans-serif", 15);
+pub const BARS: RGBColor = RGBColor(66, 120, 176);
+pub const FAINT: RGBColor = RGBColor(105, 105, 105);
+pub const GRID: RGBColor = RGBColor(228, 228, 228);
+pub const TITLE_FONT: (&str, u32) = ("sans-serif", 21);
+pub const LABEL_FONT: (&str, u32) = ("sans-serif", 15);
 
-type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
-type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
+pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+pub type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
 
 pub fn svg(profiles: &[Profile]) -> io::Result<String> {
     // With groups, each is a row and each column stays above itself.
@@ -56,7 +56,7 @@ fn draw(page: Area, grid: (usize, usize), profiles: &[Profile]) -> Drawn {
     page.present()
 }
 
-fn write(area: &Area, text: &str, at: (i32, i32), anchor: HPos) -> Drawn {
+pub fn write(area: &Area, text: &str, at: (i32, i32), anchor: HPos) -> Drawn {
     area.draw_text(text, &LABEL_FONT.into_font().color(&FAINT).pos(Pos::new(anchor, VPos::Center)), at)
 }
 

@@ -1,5 +1,7 @@
 //! `LIKE` and `GLOB`.
 
+use datafusion::arrow::array::StringArray;
+use datafusion::arrow::compute::kernels::comparison;
 use datafusion::arrow::datatypes::DataType;
 
 use super::{exactly, scalar};
@@ -110,5 +112,10 @@ pub fn like(text: Expr, pattern: Expr, escape: Option<Expr>, ignores_case: bool)
     };
     let pattern = [pattern].into_iter().chain(escape).map(as_text).collect::<Result<_>>()?;
     let args = vec![as_text(text)?, Expr::call(&LIKE_PATTERN, pattern, TEXT)];
+    if let (Some(text), Some(pattern)) = (args[0].as_text(), args[1].as_text()) {
+        let test = if ignores_case { comparison::ilike } else { comparison::like };
+        let matches = test(&StringArray::new_scalar(text), &StringArray::new_scalar(pattern))?;
+        return Ok(Expr::literal(matches.value(0)));
+    }
     Ok(Expr::new(Kind::Like { ignores_case }, args, DataType::Boolean))
 }

@@ -1,0 +1,83 @@
+//! The statements whose rows go to a file, a temporary table or a variable.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chunkmill_sql::{Cause, Step};
+use datafusion::arrow::compute::concat_batches;
+use parking_lot::Mutex;
+
+use super::copy::Target;
+use super::{Query, temporary};
+use crate::{Error, ErrorKind, Result, Running, Session};
+
+/// A `COPY`, `CREATE TABLE` or `SET VARIABLE`. It takes effect once, however often it or a clone is run.
+#[derive(Clone, Debug)]
+#[must_use = "an action does nothing until it is run"]
+pub struct Action {
+    query: Query,
+    step: Step,
+    is_done: Arc<Mutex<bool>>,
+}
+
+impl Action {
+    pub(super) fn new(query: Query, step: Step) -> Self {
+        Self { query, step, is_done: Arc::default() }
+    }
+
+    /// Runs it on the caller's thread.
+    pub fn run(&self) -> Result<()> {
+        self.run_in(&self.query.session)
+    }
+
+    /// Runs it on a thread of its own, with a handle to follow and cancel it.
+    pub fn start(&self) -> Running<()> {
+        let action = self.clone();
+        self.query.session.start(move |session| action.run_in(session))
+    }
+
+    /// Runs it as a part of the work that `session` follows.
+    pub(super) fn run_in(&self, session: &Session) -> Result<()> {
+        let mut is_done = self.is_done.lock();
+        if *is_done {
+            return Ok(());
+        }
+        let query = Query { session: session.clone(), ..self.query.clone() };
+        match &self.step {
+            Step::Show => {}
+            Step::Copy(copy) => Target::of(copy, &session.0)?.write(&query)?,
+            Step::Table(slot) => _ = slot.set(temporary::keep(&query)?),
+            Step::Variable(slot) => {
+                let (mut batches, mut rows) = (Vec::new(), 0);
+                for batch in query.batches() {
+                    batches.push(batch?);
+                    rows += batches[batches.len() - 1].num_rows();
+                    if rows > 1 {
+                        break;
+                    }
+                }
+                if rows != 1 {
+                    return Err(Error::query(
+                        ErrorKind::Value,
+                        "a variable holds one value; list(...) makes one of many",
+                    ));
+                }
+                _ = slot.set(concat_batches(batches[0].schema_ref(), &batches)?);
+            }
+        }
+        *is_done = true;
+        Ok(())
+    }
+
+    /// Plans it, short of the paths that are `unwritten` as yet. Gives the one that it will write.
+    pub(super) fn check(&self, unwritten: &[PathBuf]) -> Result<Option<PathBuf>> {
+        self.query.planned_schema(unwritten)?;
+        let Step::Copy(copy) = &self.step else { return Ok(None) };
+        match Target::of(copy, &self.query.session.0) {
+            Ok(target) => Ok(Some(target.path)),
+            // It may be anywhere.
+            Err(Error::Sql(error)) if matches!(error.cause(), Cause::Pending) => Ok(Some("/".into())),
+            Err(error) => Err(error),
+        }
+    }
+}
