@@ -482,8 +482,22 @@ class Generator:
         if scope.depth > 0 and self.chance(0.25):
             kinds = self.kinds(3)
             return self.derived(node("", "(", self.rows(kinds, replace(scope, depth=scope.depth - 1)), ")"), kinds, scope)
+        if scope.depth > 0 and self.chance(0.08):
+            return self.reshaped(scope)
         # The one table that may be large is kept out of subqueries, whose work multiplies.
         return self.table(scope, self.pick(NAMES[1:] + ["u"] if self.aliases else NAMES + ["t", "t"]))
+
+    def reshaped(self, scope: Scope) -> tuple[Node, Scope]:
+        group, key, value = (self.pick(["integer", "text", "date", "boolean"]) for _ in range(3))
+        if self.chance(0.5):
+            first, second = self.random.sample([*LITERALS[key], "NULL"], 2)
+            cell, kind = self.pick([("max(c2)", value), ("count(c2)", "integer"), ("count(*) + 1", "integer")])
+            clause = f") ON c1 IN ({first} AS p, {second} AS q) USING {cell} GROUP BY c0))"
+            rows = self.rows([group, key, value], Scope())
+            return self.derived(node("", "(SELECT c0, p AS c1, q AS c2 FROM (PIVOT (", rows, clause), [group, kind, kind], scope)
+        clause = f") UNPIVOT {self.pick(['', 'INCLUDE NULLS '])}(v FOR n IN (c1, c2)))"
+        rows = self.rows([group, value, value], Scope())
+        return self.derived(node("", "(SELECT c0, n AS c1, v AS c2 FROM (", rows, clause), [group, "text", value], scope)
 
     def source(self, scope: Scope) -> tuple[Node, Scope]:
         if self.chance(0.08):

@@ -22,7 +22,7 @@ pub mod types;
 mod zones;
 
 pub use aggregates::*;
-pub use casts::{cast, convert, try_cast};
+pub use casts::{cast, cast_of, convert, try_cast};
 pub use catalogue::{Arguments, Class, Function, call, catalogue, families, lookup, scalar_udfs};
 use catalogue::{aggregates, scalars, signature, windows};
 pub use coercion::{common_type, condition, unify};

@@ -15,6 +15,8 @@ pub enum Remedy {
     Skip,
     /// Go on past bad records.
     Rejects,
+    /// Give the last day of a syslog that has no years.
+    LogUntil,
     /// Say that the first row is a header.
     Header,
     /// Say how dates are spelled.

@@ -64,6 +64,9 @@ pub fn for_remedy(remedy: &Remedy) -> String {
         Remedy::SampleAll(Some(column)) => return format!("pass --type {column}=TYPE or --sample all"),
         Remedy::SampleAll(None) => "name the columns, or pass --sample all",
         Remedy::Rejects => "pass --rejects FILE to go on past such lines",
+        Remedy::LogUntil => {
+            "for its year, give read_log the last day that it may hold, as in until => '2024-12-31'"
+        }
         Remedy::Skip => "--skip N says otherwise",
         Remedy::Header => "if its first row names the columns, pass --has-header",
         Remedy::DateFormat => "pass --date-format, such as %d/%m/%Y",

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use datafusion::arrow::compute::{self, CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
 
 pub(crate) use maps::maps;
 pub(crate) use numbers::{digits, divide_rounding, exact_literal, power_of_ten};
@@ -21,9 +22,15 @@ use crate::input::{Float, Input, Int, Json, Nullable, Text};
 use crate::types::{self, BLOB, INTERVAL, JSON, TEXT, TIME, entry_types, sql_name};
 use crate::{Error, Expr, Kernel, Kind, Result, calendar, json};
 
-pub(crate) static KERNELS: &[&Kernel] = &[&CAST, &TRY_CAST, &TOTAL_CAST, &CONVERT, &UNQUOTE];
+pub(crate) static KERNELS: &[&Kernel] = &[&CAST, &NAMED_CAST, &TRY_CAST, &TOTAL_CAST, &CONVERT, &UNQUOTE];
 
 static CAST: Kernel = Kernel::new("cast", |a| run(a, Mode::Strict)).fallible();
+static NAMED_CAST: Kernel = Kernel::new("cast_of", |a| {
+    cast_array(&a.array(0)?, a.result).map_err(|fault| {
+        Error::new(fault.kind, format!("{}: {fault}", a.constant_text(1).unwrap_or_default()))
+    })
+})
+.fallible();
 static TRY_CAST: Kernel = Kernel::new("try_cast", |a| run(a, Mode::Try));
 /// A cast that no value fails, so that it needs no guard.
 static TOTAL_CAST: Kernel = Kernel::new("total_cast", |a| run(a, Mode::Strict));
@@ -54,6 +61,16 @@ pub(crate) enum Mode {
 /// `CAST(value AS to)`.
 pub fn cast(value: Expr, to: &DataType) -> Result<Expr> {
     bind(value, to, &CAST)
+}
+
+/// Like [`cast`]. If the value is text that cannot be converted, the error starts with `subject`.
+pub fn cast_of(subject: String, value: Expr, to: &DataType) -> Result<Expr> {
+    let mut cast = cast(value, to)?;
+    if cast.kind == Kind::Call(&CAST) && matches!(cast.args[0].data_type, TEXT | JSON) {
+        cast.kind = Kind::Call(&NAMED_CAST);
+        cast.args.push(Expr::literal(ScalarValue::Utf8View(Some(subject))));
+    }
+    Ok(cast)
 }
 
 /// `TRY_CAST(value AS to)`, which gives null for what `to` cannot hold.

@@ -13,7 +13,7 @@ use super::span::span;
 use super::{Binder, literal, types};
 use crate::error::fail;
 use crate::parse::{EXPRESSION_DEPTH, EXPRESSION_SIZE, too_deep, too_large};
-use crate::{Cause, Error, Result};
+use crate::{Cause, Error, Origin, Result};
 
 impl<'a> Binder<'a> {
     pub(super) fn expr(&mut self, expr: &'a Sql) -> Result<Expr> {
@@ -88,7 +88,17 @@ impl<'a> Binder<'a> {
                     _ if value.data_type == data_type && self.is_doubtful(&value) => {
                         super::compare::spelled(value)
                     }
-                    CastKind::Cast | CastKind::DoubleColon => functions::cast(value, &data_type)?,
+                    CastKind::Cast | CastKind::DoubleColon => match self.context.origin(&value) {
+                        Some(Origin { source, path }) => {
+                            let table = self.labels.get(&source).map_or("", String::as_str);
+                            functions::cast_of(
+                                format!("{table}, column {}", path.join(".")),
+                                value,
+                                &data_type,
+                            )?
+                        }
+                        None => functions::cast(value, &data_type)?,
+                    },
                     CastKind::TryCast | CastKind::SafeCast => functions::try_cast(value, &data_type)?,
                 }
             }
@@ -333,7 +343,7 @@ impl<'a> Binder<'a> {
 }
 
 /// A fault of types may be one of a guess, so it names the columns that went into it.
-pub(super) fn blame<I: Iterator<Item = crate::Origin>>(error: Error, origins: impl FnOnce() -> I) -> Error {
+pub(super) fn blame<I: Iterator<Item = Origin>>(error: Error, origins: impl FnOnce() -> I) -> Error {
     match (error.kind(), error.cause()) {
         (ErrorKind::Type | ErrorKind::Value, Cause::Query) => {
             error.because(Cause::Columns(origins().collect()))

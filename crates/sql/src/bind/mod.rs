@@ -104,6 +104,8 @@ struct Binder<'a> {
     context: Context,
     uses: Uses,
     now: i64,
+    /// What the query calls each source.
+    labels: HashMap<SourceId, String>,
     /// The enclosing queries, the innermost last.
     levels: Vec<Level<'a>>,
     /// The `WITH` queries in sight, the latest last.
@@ -139,6 +141,7 @@ impl<'a> Binder<'a> {
             context: Context::default(),
             uses: Uses::default(),
             now,
+            labels: HashMap::new(),
             levels: Vec::new(),
             with: Vec::new(),
             current: None,

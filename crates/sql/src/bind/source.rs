@@ -91,6 +91,7 @@ impl<'a> Binder<'a> {
         label: &str,
     ) -> Relation {
         let zone = self.zone();
+        self.labels.insert(source, label.to_owned());
         let starred = columns.iter().map(|field| field.name().clone()).collect();
         let mut scan = Scan { source, label: label.to_owned(), starred, ..Scan::default() };
         let mut named = Vec::new();

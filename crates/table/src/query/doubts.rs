@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use chunkmill_scan::Remedy;
+use chunkmill_scan::{LogFormat, Remedy};
 use chunkmill_source::Source;
 use chunkmill_sql::Origin;
 
@@ -31,11 +31,16 @@ pub(super) fn all(run: &Run) -> Vec<String> {
 
 /// Why these columns are text, one line for each cause.
 pub(super) fn of_columns<'a>(run: &Run, columns: impl IntoIterator<Item = &'a Origin>) -> Vec<String> {
-    let doubt = |column: &Origin| run.opened.sources.get(column.source)?.doubt(&column.path);
+    let doubt = |column: &Origin| {
+        let source = run.opened.sources.get(column.source)?;
+        let is_syslog = source.text().is_some_and(|text| text.options.log == Some(LogFormat::Syslog));
+        Some((source.doubt(&column.path)?, is_syslog))
+    };
     let (mut lines, mut values) = (Vec::new(), HashSet::new());
-    for doubt in columns.into_iter().collect::<BTreeSet<_>>().into_iter().filter_map(doubt) {
+    for (doubt, is_syslog) in columns.into_iter().collect::<BTreeSet<_>>().into_iter().filter_map(doubt) {
         lines.push(match doubt.remedy() {
             Some(Remedy::Null(value)) if !values.insert(value.clone()) => continue,
+            Some(Remedy::DateFormat) if is_syslog => run.settings.with_hint(&doubt, Some(Remedy::LogUntil)),
             remedy => run.settings.with_hint(&doubt, remedy),
         });
     }

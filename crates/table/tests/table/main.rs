@@ -2,6 +2,7 @@
 
 mod errors;
 mod handles;
+mod scripts;
 mod session;
 mod spools;
 mod sql;

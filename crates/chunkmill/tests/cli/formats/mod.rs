@@ -4,6 +4,7 @@ mod arrow;
 mod folders;
 mod packed;
 mod parquet;
+mod reports;
 
 use std::path::Path;
 

@@ -84,6 +84,16 @@ fn subqueries_names_and_order_agree_with_duckdb() {
 }
 
 #[test]
+fn pivots_and_columns_agree_with_duckdb() {
+    check("duckdb-reshaping.slt");
+}
+
+#[test]
+fn tables_macros_variables_and_zones_agree_with_duckdb() {
+    check("duckdb-scripts.slt");
+}
+
+#[test]
 fn what_differs_from_duckdb_is_as_documented() {
     check("own.slt");
 }
