@@ -53,7 +53,7 @@ def ours(binary: str, sql: str) -> Rows:
 
 
 def peer(sql: str) -> Rows:
-    return [list(row) for row in duckdb.sql(sql).fetchall()]
+    return [list(row) for row in duckdb.execute(sql).fetchall()]
 
 
 def timed(run: Callable[..., Rows], *arguments: str) -> tuple[float, Rows]:

@@ -1,7 +1,10 @@
 //! The Gregorian calendar, on days and microseconds since 1970, and the arithmetic of intervals.
 
+use std::fmt::Write;
+
 use chrono::{DateTime, Days, Offset, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
+use datafusion::arrow::datatypes::DataType;
 pub(crate) use datafusion::arrow::datatypes::IntervalMonthDayNano as Interval;
 
 use crate::error::{error, excerpt};
@@ -174,6 +177,24 @@ impl Zone {
         let offset = self.0.offset_from_local_datetime(&moment).latest();
         let offset = offset.unwrap_or_else(|| self.0.offset_from_utc_datetime(&before));
         timestamp(0, local - i64::from(offset.fix().local_minus_utc()) * SECOND)
+    }
+}
+
+/// The zone of an instant's type, unless that is UTC.
+pub(crate) fn zone_of(data_type: &DataType) -> Option<&str> {
+    let DataType::Timestamp(_, Some(zone)) = data_type else { return None };
+    Some(&**zone).filter(|zone| *zone != "UTC")
+}
+
+/// How far a clock is ahead of UTC, as `+01` or `-03:30`.
+pub(crate) fn write_offset(micros: i64, out: &mut String) {
+    let seconds = micros.abs() / SECOND;
+    _ = write!(out, "{}{:02}", if micros < 0 { '-' } else { '+' }, seconds / 3600);
+    if seconds % 3600 != 0 {
+        _ = write!(out, ":{:02}", seconds / 60 % 60);
+    }
+    if seconds % 60 != 0 {
+        _ = write!(out, ":{:02}", seconds % 60);
     }
 }
 

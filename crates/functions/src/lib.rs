@@ -19,11 +19,10 @@ mod opaque;
 mod plain;
 mod spread;
 pub mod types;
-mod zones;
 
 pub use aggregates::*;
 pub use casts::{cast, cast_of, convert, try_cast};
-pub use catalogue::{Arguments, Class, Function, call, catalogue, families, lookup, scalar_udfs};
+pub use catalogue::{Arguments, Class, Function, TimeZone, call, catalogue, families, lookup, scalar_udfs};
 use catalogue::{aggregates, scalars, signature, windows};
 pub use coercion::{common_type, condition, unify};
 pub use comparison::{comparable, compare, in_list};
@@ -38,4 +37,3 @@ pub use scalars::{field, json_entries, lambda_parameters, like, single};
 pub use signature::Signature;
 pub use spread::spread;
 pub use windows::*;
-pub use zones::TimeZone;

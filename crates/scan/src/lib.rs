@@ -92,13 +92,12 @@ pub use kernel::Kernel;
 pub use layout::{Layout, Precedent};
 #[doc(hidden)]
 pub use list::{extension, is_hidden, list, list_paths};
-pub use log::LogFormat;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
 pub use moment::read_moment;
 #[doc(hidden)]
 pub use names::same_name;
-pub use options::{Format, ReadOptions, ValueType};
+pub use options::{Format, LogFormat, ReadOptions, ValueType};
 #[doc(hidden)]
 pub use part::Part;
 pub use place::Place;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::limits::{DEFAULT_DECODER_BYTES, DEFAULT_MAX_RECORD_BYTES, LARGEST_RECORD_BYTES};
 use crate::transcode::Charset;
 use crate::values::number;
-use crate::{Error, Kernel, LogFormat, Result};
+use crate::{Error, Kernel, Result};
 
 /// How to read a source. Everything left at its default is sniffed, file by file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -196,6 +196,24 @@ pub enum Format {
     Arrow,
     /// An Excel workbook, whose chosen sheet is read as delimited text.
     Excel,
+}
+
+/// How the lines of a log are written.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum LogFormat {
+    /// Whichever of `Combined`, `Syslog` and `Logfmt` the first line is.
+    Auto,
+    /// The common access log of web servers.
+    Common,
+    /// The same, with the referrer and the user agent.
+    Combined,
+    /// As in RFC 3164 or RFC 5424, or as a syslog daemon writes its files.
+    Syslog,
+    /// `key=value` pairs.
+    Logfmt,
+    /// A regular expression, with a named group for each column.
+    Pattern(String),
 }
 
 /// A type that a column can be told to have.

@@ -2,35 +2,36 @@
 
 use std::collections::VecDeque;
 
-use chunkmill_exec::Watch;
 use chunkmill_scan::Input;
 use parking_lot::Mutex;
 
+use crate::Request;
 use crate::files::Files;
-use crate::{Content, Request};
 
 const MOST_SOURCES: usize = 8;
 
 /// It keeps no more than the first sample showed, since what a query learns later is only of that query's columns.
-#[derive(Debug, Default)]
-pub struct Recent(Mutex<VecDeque<(Request, Files, Content)>>);
+#[derive(Debug)]
+pub struct Recent<T>(Mutex<VecDeque<(Request, Files, T)>>);
 
-impl Recent {
-    /// What was made of the same files, for the query that `watch` follows.
-    pub(crate) fn find(&self, request: &Request, files: &Files, watch: &Watch) -> Option<Content> {
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Clone> Recent<T> {
+    /// What was made of the same files.
+    pub(crate) fn find(&self, request: &Request, files: &Files) -> Option<T> {
         let kept = self.0.lock();
         let (_, known, content) = kept.iter().find(|(known, ..)| known == request)?;
         let is_same = known.likely == files.likely
             && known.inputs.len() == files.inputs.len()
             && known.inputs.iter().zip(files.inputs.iter()).all(|(then, now)| is_unchanged(then, now));
-        let mut content = is_same.then(|| content.clone())?;
-        if let Content::Text(text) = &mut content {
-            text.guess.watch = watch.clone();
-        }
-        Some(content)
+        is_same.then(|| content.clone())
     }
 
-    pub(crate) fn keep(&self, request: Request, files: Files, content: &Content) {
+    pub(crate) fn keep(&self, request: Request, files: Files, content: &T) {
         let mut kept = self.0.lock();
         kept.retain(|(known, ..)| *known != request);
         if files.inputs.iter().all(|input| is_unchanged(input, input)) {

@@ -51,7 +51,7 @@ impl Source {
         request: Request,
         stdin: Option<Input>,
         likely_files: impl FnOnce(&Constants) -> Vec<usize>,
-        recent: Option<&Recent>,
+        recent: Option<&Recent<Content>>,
         at: &ScanContext,
     ) -> Result<Self> {
         let Request { table, paths, mut options, reads_folders, shows_filename } = request.clone();
@@ -71,7 +71,10 @@ impl Source {
         side_outputs::check_files(at.side_outputs, &files.inputs)?;
         files.likely = likely_files(&files.constants(|_| false, true)?);
         let Some(recent) = recent else { return Self::sample(files, options, source, at) };
-        if let Some(content) = recent.find(&request, &files, at.watch) {
+        if let Some(mut content) = recent.find(&request, &files) {
+            if let Content::Text(text) = &mut content {
+                text.guess.watch = at.watch.clone();
+            }
             return Ok(source(content));
         }
         let source = Self::sample(files.clone(), options, source, at)?;

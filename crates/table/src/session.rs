@@ -11,7 +11,7 @@ use chunkmill_output::OutputOptions;
 use chunkmill_scan::limits::DEFAULT_MAX_RECORD_BYTES;
 use chunkmill_scan::{Input, ReadOptions, Reject, Remedy};
 use chunkmill_source::read::{Rejects, Relay};
-use chunkmill_source::{Recent, ScanContext};
+use chunkmill_source::{Content, Recent, ScanContext};
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
@@ -46,7 +46,7 @@ pub(crate) struct Settings {
     /// Of the query that started last.
     latest: Mutex<Watch>,
     pub side_outputs: Vec<PathBuf>,
-    pub recent: Option<Recent>,
+    pub recent: Option<Recent<Content>>,
     pub on_reject: Option<RejectHandler>,
     pub runtime: Handle,
     pub remote: Option<Arc<dyn Remote>>,

@@ -6,10 +6,9 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
 use super::numbers::{divide_rounding, parse_decimal};
 use crate::Result;
-use crate::calendar::{self, Civil, DAY, HOUR, Interval, MINUTE, Part, SECOND, Unit, Zone};
+use crate::calendar::{self, Civil, DAY, HOUR, Interval, MINUTE, Part, SECOND, Unit, Zone, zone_of};
 use crate::input::{Input, Int, Text};
 use crate::types::{INTERVAL, TEXT, TIME};
-use crate::zones::zone_of;
 
 const NANOS_A_DAY: i128 = DAY as i128 * 1000;
 

@@ -7,10 +7,9 @@ use datafusion::arrow::compute;
 use datafusion::arrow::datatypes::DataType;
 
 use super::{cast_array, dates};
-use crate::calendar::{Civil, DAY, Zone};
+use crate::calendar::{Civil, DAY, Zone, write_offset, zone_of};
 use crate::input::{Blob, Bool, Float, Input, Int, Items, Place, Span, Text, Time};
 use crate::types::{BLOB, INTERVAL, JSON, TEXT, TIME, is_tuple};
-use crate::zones::{write_offset, zone_of};
 use crate::{Result, arrays, json};
 
 pub(super) fn text(values: &ArrayRef) -> Result<ArrayRef> {

@@ -4,14 +4,16 @@ pub(crate) mod aggregates;
 pub(crate) mod scalars;
 pub(crate) mod signature;
 pub(crate) mod windows;
+mod zones;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::logical_expr::ScalarUDF;
+pub use zones::TimeZone;
 
 use crate::error::error;
-use crate::{Error, Expr, Result, Signature, casts, comparison, keys, spread, zones};
+use crate::{Error, Expr, Result, Signature, casts, comparison, keys, spread};
 
 /// A function or an operator, with all that the manual says of it.
 #[derive(Debug)]

@@ -9,30 +9,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use chrono::NaiveDate;
-use serde::{Deserialize, Serialize};
 
 use self::pattern::Pattern;
 use crate::error::Flaw;
 use crate::index::{Index, Span};
-use crate::{Error, Fault, ReadOptions, Result, ValueType, same_name};
-
-/// How the lines of a log are written.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum LogFormat {
-    /// Whichever of `Combined`, `Syslog` and `Logfmt` the first line is.
-    Auto,
-    /// The common access log of web servers.
-    Common,
-    /// The same, with the referrer and the user agent.
-    Combined,
-    /// As in RFC 3164 or RFC 5424, or as a syslog daemon writes its files.
-    Syslog,
-    /// `key=value` pairs.
-    Logfmt,
-    /// A regular expression, with a named group for each column.
-    Pattern(String),
-}
+use crate::{Error, Fault, LogFormat, ReadOptions, Result, ValueType, same_name};
 
 /// A format that is ready to split lines.
 #[derive(Debug)]

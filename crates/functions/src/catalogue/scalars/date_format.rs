@@ -8,14 +8,13 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 
 use super::{constant_texts, exactly, scalar};
-use crate::calendar::{Zone, out_of_range};
+use crate::calendar::{Zone, out_of_range, write_offset, zone_of};
 use crate::catalogue::apply;
 use crate::coercion::{implicit, spelled};
 use crate::error::{error, excerpt};
 use crate::input::{Input, Items, Memo, Moment, Text};
 use crate::signature::{kernel, rewrite};
 use crate::types::{TEXT, TIMESTAMP, timestamp_tz};
-use crate::zones::{write_offset, zone_of};
 use crate::{Expr, Function, Kernel, Result, arrays};
 
 pub(super) static FUNCTIONS: &[Function] = &[

@@ -2,13 +2,12 @@
 //!
 //! The zone is part of an instant's type. So every cast finds it there, on any machine, and so do the writers.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 
-use crate::calendar::{self, Interval, MINUTE, Part, SECOND, Unit, Zone};
+use crate::calendar::{self, Interval, MINUTE, Part, SECOND, Unit, Zone, zone_of};
 use crate::catalogue::apply;
 use crate::error::error;
 use crate::input::{Moment, Span};
@@ -32,24 +31,6 @@ static SHIFT: Kernel = Kernel::new("shift_in_zone", |a| {
 /// The zone in which instants become dates, times and text. The default is UTC.
 #[derive(Clone, Debug, Default)]
 pub struct TimeZone(Option<Arc<str>>);
-
-/// The zone of an instant's type, unless that is UTC.
-pub(crate) fn zone_of(data_type: &DataType) -> Option<&str> {
-    let DataType::Timestamp(_, Some(zone)) = data_type else { return None };
-    Some(&**zone).filter(|zone| *zone != "UTC")
-}
-
-/// How far a clock is ahead of UTC, as `+01` or `-03:30`.
-pub(crate) fn write_offset(micros: i64, out: &mut String) {
-    let seconds = micros.abs() / SECOND;
-    _ = write!(out, "{}{:02}", if micros < 0 { '-' } else { '+' }, seconds / 3600);
-    if seconds % 3600 != 0 {
-        _ = write!(out, ":{:02}", seconds / 60 % 60);
-    }
-    if seconds % 60 != 0 {
-        _ = write!(out, ":{:02}", seconds % 60);
-    }
-}
 
 impl TimeZone {
     /// The zone that the IANA database calls so.
