@@ -33,7 +33,7 @@ fn type_cost(from: &DataType, to: &DataType) -> Option<u32> {
         _ if from == to => 0,
         (Null, _) => 1,
         (Float32, Float64) => 2,
-        (Timestamp(_, from), Timestamp(_, to)) => 1 + u32::from(from != to),
+        (Timestamp(_, from), Timestamp(_, to)) => 1 + u32::from(from.is_some() != to.is_some()),
         (UInt64 | &HUGEINT, Int64) => 7,
         (Decimal128(_, 0), Int64) => 9,
         (_, Int64) if from.is_integer() => 1,

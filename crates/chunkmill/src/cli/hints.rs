@@ -61,7 +61,9 @@ pub fn for_remedy(remedy: &Remedy) -> String {
     let hint = match remedy {
         Remedy::Null(value) => return format!("if that means null, pass --null '{value}'"),
         Remedy::Type(column) => return format!("pass --type {column}=TYPE"),
-        Remedy::SampleAll(Some(column)) => return format!("pass --type {column}=TYPE or --sample all"),
+        Remedy::SampleAll(Some(column)) => {
+            return format!("pass --type {column}=TYPE or --sample all, which waits for the input to end");
+        }
         Remedy::SampleAll(None) => "name the columns, or pass --sample all",
         Remedy::Rejects => "pass --rejects FILE to go on past such lines",
         Remedy::LogUntil => {

@@ -33,7 +33,12 @@ pub fn for_store(error: &StoreError) -> Option<String> {
         StoreError::Occupied { .. } | StoreError::SourceInStore { .. } | StoreError::NotShards { .. } => {
             "choose another --output"
         }
-        StoreError::CannotAppend { .. } => "load everything again with --overwrite",
+        StoreError::CannotAppend { store, .. } => {
+            return Some(format!(
+                "load everything again with --overwrite, or to keep rows whose files are gone, load \
+                 \"FROM '{store}' UNION ALL BY NAME FROM 'NEW FILES'\""
+            ));
+        }
         StoreError::Changed { .. } => {
             "pass --changed replace to drop the rows that it had, or --changed add to keep them"
         }

@@ -244,3 +244,20 @@ fn stores_of_format_2_are_read_verified_and_appended_to() {
     append(&folder, "").ok();
     assert_eq!(stored(&folder), csv(0..5));
 }
+
+#[test]
+fn text_that_was_asked_for_stays_text_and_a_refusal_names_a_way_that_keeps_the_rows() {
+    let folder = Folder::with([
+        ("1.csv", "zip,n\n1067,1\n"),
+        ("2.csv", "zip,n\n5,2\n"),
+        ("3.csv", "zip,n\n6,25.50\n"),
+    ]);
+    folder.run(&["load", "1.csv", "-o", "s", "--append", "--index", "n"]).ends(2, &["load it with no index"]);
+    folder.run(&["load", "1.csv", "-o", "s", "--type", "zip=text"]).ok();
+    folder.run(&["load", "2.csv", "-o", "s", "--append"]).ok();
+    folder
+        .run(&["load", "3.csv", "-o", "s", "--append"])
+        .ends(1, &["to float for 3.csv", "FROM 's' UNION ALL BY NAME"]);
+    folder.run(&["load", "FROM 's' UNION ALL BY NAME FROM '3.csv'", "-o", "s", "--overwrite"]).ok();
+    assert_eq!(folder.sql("SELECT max(zip) AS zip, sum(n) AS n FROM 's'"), "zip,n\n6,28.5\n");
+}

@@ -88,3 +88,12 @@ fn a_log_is_the_same_however_it_is_read() {
     assert_eq!(folder.sql(&query("packed")), expected);
     assert_eq!(folder.run_with_stdin(&["sql", &query("-")], &log).ok(), expected);
 }
+
+#[test]
+fn a_plain_log_points_to_read_log() {
+    let folder =
+        Folder::with([("auth.log", "Jun 14 15:16:01 web1 sshd[1]: a, b\nJun 14 15:16:02 web1 sshd[1]: a\n")]);
+    folder
+        .run(&["sql", "SELECT host FROM 'auth.log'"])
+        .ends(1, &["are one column, raw; read_log splits them"]);
+}

@@ -230,6 +230,11 @@ fn check(values: &ArrayRef, cast: ArrayRef, mode: Mode) -> Result<ArrayRef> {
     let (value, to) = (describe(values, row), sql_name(cast.data_type()));
     Err(match (values.data_type(), cast.data_type()) {
         (&TEXT, &JSON) => error!(Value, "{value} is not JSON; json_valid tells such values from the rest"),
+        (&TEXT, DataType::Date32 | DataType::Timestamp(..))
+            if cast_array(&values.slice(row, 1), &TIME).is_ok() =>
+        {
+            error!(Value, "cannot convert {value} to {to}; it is a time of day, so cast it with ::TIME")
+        }
         (&TEXT, DataType::Date32 | DataType::Timestamp(..)) => {
             error!(
                 Value,

@@ -125,9 +125,28 @@ pub fn lookup(name: &str) -> Option<&'static Function> {
     BY_NAME.get(name).copied()
 }
 
+/// Functions that people know from elsewhere, and what to write here.
+const INSTEAD: &[(&[&str], &str)] = &[
+    (&["try"], "TRY_CAST and try_strptime give null for what they cannot convert"),
+    (&["getenv", "current_setting"], "give the value as a parameter, and write $name"),
+    (&["nvl", "isnull"], "use coalesce"),
+    (&["to_date", "str_to_date", "parse_date", "parse_timestamp"], "use strptime"),
+    (&["date_format", "format_date"], "use strftime"),
+    (
+        &["json_each", "read_csv", "read_json", "read_parquet", "read_lines", "read_log"],
+        "it is a table, for after FROM",
+    ),
+];
+
 /// The refusal of a name that is not in the catalogue.
 pub(crate) fn unknown(name: &str) -> Error {
-    let mut known: Vec<&str> = BY_NAME.keys().map(|known| &**known).collect();
+    if let Some((_, advice)) = INSTEAD.iter().find(|(names, _)| names.contains(&name)) {
+        return error!(Name, "there is no function {name} here; {advice}");
+    }
+    // Among hundreds of names, one is always somewhat alike. Only a slip of the fingers is worth a guess.
+    let is_slip = |known: &&str| strsim::damerau_levenshtein(name, known) <= 1 + name.len() / 10;
+    let mut known: Vec<&str> =
+        BY_NAME.keys().copied().chain(["getvariable", "unnest"]).filter(is_slip).collect();
     known.sort_unstable();
     match chunkmill_output::nearest(name, known) {
         Some(known) => error!(Name, "there is no function {name}; did you mean {known}?"),

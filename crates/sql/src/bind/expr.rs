@@ -112,6 +112,15 @@ impl<'a> Binder<'a> {
             Sql::BinaryOp { right, .. } if self.arrows.iter().any(|arrow| std::ptr::eq(*arrow, expr)) => {
                 self.expr(right)?
             }
+            Sql::BinaryOp { left, op: op @ BinaryOperator::Arrow, right } => {
+                self.binary(left, op, right).map_err(|error| match error.cause() {
+                    Cause::UnknownName { name, nearest: None, .. } if *name == left.to_string() => error
+                        .explained(
+                            "-> looks into JSON; it makes a lambda only in a function such as list_transform",
+                        ),
+                    _ => error,
+                })?
+            }
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right)?,
             Sql::IsNull(value) | Sql::IsUnknown(value) => self.expr(value)?.is_null(),
             Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => self.expr(value)?.is_null().negated(),
@@ -354,7 +363,7 @@ pub(super) fn blame<I: Iterator<Item = Origin>>(error: Error, origins: impl FnOn
 
 fn suggest_single_quotes(error: Error) -> Error {
     match error.cause() {
-        Cause::UnknownName { name, nearest: None, .. } => {
+        Cause::UnknownName { name, .. } => {
             let advice = format!("double quotes name a column; text goes in single quotes, as in '{name}'");
             error.explained(advice)
         }

@@ -125,7 +125,12 @@ impl FileLoad<'_> {
         let mut store_schema = schema::stored(&old.schema()).map_err(Error::from)?;
         if [&changes.added, &changes.grown, &changes.replaced].iter().any(|files| !files.is_empty()) {
             let extended = schema::extended(&store_schema, &schema, old.index());
-            store_schema = extended.map_err(|reason| cannot_append(old, reason))?;
+            store_schema = extended.map_err(|reason| {
+                let mut names = [&changes.added, &changes.grown, &changes.replaced].into_iter().flatten();
+                let first = names.next().map_or("", |&at| files.inputs[at].name());
+                let others = if names.next().is_some() { " or another new file" } else { "" };
+                cannot_append(old, format!("{reason} for {first}{others}"))
+            })?;
         }
 
         let (mut sets, mut resumed_inputs) = (Vec::new(), Vec::new());

@@ -2,7 +2,10 @@
 
 use std::cell::OnceCell;
 use std::path::Path;
+use std::sync::Arc;
 
+use chunkmill_output::type_name;
+use chunkmill_scan::{Shape, Type, ValueType};
 use chunkmill_source::Source;
 use chunkmill_store::manifest::{Manifest, Part};
 use chunkmill_store::staged::Staged;
@@ -82,6 +85,11 @@ pub(crate) fn load(
     let old = old.map(|manifest| Store::for_writer(folder.clone(), manifest));
     let load = Load(FileLoad { staging: &staging, options, old: old.as_ref(), changes: OnceCell::new() });
     if options.if_exists == IfExists::Append {
+        if !options.index.is_empty() && old.is_none() {
+            let reason =
+                "new rows would belong between the old ones; load it with no index, or whole each time";
+            return Err(Error::Usage(format!("an indexed store could never be appended to, since {reason}")));
+        }
         if !options.index.is_empty() || old.as_ref().is_some_and(|old| !old.index().is_empty()) {
             return Err(load.cannot_append("it is indexed, and new rows would belong between the old ones"));
         }
@@ -119,8 +127,18 @@ impl Load<'_> {
     /// New files are read in the light of the old ones, which may have shown that a column is text, or which of
     /// day and month comes first.
     fn prepare(&self, sources: &mut [Source]) {
-        let seen = self.0.old.and_then(|old| serde_json::from_value(old.manifest.seen.clone()).ok());
+        let Some(old) = self.0.old else { return };
+        let seen = serde_json::from_value::<Shape>(old.manifest.seen.clone()).ok();
         if let Some((text, seen)) = sources.iter_mut().find_map(Source::text_mut).zip(seen) {
+            // Text that its values do not explain was asked for by an earlier load.
+            let (stored, columns) = (old.schema(), seen.columns(&text.options));
+            let asked = columns.iter().filter(|column| {
+                let is_text = stored.field_with_name(column.name()).is_ok_and(|it| type_name(it) == "text");
+                is_text && !column.is_forced() && !matches!(column.kind(), Type::Text | Type::Null)
+            });
+            Arc::make_mut(&mut text.options)
+                .types
+                .extend(asked.map(|it| (it.name().to_owned(), ValueType::Text)));
             text.guess.shape.merge(seen);
         }
     }

@@ -1,9 +1,11 @@
 //! What a failed attempt teaches: a wider type, another column, another way to join, or nothing.
 
+use std::sync::Arc;
+
 use chunkmill_exec::{Joins, Operator, cause};
 use chunkmill_scan as scan;
 use chunkmill_source::read::ScanFailure;
-use chunkmill_source::{Source, TextSource, UnreadFooter};
+use chunkmill_source::{RAW, Source, TextSource, UnreadFooter};
 use chunkmill_sql::{Cause, Origin, SourceId};
 use datafusion::common::DataFusionError;
 
@@ -116,6 +118,17 @@ impl Run<'_> {
             && self.settings.on_reject.is_none()
         {
             return fault.into();
+        }
+        let is_plain_log = |layout: &&Arc<scan::Layout>| {
+            layout.format() == Some(scan::Format::Lines)
+                && layout.names().iter().all(|name| name == RAW)
+                && !layout.has_keys()
+        };
+        if let Some(layout) = texts().flat_map(|text| &text.guess.layouts).find(is_plain_log) {
+            let file = layout.input().name();
+            return refusal
+                .explained(format!("the lines of {file} are one column, {RAW}; read_log splits them"))
+                .into();
         }
         let headless = texts().filter(|text| text.guess.header.is_empty());
         let Some(layout) = headless.flat_map(|text| &text.guess.layouts).find(|it| it.dialect().is_some())
