@@ -63,6 +63,10 @@ impl<'a> Binder<'a> {
 
         let (mut groups, mut open) = (Vec::new(), Vec::new());
         for group in pivot.groups.iter().flatten() {
+            if let Sql::Value(constant) = group {
+                return Err(error!(Syntax, "the GROUP BY of a pivot takes columns, not {constant}")
+                    .at(|| constant.span));
+            }
             groups.extend(self.item(group, None, false, &mut open)?);
         }
         if pivot.groups.is_none() {

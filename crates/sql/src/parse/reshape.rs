@@ -11,7 +11,7 @@ use super::{expect, take};
 
 type Result<T> = std::result::Result<T, ParserError>;
 
-/// That of `IN` and the comparisons, at which the key of a pivot ends.
+/// The precedence of the comparisons, and of the `IN` at which the key of a pivot ends.
 const COMPARISON: u8 = 20;
 
 #[derive(Debug)]
@@ -112,7 +112,14 @@ fn names(parser: &mut Parser) -> Result<Vec<Ident>> {
 }
 
 fn on(parser: &mut Parser) -> Result<On> {
-    let keys = match parser.parse_subexpr(COMPARISON)? {
+    let mut key = parser.parse_subexpr(COMPARISON)?;
+    if matches!(
+        parser.peek_token_ref().token,
+        Token::Eq | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq
+    ) {
+        key = parser.parse_infix(key, COMPARISON)?;
+    }
+    let keys = match key {
         Expr::Tuple(keys) => keys,
         key => vec![key],
     };

@@ -138,21 +138,10 @@ pub fn is_query(source: &str) -> bool {
     let text = source.trim_start_matches(|first: char| first.is_whitespace() || first == '(');
     let first_word = text.split_once(|next: char| next.is_whitespace() || next == '(').map(|(word, _)| word);
     let opens_query = |word: &str| {
-        [
-            "select",
-            "with",
-            "from",
-            "values",
-            "create",
-            "set",
-            "pivot",
-            "unpivot",
-            "describe",
-            "summarize",
-            "--",
-        ]
-        .iter()
-        .any(|known| word.eq_ignore_ascii_case(known))
+        let is_one_of = |words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
+        // `set 1/*.csv` is a glob, and a statement has a path or a parameter further on.
+        is_one_of(&["select", "with", "from", "values", "create", "--"])
+            || is_one_of(&["set", "pivot", "unpivot", "describe", "summarize"]) && text.contains(['\'', '$'])
     };
     first_word.is_some_and(opens_query) && !Path::new(source).exists()
 }
