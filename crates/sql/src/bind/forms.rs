@@ -6,12 +6,12 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast::{Ident, Query, TableFactor};
 
-use super::scope::Input;
+use super::scope::{Input, Sight};
 use super::star::Item;
 use super::{Binder, Column, Output, Relation};
 use crate::error::fail;
 use crate::parse::{Form, Reshape, form_number};
-use crate::plan::{Operator, Plan};
+use crate::plan::{ColumnSet, Operator, Plan};
 use crate::{Needs, Result};
 
 impl<'a> Binder<'a> {
@@ -20,18 +20,32 @@ impl<'a> Binder<'a> {
         let Some(form) = form_number(mark).and_then(|number| self.current?.forms.get(number)) else {
             return Ok(None);
         };
-        let (Input { plan, scope }, reshape) = match (form, before) {
+        let (input, reshape) = match (form, before) {
             (Form::Describe(query), _) => return self.describe(query).map(Some),
             (Form::Summarize(query), _) => return self.summarize_columns(query).map(Some),
             (Form::Reshape(Some(table), reshape), _) => (self.from(std::slice::from_ref(table))?, reshape),
             (Form::Reshape(None, reshape), Some(table)) => (self.table(table)?, reshape),
             (Form::Reshape(None, _), None) => fail!(Syntax, "PIVOT and UNPIVOT need a table"),
         };
+        let Input { plan, scope } = self.with_own_columns(input);
         let reshaped = self.within(scope, |binder| match reshape {
             Reshape::Pivot(pivot) => binder.pivot(plan, pivot),
             Reshape::Unpivot(unpivot) => binder.unpivot(plan, unpivot),
         });
         Ok(Some(reshaped.map_err(|error| error.at(|| mark.span))?.0))
+    }
+
+    /// `SELECT a, a AS b` has one column under two names, of which a pivot may use one and keep the other.
+    fn with_own_columns(&mut self, Input { plan, mut scope }: Input) -> Input {
+        let (mut seen, mut copies) = (ColumnSet::new(), Vec::new());
+        for entry in scope.entries_mut().iter_mut().filter(|entry| entry.sight == Sight::Plain) {
+            if !seen.insert(entry.id) {
+                let value = self.context.column(entry.id);
+                entry.id = self.context.copy(entry.id);
+                copies.push((entry.id, value));
+            }
+        }
+        Input { plan: plan.map(copies), scope }
     }
 
     fn describe(&mut self, query: &'a Query) -> Result<Relation> {
