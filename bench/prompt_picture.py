@@ -17,7 +17,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 COLUMNS = 84
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 8.4, 17, 16
 TYPED = [
-    "PIVOT 'sample/sales' ON monthname(day) USING sum(units) GROUP BY store\r  ORDER BY store;",
+    "PIVOT 'sample/sales' ON strftime(day, '%Y-%m') USING sum(units)\r  GROUP BY store ORDER BY store;",
     "SELECT product, sum(units) AS units FROM 'sample/sales'\r  GROUP BY ALL ORDER BY units DESC LIMIT 4;",
     ".bar",
 ]

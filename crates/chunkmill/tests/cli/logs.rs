@@ -12,7 +12,7 @@ fn access_logs_have_typed_columns() {
         r#"203.0.113.9 - ada l [31/Jan/2024:13:55:36 +0100] "GET /a?q=\"b\" HTTP/1.1" 200 2326 "https://example.com/" "x \"y\"" "-""#,
         "\r\n\n",
         r#"::1 - - [01/Feb/2024:00:00:00 +0000] "\x16\x03\x01" 400 - "-" "-""#,
-        "\n",
+        "\r",
         r#"host.example - - [01/Feb/2024:00:00:01 -0500] "GET /say "hi" there" 404 0"#,
     );
     let expected = concat!(

@@ -101,7 +101,7 @@ impl Log {
         index.consumed = memchr::memrchr(b'\n', text).map_or(0, |feed| feed + 1);
         index.lines = memchr::memchr_iter(b'\n', text).count() as u64;
         let (mut split, mut fields) = (self.splitter(), Vec::new());
-        for Range { start, end } in lines(text) {
+        for Range { start, end } in lines(&text[..index.consumed]) {
             fields.clear();
             if !split(&text[start..end], &mut fields) {
                 index.flaws.push(Flaw { start, end, fault: Fault::LogLine(self.description().to_owned()) });
@@ -142,9 +142,8 @@ impl Log {
 /// The whole lines that are not blank, without their ends.
 fn lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
-    memchr::memchr_iter(b'\n', text).filter_map(move |feed| {
-        let start = std::mem::replace(&mut next, feed + 1);
-        let end = feed - usize::from(text[start..feed].ends_with(b"\r"));
+    memchr::memchr2_iter(b'\n', b'\r', text).filter_map(move |end| {
+        let start = std::mem::replace(&mut next, end + 1);
         (!text[start..end].trim_ascii_start().is_empty()).then_some(start..end)
     })
 }
