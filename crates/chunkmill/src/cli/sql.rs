@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     ])?;
     let is_prompt = args.sql.is_none() && args.script.files.is_empty();
     if is_prompt && (!is_interactive() || args.output.output.is_some() || args.chart.is_some()) {
-        return Err(Failure::usage("there is no query to run; give one, or a file of them with -f"));
+        return Err(Failure::usage("there is no query to run; give SQL, or a file of it with -f"));
     }
     let is_binary =
         !args.shards.are_given() && args.chart.is_none() && args.output.options()?.format().is_binary();

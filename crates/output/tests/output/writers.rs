@@ -311,7 +311,7 @@ fn names_choose_format_and_compression() {
     assert_eq!(extension("x.ndjson.zst", None).unwrap(), "jsonl.zst");
     assert_eq!(extension("x.csv.gz", Some("tsv".parse().unwrap())).unwrap(), "tsv.gz");
     assert_eq!(extension("/dev/stdout", None).unwrap(), "csv");
-    for name in ["csv", "x.xlsx", "x.gz", "x.parquet.gz"] {
+    for name in ["csv", "x.docx", "x.gz", "x.parquet.gz"] {
         assert!(extension(name, None).unwrap_err().is_usage(), "{name}");
     }
     assert!(Format::NAMES.iter().all(|name| name.parse::<Format>().unwrap().name() == *name));

@@ -12,7 +12,8 @@ mod sums;
 use std::path::{Path, PathBuf};
 
 use chunkmill_functions::types::{TEXT, canonical};
-use chunkmill_functions::{Expr, cast, convert};
+use chunkmill_functions::{Expr, TimeZone, cast, convert};
+use chunkmill_table::arrow::datatypes::DataType;
 use chunkmill_table::datafusion::common::ScalarValue;
 use chunkmill_table::output::Cells;
 use chunkmill_table::{Result, Session, SessionBuilder};
@@ -50,9 +51,15 @@ fn texts(session: &Session, sql: &str) -> Result<Vec<Vec<String>>> {
     let mut rows = Vec::new();
     for batch in session.sql(sql)?.batches() {
         let batch = batch?;
+        let zone =
+            batch.schema_ref().flattened_fields().into_iter().find_map(|field| match field.data_type() {
+                DataType::Timestamp(_, Some(zone)) => TimeZone::named(zone).ok(),
+                _ => None,
+            });
+        let zone = zone.unwrap_or_default();
         let cell = |row, column| {
             let value = Expr::literal(ScalarValue::try_from_array(batch.column(column), row).unwrap());
-            let value = convert(value, &canonical(batch.schema_ref().field(column)));
+            let value = convert(value, &zone.apply_to(&canonical(batch.schema_ref().field(column))));
             match cast(value, &TEXT).unwrap().as_text() {
                 None => "NULL".to_owned(),
                 Some("") => "(empty)".to_owned(),
