@@ -150,7 +150,7 @@ fn bad_usage_exits_2() {
     let folder = Folder::new();
     folder.run(&["sql"]).ends(2, &["SQL"]);
     folder.run(&["sql", "SELECT 1", "--threads", "0"]).ends(2, &["--threads"]);
-    folder.run(&["sql", "SELECT 1", "-o", "out.xlsx"]).ends(2, &["--format"]);
+    folder.run(&["sql", "SELECT 1", "-o", "out.docx"]).ends(2, &["--format"]);
     folder.run(&["sql", "SELECT 1; SELECT 2", "-o", "out.csv"]).ends(2, &["2 queries"]);
     folder.run(&["sql", "SELEC 1"]).ends(1, &["syntax error"]);
 }
