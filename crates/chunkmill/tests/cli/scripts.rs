@@ -122,3 +122,15 @@ fn explain_analyze_has_each_operator_s_rows_and_time() {
     assert!(plan.contains("rows      time    memory   spilled  operator") && scan.is_match(&plan), "{plan}");
     assert!(plan.contains("\n2 rows in "), "{plan}");
 }
+
+#[test]
+fn a_filter_within_the_scan_applies_to_shards_and_stores() {
+    let folder = Folder::with([("t.csv", "k,v\na,1\na,2\nb,3\n")]);
+    let query = "FROM 't.csv' WHERE v > 1";
+    folder.run(&["sql", &format!("COPY ({query}) TO 'parts' (PARTITION_BY (k))")]).ends(0, &[]);
+    folder.run(&["load", query, "-o", "store"]).ends(0, &[]);
+    for written in ["parts", "store"] {
+        let ran = folder.run(&["sql", &format!("SELECT sum(v) AS v FROM '{written}'")]);
+        assert_eq!(ran.ends(0, &[]).stdout, "v\n5\n", "{written}");
+    }
+}

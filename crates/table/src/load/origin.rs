@@ -41,7 +41,8 @@ impl<'a> Origin<'a> {
         let (LogicalPlan::TableScan(scan), [source]) = (&attempt.plan, attempt.sources) else {
             return Ok(Self::Query);
         };
-        if scan.projected_schema.fields().len() != scan.source.schema().fields().len() {
+        let has_every_row = scan.filters.is_empty() && scan.fetch.is_none();
+        if !has_every_row || scan.projected_schema.fields().len() != scan.source.schema().fields().len() {
             return Ok(Self::Query);
         }
         let inputs = match &source.content {
