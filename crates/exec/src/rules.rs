@@ -23,9 +23,8 @@ type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 pub fn physical_rules() -> Vec<Rule> {
     let own = |name, rewrite| Arc::new(Own { name, rewrite }) as Rule;
     let adapted = |rule: Rule| match rule.name() {
-        name if name == JoinSelection::new().name() => {
-            vec![rule, own("own_joins", |plan, _| with_own_joins(plan))]
-        }
+        // The logical plan has put the smaller side on the left.
+        name if name == JoinSelection::new().name() => vec![own("own_joins", |plan, _| with_own_joins(plan))],
         name if name == FilterPushdown::new().name() => vec![own("filters_to_scans", filters_to_scans)],
         name if name == FilterPushdown::new_post_optimization().name() => Vec::new(),
         _ => vec![rule],

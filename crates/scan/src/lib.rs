@@ -45,6 +45,7 @@ pub mod lattice;
 mod layout;
 pub mod limits;
 mod list;
+mod log;
 mod masks;
 #[cfg(feature = "arrow")]
 mod moment;
@@ -60,6 +61,8 @@ mod shape;
 mod split;
 #[cfg(feature = "arrow")]
 mod surprise;
+#[cfg(feature = "arrow")]
+mod texts;
 mod transcode;
 mod unpack;
 mod values;
@@ -72,7 +75,7 @@ pub use bytes::RangeRead;
 pub use bytes::Stream;
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
-pub use columns::{Column, Doubt, Projection, Scanner, Selection, Type, guessed_type};
+pub use columns::{Column, Doubt, Projection, Role, Rows, Scanner, Selection, Type, guessed_type};
 pub use compression::Compression;
 #[doc(hidden)]
 pub use decode::open;
@@ -90,13 +93,13 @@ pub use kernel::Kernel;
 #[doc(hidden)]
 pub use layout::{Layout, Precedent};
 #[doc(hidden)]
-pub use list::{extension, is_hidden, list, list_paths};
+pub use list::{extension, is_hidden, list, list_paths, list_within};
 #[cfg(feature = "arrow")]
 #[doc(hidden)]
 pub use moment::read_moment;
 #[doc(hidden)]
 pub use names::same_name;
-pub use options::{Format, ReadOptions, ValueType};
+pub use options::{Format, LogFormat, ReadOptions, ValueType};
 #[doc(hidden)]
 pub use part::Part;
 pub use place::Place;
@@ -110,6 +113,9 @@ pub use shape::Shape;
 pub use split::{WHOLE_FILE, split_ranges};
 #[cfg(feature = "arrow")]
 pub use surprise::Surprise;
+#[cfg(feature = "arrow")]
+#[doc(hidden)]
+pub use texts::Texts;
 #[doc(hidden)]
 pub use unpack::{is_container, unpack};
 #[doc(hidden)]

@@ -68,6 +68,12 @@ pub struct ReadOptions {
     pub decoder_bytes: usize,
     /// The sheet of a workbook, by its name or its number from 1. By default, the only one that shows data.
     pub sheet: Option<String>,
+    /// Split each line into the fields of a log. The `format` must be [`Format::Lines`].
+    #[serde(default)]
+    pub log: Option<LogFormat>,
+    /// A date. Each time of syslog that has no year gets the last one that does not put it after this day.
+    #[serde(default)]
+    pub log_until: Option<String>,
     /// Let a `key=value` folder replace a column of its name, without checking that they agree.
     pub trusts_folders: bool,
     /// How much text is scanned at a time. The default stays in a core's cache.
@@ -106,6 +112,8 @@ impl Default for ReadOptions {
             max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
             decoder_bytes: DEFAULT_DECODER_BYTES,
             sheet: None,
+            log: None,
+            log_until: None,
             trusts_folders: false,
             block_bytes: 192 << 10,
             kernel: None,
@@ -188,6 +196,24 @@ pub enum Format {
     Arrow,
     /// An Excel workbook, whose chosen sheet is read as delimited text.
     Excel,
+}
+
+/// How the lines of a log are written.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum LogFormat {
+    /// Whichever of `Combined`, `Syslog` and `Logfmt` the first line is.
+    Auto,
+    /// The common access log of web servers.
+    Common,
+    /// The same, with the referrer and the user agent.
+    Combined,
+    /// As in RFC 3164 or RFC 5424, or as a syslog daemon writes its files.
+    Syslog,
+    /// `key=value` pairs.
+    Logfmt,
+    /// A regular expression, with a named group for each column.
+    Pattern(String),
 }
 
 /// A type that a column can be told to have.

@@ -13,6 +13,10 @@ pub enum Remedy {
     SampleAll(Option<String>),
     /// Say how many lines stand above the header.
     Skip,
+    /// Go on past bad records.
+    Rejects,
+    /// Give the last day of a syslog that has no years.
+    LogUntil,
     /// Say that the first row is a header.
     Header,
     /// Say how dates are spelled.

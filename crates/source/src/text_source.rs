@@ -11,13 +11,17 @@ use super::guess::Guess;
 use super::text::{Cutting, TextTable};
 use crate::Result;
 use crate::needs::{Needs, Order, Twin};
-use crate::read::{Reading, ScanFailure};
+use crate::read::{Reading, ScanFailure, sniff};
 
 pub const RAW: &str = "raw";
 /// A restart costs less than a survey, until there have been this many.
 const SURPRISES_BEFORE_SURVEY: usize = 2;
+/// A file of longer records is not read ahead, since each of its small splits would read a whole one to find its start.
+const LONG_RECORD_BYTES: usize = 128 << 10;
+/// About how many times a thread has a record in memory: to sniff, to cut, to parse, and in the batches on their way.
+const RECORD_COPIES: u64 = 8;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TextSource {
     pub files: Files,
     pub guess: Guess,
@@ -28,7 +32,12 @@ pub struct TextSource {
 }
 
 impl TextSource {
-    pub(super) fn new(files: Files, options: ReadOptions, at: &ScanContext) -> Result<Self> {
+    pub(super) fn new(files: Files, mut options: ReadOptions, at: &ScanContext) -> Result<Self> {
+        for input in files.by_likelihood().take(if options.log.is_some() { usize::MAX } else { 0 }) {
+            if sniff(input, &options, &[], false)?.settle_log(&mut options) {
+                break;
+            }
+        }
         let guess = Guess::new(&files, &options, at)?;
         if let Some(fault) = guess.fault.clone().filter(|_| guess.shape.names().next().is_none())
             && (!at.keeps_going || !matches!(fault, scan::Error::Broken { .. }))
@@ -55,7 +64,8 @@ impl TextSource {
             .constants(|name| self.guess.has(name), with_filename && !self.guess.has(super::FILENAME))?;
         let mut available = Projection::default();
         available.known = self.guess.shape.names().map(str::to_owned).collect();
-        let with_raw = needs.selection.get(RAW).is_some() || self.options.format == Some(scan::Format::Lines);
+        let is_only_raw = self.options.format == Some(scan::Format::Lines) && self.options.log.is_none();
+        let with_raw = needs.selection.get(RAW).is_some() || is_only_raw;
         available.raw = (with_raw && !self.guess.has(RAW)).then(|| RAW.to_owned());
         available.columns = self.columns();
         available.columns.retain(|column| !constants.has(column.name()));
@@ -93,7 +103,8 @@ impl TextSource {
             header: self.guess.header.clone(),
             checks_quotes: self.checks_quotes,
             inflate_bytes: if needs.stops_early { 0 } else { budget.inflate_bytes() },
-            threads: budget.threads,
+            threads: if self.guess.record_bytes() > LONG_RECORD_BYTES { 1 } else { budget.threads },
+            record_bytes: self.guess.record_bytes() as u64,
             is_swept: self.files.is_swept,
             folders: self.files.checked_keys(&self.options).map(str::to_owned).collect(),
         };
@@ -106,7 +117,7 @@ impl TextSource {
             rows_per_byte: self.guess.rows_per_byte(),
             watch: at.watch.clone(),
             allowance: at.allowance(),
-            decoder_bytes: self.guess.decoder_bytes(),
+            decoder_bytes: self.guess.decoder_bytes() + RECORD_COPIES * self.guess.record_bytes() as u64,
             rejects: at.rejects.cloned(),
         })
     }

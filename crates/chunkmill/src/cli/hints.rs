@@ -50,10 +50,9 @@ fn hint(error: &Error) -> Option<String> {
 
 fn for_statement(word: &str) -> Option<&'static str> {
     Some(match word {
-        "COPY" | "EXPORT" => "pass -o FILE, or -o FOLDER and --partition-by",
-        "CREATE" => "see `chunkmill load`",
+        "CREATE" => "to keep a table on disk, see `chunkmill load`",
         "INSERT" => "see `chunkmill load --append`",
-        "SET" | "PRAGMA" => "pass settings as flags, and values as --set NAME=VALUE",
+        "SET" | "PRAGMA" => "pass other settings as flags, such as --threads and --memory-limit",
         _ => return None,
     })
 }
@@ -62,8 +61,14 @@ pub fn for_remedy(remedy: &Remedy) -> String {
     let hint = match remedy {
         Remedy::Null(value) => return format!("if that means null, pass --null '{value}'"),
         Remedy::Type(column) => return format!("pass --type {column}=TYPE"),
-        Remedy::SampleAll(Some(column)) => return format!("pass --type {column}=TYPE or --sample all"),
+        Remedy::SampleAll(Some(column)) => {
+            return format!("pass --type {column}=TYPE or --sample all, which waits for the input to end");
+        }
         Remedy::SampleAll(None) => "name the columns, or pass --sample all",
+        Remedy::Rejects => "pass --rejects FILE to go on past such lines",
+        Remedy::LogUntil => {
+            "for its year, give read_log the last day that it may hold, as in until => '2024-12-31'"
+        }
         Remedy::Skip => "--skip N says otherwise",
         Remedy::Header => "if its first row names the columns, pass --has-header",
         Remedy::DateFormat => "pass --date-format, such as %d/%m/%Y",

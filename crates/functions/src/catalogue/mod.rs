@@ -4,14 +4,16 @@ pub(crate) mod aggregates;
 pub(crate) mod scalars;
 pub(crate) mod signature;
 pub(crate) mod windows;
+mod zones;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::logical_expr::ScalarUDF;
+pub use zones::TimeZone;
 
 use crate::error::error;
-use crate::{Error, Expr, Result, Signature, casts, comparison, keys};
+use crate::{Error, Expr, Result, Signature, casts, comparison, keys, spread};
 
 /// A function or an operator, with all that the manual says of it.
 #[derive(Debug)]
@@ -123,9 +125,28 @@ pub fn lookup(name: &str) -> Option<&'static Function> {
     BY_NAME.get(name).copied()
 }
 
+/// Functions that people know from elsewhere, and what to write here.
+const INSTEAD: &[(&[&str], &str)] = &[
+    (&["try"], "TRY_CAST and try_strptime give null for what they cannot convert"),
+    (&["getenv", "current_setting"], "give the value as a parameter, and write $name"),
+    (&["nvl", "isnull"], "use coalesce"),
+    (&["to_date", "str_to_date", "parse_date", "parse_timestamp"], "use strptime"),
+    (&["date_format", "format_date"], "use strftime"),
+    (
+        &["json_each", "read_csv", "read_json", "read_parquet", "read_lines", "read_log"],
+        "it is a table, for after FROM",
+    ),
+];
+
 /// The refusal of a name that is not in the catalogue.
 pub(crate) fn unknown(name: &str) -> Error {
-    let mut known: Vec<&str> = BY_NAME.keys().map(|known| &**known).collect();
+    if let Some((_, advice)) = INSTEAD.iter().find(|(names, _)| names.contains(&name)) {
+        return error!(Name, "there is no function {name} here; {advice}");
+    }
+    // Among hundreds of names, one is always somewhat alike. Only a slip of the fingers is worth a guess.
+    let is_slip = |known: &&str| strsim::damerau_levenshtein(name, known) <= 1 + name.len() / 10;
+    let mut known: Vec<&str> =
+        BY_NAME.keys().copied().chain(["getvariable", "unnest"]).filter(is_slip).collect();
     known.sort_unstable();
     match chunkmill_output::nearest(name, known) {
         Some(known) => error!(Name, "there is no function {name}; did you mean {known}?"),
@@ -151,7 +172,7 @@ pub(crate) fn apply(name: &str, values: impl Into<Vec<Expr>>) -> Result<Expr> {
 pub fn scalar_udfs() -> &'static [Arc<ScalarUDF>] {
     static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         let listed = catalogue().flat_map(|function| function.signatures).filter_map(|it| it.kernel());
-        let internal = [casts::KERNELS, comparison::KERNELS, keys::KERNELS];
+        let internal = [casts::KERNELS, comparison::KERNELS, keys::KERNELS, spread::KERNELS, zones::KERNELS];
         let internal = internal.into_iter().chain(scalars::KERNELS.iter().copied()).flatten().copied();
         listed.chain(internal).map(|kernel| kernel.udf(None)).collect()
     });

@@ -1,16 +1,20 @@
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use super::ipc::IpcWriter;
 use super::parquet::ParquetWriter;
 use super::shared::{Sink, data_bytes};
 use super::text::TextWriter;
+use super::workbook::WorkbookWriter;
 use super::{Format, OutputError, OutputFile, OutputOptions, Result};
 
 /// Larger batches are sliced, so that threads can share them.
 const MAX_SLICE_ROWS: usize = 8192;
+/// The `parquet` crate hands its bytes on in small pieces.
+const WRITE_BYTES: usize = 256 << 10;
 
 /// Writes batches in order, in any [`Format`]. Its calls block.
 ///
@@ -38,7 +42,9 @@ pub struct Writer {
 
 enum Encoder {
     Text(TextWriter),
-    Parquet(ParquetWriter),
+    Parquet(ParquetWriter<BufWriter<Sink>>),
+    Arrow(Box<IpcWriter>),
+    Excel(Box<WorkbookWriter>),
 }
 
 /// What a finished [`Writer`] wrote.
@@ -58,16 +64,24 @@ impl Writer {
         schema: SchemaRef,
         options: &OutputOptions,
     ) -> Result<Self> {
-        if options.terminal && (options.format == Format::Parquet || options.compression.is_some()) {
+        options.check()?;
+        if options.terminal && (options.format.is_binary() || options.compression.is_some()) {
             return Err(OutputError::BinaryToTerminal);
         }
         let sink = Sink { inner: Box::new(sink), bytes: 0 };
         let columns = schema.fields().len();
         let encoder = match options.format {
-            Format::Parquet => Encoder::Parquet(ParquetWriter::new(sink, &schema, options)?),
+            Format::Parquet => {
+                let sink = BufWriter::with_capacity(WRITE_BYTES, sink);
+                Encoder::Parquet(ParquetWriter::new(sink, &schema, options.into())?)
+            }
+            Format::Arrow => Encoder::Arrow(IpcWriter::new(sink, &schema, options.is_stream)?.into()),
+            Format::Excel => Encoder::Excel(WorkbookWriter::new(sink, schema)?.into()),
             _ => Encoder::Text(TextWriter::new(sink, schema, options)?),
         };
-        let max_slice_bytes = (options.buffer_bytes / 8 / options.threads).max(1);
+        // Threads share a slice of Parquet by its columns, and their number must not change the file.
+        let slices_at_once = if options.format == Format::Parquet { 1 } else { options.threads };
+        let max_slice_bytes = (options.buffer_bytes / 8 / slices_at_once).max(1);
         Ok(Self { encoder: Some(encoder), file: None, columns, max_slice_bytes, rows: 0 })
     }
 
@@ -102,6 +116,8 @@ impl Writer {
                 match encoder {
                     Encoder::Text(text) => text.write(slice),
                     Encoder::Parquet(parquet) => parquet.write(slice),
+                    Encoder::Arrow(arrow) => arrow.write(&slice),
+                    Encoder::Excel(workbook) => workbook.write(&slice),
                 }
             })
         })
@@ -112,7 +128,7 @@ impl Writer {
     pub fn flush(&mut self) -> Result<()> {
         self.attempt(|encoder| match encoder {
             Encoder::Text(text) => text.flush(),
-            Encoder::Parquet(_) => Ok(()),
+            Encoder::Parquet(_) | Encoder::Arrow(_) | Encoder::Excel(_) => Ok(()),
         })
     }
 
@@ -121,7 +137,7 @@ impl Writer {
         match &self.encoder {
             Some(Encoder::Text(text)) => text.buffered_bytes(),
             Some(Encoder::Parquet(parquet)) => parquet.buffered_bytes(),
-            None => 0,
+            Some(Encoder::Arrow(_) | Encoder::Excel(_)) | None => 0,
         }
     }
 
@@ -129,7 +145,13 @@ impl Writer {
     pub fn finish(mut self) -> Result<Written> {
         let bytes = match self.encoder.take().ok_or(OutputError::Abandoned)? {
             Encoder::Text(text) => text.finish(),
-            Encoder::Parquet(parquet) => parquet.finish(),
+            Encoder::Parquet(parquet) => parquet.into_file().and_then(|mut file| {
+                file.finish()?;
+                file.inner_mut().flush()?;
+                Ok(file.inner().get_ref().bytes)
+            }),
+            Encoder::Arrow(arrow) => arrow.finish(),
+            Encoder::Excel(workbook) => workbook.finish(),
         };
         let bytes = bytes.map_err(|error| self.locate(error))?;
         self.file.map(OutputFile::commit).transpose()?;

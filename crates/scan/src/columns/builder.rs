@@ -6,7 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::builder::StringViewBuilder;
 use arrow_array::{
     ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, ListArray, NullArray,
     StructArray, Time64MicrosecondArray, TimestampMicrosecondArray, TimestampNanosecondArray,
@@ -19,10 +18,14 @@ use super::column::{Column, Type};
 use super::context::Context;
 use super::digits::{Number, ShortNumbers};
 use super::members::Members;
+use crate::Texts;
 use crate::index::Span;
 use crate::json::walk::Malformed;
 use crate::values::temporal::{self, DAY_SECONDS};
 use crate::values::{Kinds, Value, number};
+
+/// Longer text is too seldom followed by more of it to make room for that.
+const MOST_ROOM_BYTES: usize = 1 << 20;
 
 pub(super) struct Builder {
     column: Column,
@@ -42,26 +45,27 @@ enum Values {
     Date(Vec<i32>),
     Time(Vec<i64>),
     Timestamp(Vec<i64>),
-    Text(StringViewBuilder),
-    Struct(Fields),
+    Text(Texts),
+    Struct(Box<Fields>),
     List { lengths: Vec<usize>, item: Box<Builder> },
 }
 
-/// The builders of a struct's fields, or of a record's columns.
-pub(super) struct Fields {
-    pub builders: Vec<Builder>,
+/// The builders of a struct's fields.
+struct Fields {
+    builders: Vec<Builder>,
     members: Members,
 }
 
 impl Fields {
-    pub fn new(columns: &[Column], members: Members) -> Self {
+    fn new(columns: &[Column], members: Members) -> Self {
         Self { builders: columns.iter().map(Builder::new).collect(), members }
     }
 
     /// Appends a row for each of the JSON `objects`. An empty span gives a row of nulls.
-    pub fn append(&mut self, objects: &[Span], context: &mut Context) {
-        for (builder, spans) in self.builders.iter_mut().zip(self.members.deal(objects, context)) {
-            builder.append(spans.iter().copied(), context);
+    fn append(&mut self, objects: &[Span], context: &mut Context) {
+        self.members.deal(objects, context);
+        for (field, builder) in self.builders.iter_mut().enumerate() {
+            builder.append(self.members.values(field).iter().copied(), context);
         }
     }
 }
@@ -188,10 +192,10 @@ impl Builder {
             Type::Float => Values::Float(Vec::new()),
             Type::Date => Values::Date(Vec::new()),
             Type::Timestamp { .. } => Values::Timestamp(Vec::new()),
-            Type::Text | Type::Json => Values::Text(StringViewBuilder::with_capacity(0)),
-            Type::Struct { fields, is_whole } => {
-                Values::Struct(Fields::new(fields, Members::new(fields, *is_whole, &column.namesakes, &[])))
-            }
+            Type::Text | Type::Json => Values::Text(Texts::default()),
+            Type::Struct { fields, is_whole } => Values::Struct(
+                Fields::new(fields, Members::new(fields, *is_whole, &column.namesakes, &[])).into(),
+            ),
             Type::List(item) => Values::List { lengths: Vec::new(), item: Box::new(Self::new(item)) },
         };
         Self {
@@ -318,7 +322,8 @@ impl Builder {
                 TimestampMicrosecondArray::new(take(values, room).into(), nulls).with_data_type(data_type),
             ),
             (Values::Text(texts), _) => {
-                Arc::new(std::mem::replace(texts, StringViewBuilder::with_capacity(room)).finish())
+                let next = Texts::with_capacity(room, texts.long_bytes().min(MOST_ROOM_BYTES) * 17 / 16);
+                Arc::new(std::mem::replace(texts, next).finish())
             }
             (Values::Struct(members), DataType::Struct(fields)) => {
                 let arrays = members.builders.iter_mut().map(Self::finish).collect();
@@ -355,31 +360,34 @@ fn nested(rows: Rows<impl Iterator<Item = Span>>, bracket: u8, first_row: usize)
 
 #[inline(never)]
 fn append_texts(
-    texts: &mut StringViewBuilder,
+    texts: &mut Texts,
     spans: impl Iterator<Item = Span>,
     column: &Column,
     context: &mut Context,
 ) {
     let cells = context.cells;
-    // A column that has shown only `NA`, or dates of unknown order, may still turn out not to be text.
-    let is_settled = column
-        .accepts
-        .has_all(Kinds::TYPED | Kinds::DAY_FIRST | Kinds::MONTH_FIRST | Kinds::POINT | Kinds::COMMA);
+    let is_settled = column.takes_any_text();
     let plain = cells.dialect.filter(|_| is_settled && cells.options.nulls.is_empty());
     let mut scratch = String::new();
+    let mut otherwise = |texts: &mut Texts, span: Span| match &cells.text[span.range()] {
+        written if !written.is_empty() && plain.is_some_and(|dialect| dialect.is_verbatim(written)) => {
+            texts.push(written)
+        }
+        _ => append_text(texts, span, column, is_settled, context, &mut scratch),
+    };
+    // Behind a pointer, it takes no registers from the loop.
+    let otherwise: &mut dyn FnMut(&mut Texts, Span) = std::hint::black_box(&mut otherwise);
+    let (text, quote) = (cells.text, plain.filter(|it| it.is_verbatim("")).map(|dialect| dialect.quote));
     for span in spans {
-        match &cells.text[span.range()] {
-            written if !written.is_empty() && plain.is_some_and(|dialect| dialect.is_verbatim(written)) => {
-                texts.append_value(written)
-            }
-            _ => append_text(texts, span, column, is_settled, context, &mut scratch),
+        if !quote.is_some_and(|quote| texts.push_short(text, span.range(), quote)) {
+            otherwise(texts, span);
         }
     }
 }
 
 #[inline(never)]
 fn append_text(
-    texts: &mut StringViewBuilder,
+    texts: &mut Texts,
     span: Span,
     column: &Column,
     is_settled: bool,
@@ -388,14 +396,12 @@ fn append_text(
 ) {
     let (cells, is_json) = (context.cells, matches!(column.kind, Type::Json));
     match cells.cell(span, scratch) {
-        Cell::Null => texts.append_null(),
+        Cell::Null => texts.push_null(),
         Cell::Field("") if column.source.is_some() && Type::fitting(column.seen) != Type::Text => {
-            texts.append_null()
+            texts.push_null()
         }
-        Cell::Field(text) if is_settled => texts.append_value(text),
-        Cell::String(text) if is_settled && !is_json && column.accepts.has(Kinds::STRING) => {
-            texts.append_value(text)
-        }
+        Cell::Field(text) if is_settled => texts.push(text),
+        Cell::String(text) if is_settled && !is_json && column.accepts.has(Kinds::STRING) => texts.push(text),
         // Identifiers are common, and more of them change nothing.
         Cell::String(text)
             if !is_json
@@ -403,7 +409,7 @@ fn append_text(
                 && text.len() < 38
                 && text.bytes().all(|byte| byte.is_ascii_digit()) =>
         {
-            texts.append_value(text)
+            texts.push(text)
         }
         cell => {
             let written = &cells.text[span.range()];
@@ -413,7 +419,7 @@ fn append_text(
             } else if !matches!(cell, Cell::String(_)) || !is_json {
                 context.read(column, span);
             }
-            texts.append_value(match cell {
+            texts.push(match cell {
                 Cell::Field(text) => text,
                 Cell::String(text) if !is_json => text,
                 _ => written,

@@ -13,7 +13,7 @@ use super::span::span;
 use super::{Binder, literal, types};
 use crate::error::fail;
 use crate::parse::{EXPRESSION_DEPTH, EXPRESSION_SIZE, too_deep, too_large};
-use crate::{Cause, Error, Result};
+use crate::{Cause, Error, Origin, Result};
 
 impl<'a> Binder<'a> {
     pub(super) fn expr(&mut self, expr: &'a Sql) -> Result<Expr> {
@@ -49,7 +49,7 @@ impl<'a> Binder<'a> {
 
     /// Calls a function of the catalogue.
     pub(super) fn apply(&self, name: &str, values: Vec<Expr>) -> Result<Expr> {
-        Ok(functions::call(name, Arguments { now: self.now, ..Arguments::of(values) })?)
+        Ok(self.zone().call(name, Arguments { now: self.now, ..Arguments::of(values) })?)
     }
 
     fn apply_to(&mut self, name: &str, operands: impl IntoIterator<Item = &'a Sql>) -> Result<Expr> {
@@ -69,20 +69,36 @@ impl<'a> Binder<'a> {
             }
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             Sql::Nested(inner) => self.expr(inner)?,
-            Sql::Value(value) => literal::value(&value.value)?,
-            Sql::TypedString(text) => {
-                functions::cast(literal::value(&text.value.value)?, &types::of(&text.data_type)?)?
+            Sql::Value(value) => {
+                let is_given =
+                    self.current.is_some_and(|it| it.parameters.binary_search(&value.span.start).is_ok());
+                self.variables_used += usize::from(is_given);
+                literal::value(&value.value)?
             }
+            Sql::TypedString(text) => functions::cast(
+                literal::value(&text.value.value)?,
+                &self.zone().apply_to(&types::of(&text.data_type)?),
+            )?,
             Sql::Interval(interval) => self.interval(interval)?,
             Sql::Cast { kind, expr, data_type, array: false, format: None } => {
-                let (value, data_type) = (self.expr(expr)?, types::of(data_type)?);
+                let (value, data_type) = (self.expr(expr)?, self.zone().apply_to(&types::of(data_type)?));
                 self.note_textual(&value);
                 match kind {
                     // The cast says that text is meant, so its result must not pass for the source's column.
                     _ if value.data_type == data_type && self.is_doubtful(&value) => {
                         super::compare::spelled(value)
                     }
-                    CastKind::Cast | CastKind::DoubleColon => functions::cast(value, &data_type)?,
+                    CastKind::Cast | CastKind::DoubleColon => match self.context.origin(&value) {
+                        Some(Origin { source, path }) => {
+                            let table = self.labels.get(&source).map_or("", String::as_str);
+                            functions::cast_of(
+                                format!("{table}, column {}", path.join(".")),
+                                value,
+                                &data_type,
+                            )?
+                        }
+                        None => functions::cast(value, &data_type)?,
+                    },
                     CastKind::TryCast | CastKind::SafeCast => functions::try_cast(value, &data_type)?,
                 }
             }
@@ -95,6 +111,15 @@ impl<'a> Binder<'a> {
             }
             Sql::BinaryOp { right, .. } if self.arrows.iter().any(|arrow| std::ptr::eq(*arrow, expr)) => {
                 self.expr(right)?
+            }
+            Sql::BinaryOp { left, op: op @ BinaryOperator::Arrow, right } => {
+                self.binary(left, op, right).map_err(|error| match error.cause() {
+                    Cause::UnknownName { name, nearest: None, .. } if *name == left.to_string() => error
+                        .explained(
+                            "-> looks into JSON; it makes a lambda only in a function such as list_transform",
+                        ),
+                    _ => error,
+                })?
             }
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right)?,
             Sql::IsNull(value) | Sql::IsUnknown(value) => self.expr(value)?.is_null(),
@@ -134,7 +159,10 @@ impl<'a> Binder<'a> {
                 let operator = comparator_or_fail(compare_op)?;
                 self.any(left, operator.negate().unwrap_or(operator), right)?.negated()
             }
-            Sql::Array(list) => self.apply_to("list_value", &list.elem)?,
+            Sql::Array(list) => {
+                let items = list.elem.iter().map(|item| self.unpack(item)).collect::<Result<Vec<_>>>()?;
+                self.apply("list_value", items.into_iter().flatten().collect())?
+            }
             Sql::Tuple(values) => self.apply_to("row", values)?,
             Sql::Dictionary(fields) => {
                 let values = self.exprs(fields.iter().map(|field| &*field.value))?;
@@ -324,7 +352,7 @@ impl<'a> Binder<'a> {
 }
 
 /// A fault of types may be one of a guess, so it names the columns that went into it.
-pub(super) fn blame<I: Iterator<Item = crate::Origin>>(error: Error, origins: impl FnOnce() -> I) -> Error {
+pub(super) fn blame<I: Iterator<Item = Origin>>(error: Error, origins: impl FnOnce() -> I) -> Error {
     match (error.kind(), error.cause()) {
         (ErrorKind::Type | ErrorKind::Value, Cause::Query) => {
             error.because(Cause::Columns(origins().collect()))
@@ -335,7 +363,7 @@ pub(super) fn blame<I: Iterator<Item = crate::Origin>>(error: Error, origins: im
 
 fn suggest_single_quotes(error: Error) -> Error {
     match error.cause() {
-        Cause::UnknownName { name, nearest: None, .. } => {
+        Cause::UnknownName { name, .. } => {
             let advice = format!("double quotes name a column; text goes in single quotes, as in '{name}'");
             error.explained(advice)
         }

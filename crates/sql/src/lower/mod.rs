@@ -26,8 +26,11 @@ pub use sequence::Sequence;
 
 use crate::bind::Bound;
 use crate::parse::Explain;
-use crate::plan::{Context, Operator, Plan, UnionKind};
-use crate::{Result, Sources};
+use crate::plan::{ColumnSet, Context, Definition, Operator, Plan, UnionKind};
+use crate::{Order, Result, Sources};
+
+/// Fewer shared rows than this are not worth a second thread.
+const DEALT_ROWS: f64 = 50_000.0;
 
 /// The table for a definition, with the positions of its columns.
 type SharedTable = (Arc<dyn TableProvider>, HashMap<ColumnId, usize>);
@@ -68,7 +71,10 @@ pub(crate) fn lower(
         false => LogicalPlan::Explain(logical::Explain {
             verbose,
             explain_format: ExplainFormat::Indent,
-            stringified_plans: vec![plan.to_stringified(PlanType::InitialLogicalPlan)],
+            stringified_plans: verbose
+                .then(|| plan.to_stringified(PlanType::InitialLogicalPlan))
+                .into_iter()
+                .collect(),
             plan,
             schema,
             logical_optimization_succeeded: true,
@@ -79,9 +85,19 @@ pub(crate) fn lower(
 
 impl Lowering<'_> {
     /// The query's columns, under their own names and in the types that users get.
+    ///
+    /// DataFusion finds each column of a projection by a linear search, so none is added that could be spared.
     fn result(&mut self) -> Result<LogicalPlan> {
         let columns = &self.bound.columns;
+        let mut computed = HashMap::new();
         let plan = match &self.bound.plan.operator {
+            // A value that is selected twice must still be computed once.
+            Operator::Project(own)
+                if columns.iter().map(|it| it.id).collect::<ColumnSet>().len() == columns.len() =>
+            {
+                computed.extend(own.iter().map(|(id, value)| (*id, value)));
+                self.plan(&self.bound.plan.inputs[0])?
+            }
             Operator::Scan(scan) if scan.filters.is_empty() => match self.whole_table(scan, columns)? {
                 Ok(table) => return Ok(table),
                 Err(plan) => plan,
@@ -89,12 +105,23 @@ impl Lowering<'_> {
             _ => self.plan(&self.bound.plan)?,
         };
         let (mut exprs, mut fields) = (Vec::new(), Vec::new());
-        for column in columns {
+        let mut is_needless = plan.schema().fields().len() == columns.len();
+        for (position, column) in columns.iter().enumerate() {
             let field = types::exported(&column.name, &self.context.info(column.id).data_type);
-            let value = self.expr(&functions::convert(self.context.column(column.id), field.data_type()))?;
+            let value =
+                computed.get(&column.id).map_or_else(|| self.context.column(column.id), |&it| it.clone());
+            let value = self.expr(&functions::convert(value, field.data_type()))?;
+            is_needless = is_needless
+                && value.try_as_col().is_some_and(|own| {
+                    own.name == column.name && *own == plan.schema().qualified_field(position).into()
+                })
+                && *plan.schema().field(position).as_ref() == field;
             let metadata = (!field.metadata().is_empty()).then(|| FieldMetadata::from(field.metadata()));
             exprs.push(value.alias_with_metadata(&column.name, metadata));
             fields.push((None, Arc::new(field)));
+        }
+        if is_needless {
+            return Ok(plan);
         }
         Ok(LogicalPlan::Projection(Projection::try_new_with_schema(exprs, plan.into(), schema(fields)?)?))
     }
@@ -107,7 +134,10 @@ impl Lowering<'_> {
     fn operator(&mut self, plan: &Plan) -> Result<LogicalPlan> {
         let input = match (&plan.operator, &plan.inputs[..]) {
             (Operator::Scan(scan), _) => return self.scan(scan),
-            (Operator::Join(kind, on), [left, right]) => return self.join(left, right, *kind, on),
+            (Operator::Join(kind, on), [left, right]) => return self.join([left, right], *kind, on, false),
+            (Operator::FlippedJoin(kind, on), [left, right]) => {
+                return self.join([left, right], *kind, on, true);
+            }
             (Operator::Union { columns, branches, kind }, inputs) => {
                 return self.union(inputs, columns, branches, *kind);
             }
@@ -177,7 +207,7 @@ impl Lowering<'_> {
                 let values = values.collect::<Result<_>>()?;
                 LogicalPlan::Values(Values { values, schema: schema(self.define(columns.iter().copied()))? })
             }
-            Operator::Series(id, table) => self.table("series", table.clone(), &[(*id, 0)])?,
+            Operator::Series { id, table, .. } => self.table("series", table.clone(), &[(*id, 0)])?,
             Operator::Shared(definition, pairs) => {
                 let (table, positions) = self.shared[definition].clone();
                 let columns: Vec<_> = pairs.iter().map(|(own, theirs)| (*own, positions[theirs])).collect();
@@ -197,7 +227,7 @@ impl Lowering<'_> {
     }
 
     fn share(&mut self, definition: usize) -> Result<()> {
-        let own = &self.context.definitions[definition].plan;
+        let Definition { plan: own, order, rows, .. } = &self.context.definitions[definition];
         let (plan, columns) = (self.plan(own)?, own.outputs());
         let columns: Vec<_> = columns.into_iter().map(|id| (id, self.context.column(id))).collect();
         let exprs = columns.iter().map(|(id, value)| Ok(self.expr(value)?.alias(self.name(*id))));
@@ -206,7 +236,8 @@ impl Lowering<'_> {
         let plan =
             LogicalPlan::Projection(Projection::try_new_with_schema(exprs, plan.into(), schema(fields)?)?);
         let positions = columns.iter().map(|column| column.0).zip(0..).collect();
-        self.shared.insert(definition, (self.sources.share(plan)?, positions));
+        let is_dealt = *order == Order::Any && *rows >= DEALT_ROWS;
+        self.shared.insert(definition, (self.sources.share(plan, is_dealt)?, positions));
         Ok(())
     }
 

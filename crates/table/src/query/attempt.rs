@@ -1,24 +1,28 @@
 //! One try at a query, with the columns as they are guessed at the time.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use chunkmill_exec::{Launch, Watch, task_context, with_own_operators, with_stock_operators};
 use chunkmill_source::Source;
+use chunkmill_source::store::StoreTable;
+use chunkmill_store::Store;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::display::{PlanType, StringifiedPlan, ToStringifiedPlan};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::logical_expr::{Explain, LogicalPlan};
+use datafusion::physical_plan::explain::ExplainExec;
+use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use futures::TryStreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::distribute::Reporter;
-use crate::remote::for_workers;
 use crate::session::Settings;
 use crate::wait::{block_on, block_on_for};
 
@@ -84,8 +88,20 @@ pub(crate) struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
+    /// A store that is read beside the query.
+    pub fn store_table(&self, store: &Store) -> StoreTable {
+        StoreTable::new(store.clone(), 0, &self.settings.scan_context(self.state, self.watch, None))
+    }
+
     /// Chooses the operators for the query, or for a plan built on it.
     pub fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        // DataFusion would print the plan after each of its rules, only to show the last.
+        if let LogicalPlan::Explain(Explain { plan, schema, verbose: false, .. }) = plan {
+            let physical = displayable(&*self.physical(plan)?).indent(false).to_string();
+            let physical = StringifiedPlan::new(PlanType::FinalPhysicalPlan, physical);
+            let plans = vec![plan.to_stringified(PlanType::FinalLogicalPlan), physical];
+            return Ok(Arc::new(ExplainExec::new(schema.inner().clone(), plans, false)));
+        }
         self.settings.runtime.block_on(self.state.query_planner().create_physical_plan(plan, self.state))
     }
 
@@ -95,10 +111,14 @@ impl Attempt<'_> {
         let (schema, context) = (plan.schema(), task_context(self.state, &self.settings.memory, self.watch));
         let ((sender, messages), room) = (channel(), Arc::new(Semaphore::new(BATCHES_AHEAD)));
         let launch = launcher(self.settings, self.watch);
+        let pool = context.memory_pool().clone();
+        let launched = Arc::new(OnceLock::new());
+        let running = launched.clone();
         let _entered = self.settings.runtime.enter();
         let task = SpawnedTask::spawn(self.watch.tasks().track_future(async move {
             let run = async {
-                let mut stream = execute_stream(launch(plan, &context)?, context)?;
+                let plan = launch(plan, &context)?;
+                let mut stream = execute_stream(running.get_or_init(|| plan).clone(), context)?;
                 while let Some(batch) = stream.try_next().await? {
                     if batch.num_rows() > 0
                         && let Ok(place) = room.clone().acquire_owned().await
@@ -110,7 +130,7 @@ impl Attempt<'_> {
             };
             _ = sender.send(run.await);
         }));
-        Rows { schema, messages, watch: self.watch.clone(), _task: task }
+        Rows { schema, pool, launched, messages, watch: self.watch.clone(), _task: task }
     }
 
     /// Rules out another attempt, once rows have gone where they cannot be taken back.
@@ -124,7 +144,7 @@ pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
     let (remote, watch) = (settings.remote.clone(), watch.clone());
     Arc::new(move |plan, context| match &remote {
         Some(remote) => with_own_operators(remote.distribute(
-            for_workers(with_stock_operators(plan)?)?,
+            with_stock_operators(plan)?,
             context,
             Reporter(watch.clone()),
         )?),
@@ -135,6 +155,10 @@ pub(super) fn launcher(settings: &Settings, watch: &Watch) -> Launch {
 /// A running plan. Dropping it stops the plan.
 pub(crate) struct Rows {
     pub schema: SchemaRef,
+    /// That of its operators, for whoever holds its rows.
+    pub pool: Arc<dyn MemoryPool>,
+    /// The operators as they run, once they do.
+    pub launched: Arc<OnceLock<Arc<dyn ExecutionPlan>>>,
     messages: Receiver<Result<Option<(RecordBatch, OwnedSemaphorePermit)>>>,
     watch: Watch,
     _task: SpawnedTask<()>,

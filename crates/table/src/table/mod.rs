@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use chunkmill_source::Content;
-use chunkmill_source::store::StoreTable;
 use chunkmill_sql::Output;
 use chunkmill_store::{Store, StoreError};
 use datafusion::catalog::TableProvider;
@@ -87,6 +86,11 @@ impl Table {
     pub fn sql(session: &Session, sql: &str, tables: &[(&str, &Self)]) -> Result<Self> {
         let queries: Vec<_> = tables.iter().map(|(name, table)| (*name, &table.query)).collect();
         Ok(Self { query: session.sql(sql)?.using(&queries)?, is_select: true })
+    }
+
+    /// The result of a query.
+    pub fn of(query: &Query) -> Result<Self> {
+        Ok(Self { query: query.clone().using(&[])?, is_select: true })
     }
 
     fn provided(session: &Session, provider: Arc<dyn TableProvider>) -> Result<Self> {
@@ -196,7 +200,7 @@ impl Table {
                         attempt
                             .settings
                             .runtime
-                            .block_on(StoreTable(store.clone()).verify(attempt.state, attempt.watch))?,
+                            .block_on(attempt.store_table(store).verify(attempt.state))?,
                     );
                 }
             }

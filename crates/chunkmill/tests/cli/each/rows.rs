@@ -11,7 +11,8 @@ use crate::running::{Running, finish};
 
 fn run(folder: &Folder, source: &str, flags: &str, command: &[&str]) -> crate::harness::Ran {
     let flags: Vec<_> = flags.split_whitespace().collect();
-    folder.run(&[&["each", source, "--keep-order"], &flags[..], &["--"], command].concat())
+    folder
+        .run(&[&["each", source, "--keep-order", "--no-placeholder"], &flags[..], &["--"], command].concat())
 }
 
 #[test]

@@ -3,7 +3,9 @@
 mod arrow;
 mod folders;
 mod packed;
+mod pages;
 mod parquet;
+mod reports;
 
 use std::path::Path;
 

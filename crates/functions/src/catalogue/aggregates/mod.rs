@@ -12,6 +12,7 @@ mod folds;
 mod in_order;
 mod integers;
 mod method;
+mod models;
 mod primitive;
 mod quantiles;
 mod sliding;
@@ -128,7 +129,11 @@ impl AggregateCall {
 }
 
 pub(crate) fn functions() -> impl Iterator<Item = &'static Function> {
-    entries::ENTRIES.iter().map(|entry| &entry.function)
+    all_entries().map(|entry| &entry.function)
+}
+
+fn all_entries() -> impl Iterator<Item = &'static entries::Entry> {
+    entries::ENTRIES.iter().chain(models::ENTRIES)
 }
 
 /// The aggregate `name` of a group's rows. `count` with no arguments is `count(*)`.
