@@ -17,14 +17,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::batches::{Batches, MOST_ROWS, Piece, batch_of, copy_rows};
 use crate::group::Keys;
-use crate::held::{Held, MOST_BATCHES, Position, locate};
+use crate::held::{Held, MOST_BATCHES, Position, locate, position};
 use crate::lanes::{Lane, Lanes};
 use crate::sort::{ENTRY_BYTES, sorted};
 use crate::weights::BATCH_BYTES;
 use crate::workspace::{Holding, Workspace};
-
-/// So many more rows may gather, or a small limit would sort after every batch.
-const SLACK_ROWS: usize = 512;
 
 /// What is counted towards the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,22 +121,27 @@ impl Best {
         let count = self.number(batch)?;
         self.cutoffs.resize(count, u64::MAX);
         let first = Lanes::in_columns(self.wanted.order.get(..1).unwrap_or_default(), batch)?;
-        let may_win = |&row: &u32| {
-            let row = row as usize;
-            first.all.first().is_none_or(|lane| glance(lane, row) <= self.cutoffs[self.numbers[row]])
-        };
-        let rows =
-            UInt32Array::from_iter_values((0..batch.num_rows() as u32).filter(may_win).collect::<Vec<_>>());
+        let (mut rows, mut count) = (Vec::from_iter(0..batch.num_rows() as u32), batch.num_rows());
+        if let Some(lane) = first.all.first() {
+            count = 0;
+            for (row, &number) in self.numbers.iter().enumerate() {
+                let (word, cutoff) = (glance(lane, row), &mut self.cutoffs[number]);
+                rows[count] = row as u32;
+                count += usize::from(word <= *cutoff);
+                if self.wanted.limit == 1 {
+                    *cutoff = word.min(*cutoff);
+                }
+            }
+        }
+        rows.truncate(count);
+        let rows = UInt32Array::from(rows);
         if !rows.is_empty() {
             let numbers: ArrayRef =
                 Arc::new(rows.unary::<_, UInt32Type>(|row| self.numbers[row as usize] as u32));
             let kept = if rows.len() == batch.num_rows() { batch.clone() } else { copy_rows(batch, &rows)? };
             self.hold(&batch_of(&self.numbered, [kept.columns(), &[numbers]].concat(), rows.len())?)?;
         }
-        if self.rows >= self.most_wanted().saturating_mul(2).saturating_add(SLACK_ROWS) {
-            self.prune()?;
-        }
-        if !self.fits() && self.rows / 2 >= self.most_wanted() {
+        if self.rows >= self.most_wanted().saturating_mul(2) {
             self.prune()?;
         }
         if self.fits() { Ok(stream::empty().boxed()) } else { self.release() }
@@ -154,8 +156,7 @@ impl Best {
         let piece = Piece::owned(batch)?;
         let lanes = 8 * (1 + self.wanted.order.len());
         self.rows += batch.num_rows();
-        // Pruning copies half of them.
-        self.bytes += piece.bytes + piece.bytes / 2 + batch.num_rows() * (lanes + ENTRY_BYTES);
+        self.bytes += piece.bytes + batch.num_rows() * (lanes + ENTRY_BYTES);
         self.pieces.push(piece);
         Ok(())
     }
@@ -166,13 +167,32 @@ impl Best {
     }
 
     fn prune(&mut self) -> Result<()> {
+        let mut kept = self.winners()?;
+        // In the order of their arrival, which settles ties. So each old batch can be freed as its rows are copied.
+        kept.sort_unstable();
+        (self.rows, self.bytes, self.survivors) = (0, 0, kept.len());
+        let (mut pieces, mut taken, mut rest) = (std::mem::take(&mut self.pieces).into_iter(), 0, &kept[..]);
+        while !rest.is_empty() {
+            let end = locate(rest[rest.len().min(MOST_ROWS / 2) - 1]).0 + 1;
+            let (own, later) = rest.split_at(rest.partition_point(|&it| locate(it).0 < end));
+            let held = Held::new(&self.numbered, pieces.by_ref().take(end - taken).collect());
+            let own: Vec<_> = own.iter().map(|it| it - position(taken, 0)).collect();
+            for run in held.runs(&own, MOST_ROWS, BATCH_BYTES) {
+                self.hold(&held.gather(&self.numbered, run)?)?;
+            }
+            (taken, rest) = (end, later);
+        }
+        Ok(())
+    }
+
+    /// The rows that are wanted so far. They also give the cut-offs.
+    fn winners(&mut self) -> Result<Vec<Position>> {
         let number_column = self.schema.fields().len();
         let order = [&[(number_column, SortOptions::default())], &self.wanted.order[..]].concat();
         let lanes = self.pieces.iter().map(|piece| Lanes::in_columns(&order, &piece.batch));
         let lanes = lanes.collect::<Result<Vec<_>>>()?;
-        let held = Held::new(&self.numbered, std::mem::take(&mut self.pieces));
         let numbers =
-            held.batches.iter().map(|batch| batch.column(number_column).as_primitive::<UInt32Type>());
+            self.pieces.iter().map(|piece| piece.batch.column(number_column).as_primitive::<UInt32Type>());
         let numbers: Vec<_> = numbers.map(UInt32Array::values).collect();
         let number = |position: &Position| numbers[locate(*position).0][locate(*position).1] as usize;
         let tie = |first: &Position, second: &Position| {
@@ -203,15 +223,11 @@ impl Best {
             let (column, options) = self.wanted.order[0];
             tell(
                 filter,
-                ScalarValue::try_from_array(held.batches[batch].column(column), row)?.compacted(),
+                ScalarValue::try_from_array(self.pieces[batch].batch.column(column), row)?.compacted(),
                 options,
             )?;
         }
-        // In the order of their arrival, which settles ties, and in which they are quickest to copy.
-        kept.sort_unstable();
-        (self.rows, self.bytes, self.survivors) = (0, 0, kept.len());
-        held.runs(&kept, MOST_ROWS, BATCH_BYTES)
-            .try_for_each(|run| self.hold(&held.gather(&self.numbered, run)?))
+        Ok(kept)
     }
 
     fn finish(&mut self) -> Result<Batches> {

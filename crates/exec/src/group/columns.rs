@@ -41,7 +41,11 @@ impl<T: ArrowNativeType> Values for Fixed<T> {
 
     fn check(&self, column: &dyn Array, groups: &[usize], unequal: &mut Vec<usize>) {
         let values = values_as::<T>(column);
-        unequal.extend((0..groups.len()).filter(|&row| values[row] != self.0[groups[row]]));
+        for (row, (value, &group)) in values.iter().zip(groups).enumerate() {
+            if *value != self.0[group] {
+                unequal.push(row);
+            }
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -65,8 +69,11 @@ impl Values for Texts {
 
     fn check(&self, column: &dyn Array, groups: &[usize], unequal: &mut Vec<usize>) {
         let texts = column.as_string_view();
-        let differs = |&row: &usize| !self.1.equals(texts, row, texts.views()[row], self.0[groups[row]]);
-        unequal.extend((0..groups.len()).filter(differs));
+        for (row, (&view, &group)) in texts.views().iter().zip(groups).enumerate() {
+            if !self.1.equals(texts, row, view, self.0[group]) {
+                unequal.push(row);
+            }
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -74,7 +81,7 @@ impl Values for Texts {
     }
 
     fn finish(self: Box<Self>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        Ok(Arc::new(self.1.finish(self.0, nulls)?))
+        Ok(Arc::new(self.1.finish(self.0, nulls)))
     }
 }
 

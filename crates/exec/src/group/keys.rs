@@ -23,7 +23,7 @@ pub(crate) struct Keys(Kind);
 
 enum Kind {
     Text(Table<u128>, LongTexts),
-    Words(Table<u64>, DataType),
+    Words(Table<u64>, DataType, Direct),
     /// Any number of columns, also none.
     Columns(Columns),
     Other(Box<dyn GroupValues>),
@@ -34,7 +34,7 @@ impl Keys {
         Ok(match schema.fields().iter().map(|field| field.data_type()).collect::<Vec<_>>()[..] {
             [DataType::Utf8View] => Self::text(),
             [kind @ (DataType::Int64 | DataType::UInt64 | DataType::Timestamp(..))] => {
-                Self(Kind::Words(Table::default(), kind.clone()))
+                Self(Kind::Words(Table::default(), kind.clone(), Direct::default()))
             }
             _ => Self(match Columns::new(schema) {
                 Some(columns) => Kind::Columns(columns),
@@ -57,8 +57,11 @@ impl Keys {
                 let texts = columns[0].as_string_view();
                 table.intern(texts.views(), texts.nulls(), &mut Views { texts, long }, groups);
             }
-            Kind::Words(table, _) => {
-                table.intern(&values_as(&columns[0]), columns[0].nulls(), &mut Words, groups)
+            Kind::Words(table, _, direct) => {
+                let (words, nulls) = (values_as(&columns[0]), columns[0].nulls());
+                if columns[0].null_count() > 0 || !direct.intern(&words, table, groups) {
+                    table.intern(&words, nulls, &mut Words, groups);
+                }
             }
             Kind::Columns(table) => table.intern(columns, rows, groups)?,
             Kind::Other(values) => values.intern(columns, groups)?,
@@ -69,7 +72,7 @@ impl Keys {
     pub fn len(&self) -> usize {
         match &self.0 {
             Kind::Text(table, _) => table.keys.len(),
-            Kind::Words(table, _) => table.keys.len(),
+            Kind::Words(table, ..) => table.keys.len(),
             Kind::Columns(table) => table.len(),
             Kind::Other(values) => values.len(),
         }
@@ -78,7 +81,7 @@ impl Keys {
     pub fn bytes(&self) -> usize {
         match &self.0 {
             Kind::Text(table, long) => table.bytes() + long.bytes(),
-            Kind::Words(table, _) => table.bytes(),
+            Kind::Words(table, _, direct) => table.bytes() + size_of_val(&direct.0[..]),
             Kind::Columns(table) => table.bytes(),
             Kind::Other(values) => values.size(),
         }
@@ -89,9 +92,9 @@ impl Keys {
         Ok(match self.0 {
             Kind::Text(table, long) => {
                 let (views, nulls) = table.finish();
-                vec![Arc::new(long.finish(views, nulls)?)]
+                vec![Arc::new(long.finish(views, nulls))]
             }
-            Kind::Words(table, kind) => {
+            Kind::Words(table, kind, _) => {
                 let (words, nulls) = table.finish();
                 let data = ArrayData::builder(kind)
                     .len(words.len())
@@ -190,6 +193,37 @@ impl<K: Copy + Default> Table<K> {
 #[inline(always)]
 fn spread(hash: u64) -> u64 {
     hash.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// For each small integer that has been seen, its group plus one. It takes a fifth of the cache that the table does.
+#[derive(Default)]
+struct Direct(Vec<u32>);
+
+impl Direct {
+    const MOST_SLOTS: usize = 1 << 20;
+    const SLOTS_PER_GROUP: usize = 32;
+
+    /// Says whether the words were small enough.
+    fn intern(&mut self, words: &[u64], table: &mut Table<u64>, groups: &mut Vec<usize>) -> bool {
+        let bits = words.iter().fold(0, |all, word| all | word);
+        if bits
+            >= (Self::SLOTS_PER_GROUP * (table.keys.len() + 8)).min(Self::MOST_SLOTS).max(self.0.len()) as u64
+        {
+            return false;
+        }
+        self.0.resize(self.0.len().max(bits as usize + 1), 0);
+        groups.clear();
+        groups.extend(words.iter().map(|&word| (self.0[word as usize] as usize).wrapping_sub(1)));
+        if groups.contains(&usize::MAX) {
+            let (rows, mut found) =
+                (Vec::from_iter((0..words.len()).filter(|&row| groups[row] == usize::MAX)), Vec::new());
+            table.intern(&Vec::from_iter(rows.iter().map(|&row| words[row])), None, &mut Words, &mut found);
+            for (row, group) in rows.into_iter().zip(found) {
+                (groups[row], self.0[words[row] as usize]) = (group, group as u32 + 1);
+            }
+        }
+        true
+    }
 }
 
 struct Words;

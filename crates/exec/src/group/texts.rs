@@ -2,7 +2,6 @@
 
 use datafusion::arrow::array::{ByteView, StringViewArray};
 use datafusion::arrow::buffer::{Buffer, NullBuffer};
-use datafusion::common::Result;
 
 use crate::lanes::INLINE_BYTES;
 
@@ -49,8 +48,13 @@ impl LongTexts {
     }
 
     /// `views` are empty, or were given by [`Self::keep`].
-    pub fn finish(self, views: Vec<u128>, nulls: Option<NullBuffer>) -> Result<StringViewArray> {
+    pub fn finish(self, views: Vec<u128>, nulls: Option<NullBuffer>) -> StringViewArray {
         let blocks: Vec<Buffer> = self.blocks.into_iter().map(Buffer::from_vec).collect();
-        Ok(StringViewArray::try_new(views.into(), blocks, nulls)?)
+        debug_assert!(StringViewArray::try_new(views.clone().into(), blocks.clone(), nulls.clone()).is_ok());
+        #[allow(unsafe_code)]
+        // SAFETY: each view is one of a valid array. If it is long, it points at a whole copy of its text in `blocks`.
+        unsafe {
+            StringViewArray::new_unchecked(views.into(), blocks, nulls)
+        }
     }
 }

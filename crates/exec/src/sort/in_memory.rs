@@ -1,7 +1,7 @@
 //! Sorting rows that are in memory, on several threads to the end.
 //!
 //! Each thread sorts the entries of some batches. Those runs are cut where their keys meet, so that each cut can be
-//! merged by itself, and the rows are copied once.
+//! merged by itself, and its rows copied out.
 
 use std::cmp::Ordering;
 use std::ops::Range;

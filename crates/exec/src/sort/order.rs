@@ -61,7 +61,7 @@ impl Entry for u64 {
     /// A radix sort, from the last digit to the first.
     fn sort(entries: &mut [Self], lowest: u32) {
         let digits = (Self::BITS - lowest).div_ceil(DIGIT_BITS);
-        if entries.len() < 4 << DIGIT_BITS || digits > MOST_DIGITS || entries.is_sorted() {
+        if entries.len() < 1 << DIGIT_BITS || digits > MOST_DIGITS || entries.is_sorted() {
             return entries.sort_unstable();
         }
         let mut spare = vec![0; entries.len()];

@@ -11,6 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::ENTRY_BYTES;
 use super::in_memory::{self, Output, gathered};
 use super::merge::Merge;
+use super::order::sorted;
 use crate::batches::{Batches, MOST_ROWS, Piece};
 use crate::held::{Held, MOST_BATCHES};
 use crate::lanes::Lanes;
@@ -20,7 +21,9 @@ use crate::workspace::{Holding, Workspace, side_by_side};
 
 /// A merge holds one block of each run, so small blocks let it take more runs at once.
 const BLOCK_BYTES: usize = 256 << 10;
-const MOST_CUT_BYTES: usize = 8 << 20;
+const MOST_CUT_BYTES: usize = 2 << 20;
+/// Up to this size, rows can be copied in any order at no loss.
+const CACHED_BYTES: usize = 4 << 20;
 
 /// One thread's rows.
 pub(crate) struct Sorter {
@@ -50,12 +53,29 @@ impl Sorter {
 
     /// `batch` has from 1 to [`MOST_ROWS`] rows.
     pub async fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let piece = Piece::owned(batch)?;
+        let is_large = self.memory.bytes() > CACHED_BYTES || !self.runs.is_empty();
+        let piece =
+            if is_large && batch.num_columns() > 2 { self.presorted(batch)? } else { Piece::owned(batch)? };
         let lanes = Lanes::in_columns(&self.keys, &piece.batch)?;
         let fits = self.memory.try_grow(piece.bytes + lanes.bytes + lanes.rows * ENTRY_BYTES);
         self.pieces.push(piece);
         self.lanes.push(lanes);
         if fits && self.pieces.len() < MOST_BATCHES { Ok(()) } else { self.spill().await }
+    }
+
+    /// A sorted copy, made while the batch is in the cache. The rows that an output batch takes from it then lie side by
+    /// side, and not each in a cache line of its own for every column.
+    fn presorted(&self, batch: &RecordBatch) -> Result<Piece> {
+        let clock = self.space.clock();
+        let _timer = clock.timer();
+        let positions = sorted(vec![Lanes::in_columns(&self.keys, batch)?]);
+        if positions.is_sorted() {
+            return Piece::owned(batch);
+        }
+        Piece::owned(
+            &Held::new(&self.schema, vec![Piece::borrowed(batch.clone())])
+                .gather(&self.schema, &positions)?,
+        )
     }
 
     async fn in_order(&mut self, output: Output) -> Result<Batches> {

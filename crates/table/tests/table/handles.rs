@@ -116,11 +116,13 @@ fn each_query_has_its_own_progress_and_notes_and_says_how_many_were_cut() {
 
 #[test]
 fn queries_share_the_memory_limit_and_give_theirs_back_when_dropped() {
-    // One side takes 16 MB, of the 20 MB that operators have.
-    let join = "SELECT * FROM range(2000000) AS a(x), range(2000000) AS b(y)";
+    // One side takes 12 MB and the window 17 MB, of the 20 MB that operators have.
+    let join = "SELECT * FROM range(1300000) AS a(x), range(1300000) AS b(y)";
+    let window =
+        "SELECT sum(n) OVER (ROWS 1 PRECEDING EXCLUDE CURRENT ROW) FROM range(100000) AS a(n) LIMIT 1";
     let session = Session::builder().memory_limit(100_000_000).build().unwrap();
-    let start = || session.sql(join).unwrap().batches();
-    let mut first = start();
+    let start = || session.sql(window).unwrap().batches();
+    let mut first = session.sql(join).unwrap().batches();
     assert!(first.next().unwrap().is_ok());
     assert_eq!(start().next().unwrap().unwrap_err().kind(), ErrorKind::Memory);
     // What can spill makes do with what is left.

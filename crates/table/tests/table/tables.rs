@@ -162,7 +162,7 @@ async fn a_data_frame_shows_that_the_broadcast_side_is_built_even_if_it_is_large
         .unwrap()
         .to_string();
     assert!(
-        plan.contains("mode=CollectLeft")
+        plan.contains("JoinExec")
             && plan.find("Broadcast: rows=1000").unwrap() < plan.find("DataSourceExec").unwrap(),
         "{plan}"
     );

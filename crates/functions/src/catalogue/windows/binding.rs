@@ -104,10 +104,14 @@ pub fn carry_forward(
 /// Whether moving ascending keys of this type by `distance` leaves them ascending.
 fn is_steady(key: &DataType, distance: &Expr) -> bool {
     match distance.as_constant() {
-        // A month before a later time can be an earlier time.
-        Some(ScalarValue::IntervalMonthDayNano(Some(interval))) => {
-            interval.months == 0 || *key == DataType::Date32
-        }
+        // A month before a later time can be an earlier time, and so can a day where clocks change.
+        Some(ScalarValue::IntervalMonthDayNano(Some(interval))) => match key {
+            DataType::Date32 => true,
+            DataType::Timestamp(_, Some(zone)) if &**zone != "UTC" => {
+                interval.months == 0 && interval.days == 0
+            }
+            _ => interval.months == 0,
+        },
         constant => constant.is_some_and(|constant| !constant.is_null()),
     }
 }
