@@ -104,7 +104,7 @@ async fn distinct_texts_are_counted_in_a_table_for_each_group() {
     assert!(count.is_distinct() && !count.groups_accumulator_supported());
 }
 
-/// `exec/src/group/exchange.rs`
+/// `exec/src/exchange.rs`
 #[tokio::test]
 async fn an_exchange_gathers_batches_by_their_rows_whatever_they_weigh() {
     let heavy: ArrayRef = Arc::new(StringViewArray::from_iter_values(["x".repeat(4 << 20)]));

@@ -3,7 +3,7 @@
 //! - The `budget` divides the memory limit. An operator reserves its part from a `pool` through its `workspace`, and what
 //!   does not fit goes to a `spool` in the `scratch` folder, by way of a `partitioner` if it has keys.
 //! - Operators size their `batches` by `weights`, leave the rows `held` in them, and compare keys as `lanes`.
-//! - The `rules` put `join`, `order_by`, `window`, `top` and `group` in the place of DataFusion's `operators`.
+//! - The `rules` put `join`, `order_by`, `window`, `top`, `group` and `exchange` in the place of DataFusion's `operators`.
 //! - A `watch` carries one query's progress, notes, cancellation and tasks.
 //!
 //! This crate serves `chunkmill-table`, and any release may change it.
@@ -15,6 +15,7 @@ mod best;
 mod budget;
 mod compact;
 mod error;
+mod exchange;
 mod group;
 mod held;
 mod join;

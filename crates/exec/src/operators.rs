@@ -6,6 +6,7 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::physical_plan::ExecutionPlan;
 
+use crate::exchange::ExchangeExec;
 use crate::group::GroupExec;
 use crate::join::JoinExec;
 use crate::order_by::OrderExec;
@@ -27,6 +28,7 @@ pub fn with_own_operators(plan: Plan) -> Result<Plan> {
     let plan = swap(plan, |node| {
         let join = JoinExec::replacing(node)?.map(planned);
         Ok(join
+            .or_else(|| node.downcast_ref().and_then(ExchangeExec::replacing).map(planned))
             .or_else(|| OrderExec::replacing(node).map(planned))
             .or_else(|| node.downcast_ref().and_then(GroupExec::replacing).map(planned))
             .or_else(|| node.downcast_ref().map(WindowExec::replacing).map(planned)))
@@ -39,6 +41,7 @@ pub fn with_stock_operators(plan: Plan) -> Result<Plan> {
     swap(plan, |node| {
         let join = node.downcast_ref().map(JoinExec::stock).transpose()?;
         Ok(join
+            .or_else(|| node.downcast_ref().map(ExchangeExec::stock).cloned().map(planned))
             .or_else(|| node.downcast_ref().map(OrderExec::stock))
             .or_else(|| node.downcast_ref().map(GroupExec::stock).cloned().map(planned))
             .or_else(|| node.downcast_ref().map(WindowExec::stock).cloned().map(planned))

@@ -1,4 +1,4 @@
-//! Dealing rows to buckets on disk by the hash of their keys, so that each bucket can be worked on alone.
+//! Dealing rows by the hash of their keys: to threads, or to buckets on disk, so that each can be worked on alone.
 
 use std::sync::Arc;
 
@@ -20,13 +20,58 @@ const BUFFER_BYTES: usize = 8 << 20;
 /// Millions of buckets deep, it is one key that does not fit, and no more partitioning will help.
 pub(crate) const MOST_LEVELS: u64 = 4;
 
-pub(crate) struct Partitioner {
+/// Rows that have been given their places, and not yet been moved.
+pub(crate) struct Dealer {
     schema: SchemaRef,
     keys: Vec<Arc<dyn PhysicalExpr>>,
-    /// Each level has its own, or all rows of a bucket would meet again.
     hasher: FixedState,
     pieces: Vec<Piece>,
-    waiting: Vec<Vec<Position>>,
+    places: Vec<Vec<Position>>,
+    bytes: usize,
+}
+
+impl Dealer {
+    /// Dealers with the same `seed` put equal keys in the same place.
+    pub fn new(schema: SchemaRef, keys: Vec<Arc<dyn PhysicalExpr>>, places: usize, seed: u64) -> Self {
+        let (hasher, places) = (FixedState::with_seed(seed), vec![Vec::new(); places]);
+        Self { schema, keys, hasher, pieces: Vec::new(), places, bytes: 0 }
+    }
+
+    pub fn add(&mut self, piece: Piece) -> Result<()> {
+        let (rows, count) = (piece.batch.num_rows(), self.places.len() as u128);
+        if rows > MOST_ROWS {
+            let slice = |start: usize| Piece::borrowed(piece.batch.slice(start, MOST_ROWS.min(rows - start)));
+            return (0..rows).step_by(MOST_ROWS).try_for_each(|start| self.add(slice(start)));
+        }
+        let hashes = Lanes::evaluate(&self.keys, &piece.batch)?.hashes(&self.hasher);
+        for (row, hash) in hashes.into_iter().enumerate() {
+            self.places[((u128::from(hash) * count) >> u64::BITS) as usize]
+                .push(position(self.pieces.len(), row));
+        }
+        self.bytes += piece.bytes + (rows + 1) * 2 * size_of::<Position>();
+        self.pieces.push(piece);
+        Ok(())
+    }
+
+    pub fn rows(&self) -> usize {
+        self.places.iter().map(Vec::len).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The rows, and those of each place.
+    pub fn take(&mut self) -> (Held, Vec<Vec<Position>>) {
+        self.bytes = 0;
+        let places =
+            self.places.iter_mut().map(|rows| std::mem::replace(rows, Vec::with_capacity(rows.len())));
+        (Held::new(&self.schema, std::mem::take(&mut self.pieces)), places.collect())
+    }
+}
+
+pub(crate) struct Partitioner {
+    dealer: Dealer,
     buckets: Vec<Vec<Block>>,
     writer: BlockWriter,
     memory: Holding,
@@ -35,43 +80,31 @@ pub(crate) struct Partitioner {
 impl Partitioner {
     /// `level` is how often these rows have been partitioned before. With no keys there is one bucket, in their order.
     pub fn new(schema: SchemaRef, keys: Vec<Arc<dyn PhysicalExpr>>, level: u64, space: &Workspace) -> Self {
-        let count = if keys.is_empty() { 1 } else { FAN_OUT };
-        Self {
-            writer: space.block_writer(&schema),
-            schema,
-            keys,
-            hasher: FixedState::with_seed(0x5eed + level),
-            pieces: Vec::new(),
-            waiting: vec![Vec::new(); count],
-            buckets: vec![Vec::new(); count],
-            memory: space.holding(),
-        }
+        let (count, writer) = (if keys.is_empty() { 1 } else { FAN_OUT }, space.block_writer(&schema));
+        // Each level has its own seed, or all rows of a bucket would meet again.
+        let dealer = Dealer::new(schema, keys, count, 0x5eed + level);
+        Self { dealer, buckets: vec![Vec::new(); count], writer, memory: space.holding() }
     }
 
     pub fn add(&mut self, piece: Piece) -> Result<()> {
-        let (batch, count) = (self.pieces.len(), self.waiting.len());
-        let hashes = Lanes::evaluate(&self.keys, &piece.batch)?.hashes(&self.hasher);
-        for (row, hash) in hashes.into_iter().enumerate() {
-            self.waiting[hash as usize & (count - 1)].push(position(batch, row));
-        }
-        let fits = self.memory.try_grow(piece.bytes + piece.batch.num_rows() * 2 * size_of::<Position>());
-        self.pieces.push(piece);
-        if fits && self.memory.bytes() < BUFFER_BYTES { Ok(()) } else { self.flush() }
+        self.dealer.add(piece)?;
+        let bytes = self.dealer.bytes();
+        if bytes < BUFFER_BYTES && self.memory.try_resize(bytes) { Ok(()) } else { self.flush() }
     }
 
     /// Writes all rows that wait.
     pub fn flush(&mut self) -> Result<()> {
-        let held = Held::new(&self.schema, std::mem::take(&mut self.pieces));
-        for (positions, blocks) in self.waiting.iter_mut().zip(&mut self.buckets) {
-            for run in held.runs(&std::mem::take(positions), MOST_ROWS, BATCH_BYTES) {
-                blocks.push(self.writer.write(&held.gather(&self.schema, run)?)?);
+        let (held, places) = self.dealer.take();
+        for (positions, blocks) in places.iter().zip(&mut self.buckets) {
+            for run in held.runs(positions, MOST_ROWS, BATCH_BYTES) {
+                blocks.push(self.writer.write(&held.gather(&self.dealer.schema, run)?)?);
             }
         }
         self.memory.free();
         Ok(())
     }
 
-    /// The blocks of each bucket. Partitioners of one level put equal keys in the same place.
+    /// The blocks of each bucket.
     pub fn finish(mut self) -> Result<Vec<Vec<Block>>> {
         self.flush()?;
         Ok(self.buckets)

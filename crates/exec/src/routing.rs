@@ -17,10 +17,10 @@ use datafusion::physical_plan::filter_pushdown::{
     ChildFilterPushdownResult, ChildPushdownResult, FilterPushdownPhase,
 };
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 
+use crate::exchange::ExchangeExec;
 use crate::group::GroupExec;
 use crate::join::JoinExec;
 use crate::order_by::OrderExec;
@@ -69,7 +69,7 @@ fn origin(node: &Plan, input: usize, column: usize) -> Option<usize> {
     } else if let Some(group) = node.downcast_ref::<GroupExec>() {
         plain(&group.stock().group_expr().expr().get(column)?.0)
     } else {
-        let passes = node.is::<RepartitionExec>()
+        let passes = node.is::<ExchangeExec>()
             || node.is::<CoalescePartitionsExec>()
             || node.is::<CooperativeExec>()
             || node.is::<UnionExec>()

@@ -16,7 +16,6 @@ use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, split_conjunctio
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, apply_expression_roots,
     replace_children_if_necessary,
@@ -26,6 +25,7 @@ use futures::StreamExt;
 use crate::Operator;
 use crate::batches::{Extension, batch_of, regular};
 use crate::best::{Counting, Wanted, best};
+use crate::exchange::ExchangeExec;
 use crate::order_by::OrderExec;
 use crate::window::WindowExec;
 use crate::workspace::Workspace;
@@ -110,8 +110,10 @@ fn below_sort(window: &WindowExec, column: usize, limit: usize) -> Result<Option
         let (input, counting, metrics) = (input.clone(), countings[call], ExecutionPlanMetricsSet::new());
         Arc::new(TopExec { input, keys, order, limit, counting, metrics })
     };
-    let rows = match sort.input.downcast_ref::<RepartitionExec>() {
-        Some(exchange) => replace_children_if_necessary(sort.input.clone(), vec![top(exchange.input())])?,
+    let rows = match sort.input.downcast_ref::<ExchangeExec>() {
+        Some(exchange) => {
+            replace_children_if_necessary(sort.input.clone(), vec![top(exchange.stock().input())])?
+        }
         None => top(&sort.input),
     };
     replace_children_if_necessary(sorted.clone(), vec![rows]).map(Some)

@@ -157,7 +157,9 @@ impl Holding {
     }
 }
 
-async fn spawned<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+pub(crate) async fn spawned<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
     let ended = SpawnedTask::spawn(work).join_unwind().await;
     ended.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
 }

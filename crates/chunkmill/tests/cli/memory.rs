@@ -107,8 +107,7 @@ fn heavy_groups_pass_between_threads_a_few_at_a_time() {
 
     // The groups hold 36 MB between them, which must not travel as one batch for each thread.
     let plan = run(&format!("EXPLAIN ANALYZE {query}"));
-    let exchange =
-        plan.lines().find(|line| line.contains("RepartitionExec: partitioning=Hash")).expect(&plan);
+    let exchange = plan.lines().find(|line| line.contains("ExchangeExec")).expect(&plan);
     let batches = exchange.split("output_batches=").nth(1).unwrap().split(',').next().unwrap();
     assert!(batches.parse::<usize>().unwrap() >= 20, "{exchange}");
 }

@@ -205,7 +205,9 @@ fn has_exchange(plan: &Plan) -> bool {
         let exchange = node.downcast_ref::<RepartitionExec>();
         Ok(exchange.is_some_and(|it| matches!(it.partitioning(), Partitioning::Hash(..))))
     };
-    plan.exists(is_exchange).unwrap_or(true)
+    chunkmill_exec::with_stock_operators(plan.clone())
+        .and_then(|stock| stock.exists(is_exchange))
+        .unwrap_or(true)
 }
 
 fn has_plain_keys(writer: &Plan) -> bool {

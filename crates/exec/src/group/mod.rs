@@ -6,7 +6,6 @@
 
 mod columns;
 mod distinct;
-mod exchange;
 mod groups;
 mod huge;
 mod keys;
@@ -91,8 +90,7 @@ impl ExecutionPlan for GroupExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let space =
-            Workspace::new(Operator::Aggregate, exchange::query_context(context), &self.metrics, partition);
+        let space = Workspace::new(Operator::Aggregate, context, &self.metrics, partition);
         stream::start(&self.aggregate, partition, space)
     }
 

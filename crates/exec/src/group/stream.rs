@@ -13,7 +13,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, A
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::groups::{Grouping, Groups};
-use super::{exchange, huge};
+use super::huge;
 use crate::batches::{Batches, MOST_ROWS, Piece, batch_of, copy_rows, regular};
 use crate::partitioner::{MOST_LEVELS, Partitioner};
 use crate::spool::Spool;
@@ -36,7 +36,7 @@ pub(super) fn start(
         _ => usize::MAX,
     };
     let grouper = Grouper {
-        input: Some(exchange::start_input(plan, partition, &space.context)?.boxed()),
+        input: Some(plan.input().execute(partition, space.context.clone())?.boxed()),
         takes_rows: plan.mode().input_mode() == AggregateInputMode::Raw,
         is_final: plan.mode().output_mode() == AggregateOutputMode::Final,
         groups: Groups::new(grouping.clone())?,

@@ -62,7 +62,7 @@ fn a_small_side_is_broadcast_and_the_big_one_is_not_shuffled() {
     let query = "EXPLAIN ANALYZE SELECT id, kind FROM 'sales/*.csv' LEFT JOIN 'products.csv' USING (product)";
     let plan = site.sql_on("local:2", query).ok();
     assert!(plan.contains("on the workers") && plan.contains("mode=CollectLeft"), "{plan}");
-    assert!(!plan.contains("RepartitionExec"), "{plan}");
+    assert!(!plan.contains("Exchange") && !plan.contains("Repartition"), "{plan}");
 }
 
 #[test]
