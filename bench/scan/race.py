@@ -5,10 +5,8 @@ import json
 import math
 import statistics
 import tempfile
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import chart
 from jobs import JOBS, SOURCES, WRITTEN_TOTALS, Job
 from peers import PEERS
 from prepare import HERE, Bench, arguments, ask_duckdb, measure, prepare
@@ -47,7 +45,7 @@ def agree(job: Job, ours: list[list[Any]], theirs: list[list[Any]]) -> bool:
     return len(ours) == len(theirs) and (not job.has_one_answer or all(is_same(*pair) for pair in pairs))
 
 
-def race(bench: Bench, name: str, rounds: int) -> chart.Bars:
+def race(bench: Bench, name: str, rounds: int) -> None:
     engines = [US, *PEERS]
     # Brings the files into the page cache, so that the first engine does not pay for the disk.
     run(bench, US, name)
@@ -60,22 +58,19 @@ def race(bench: Bench, name: str, rounds: int) -> chart.Bars:
     peaks = [f"{max(each[engine].peak_mb for each in results):.0f}" for engine in (US, best)]
     cells = [name, *(f"{seconds[engine]:.3f}" for engine in engines), f"{seconds[best] / seconds[US]:.1f}x", " / ".join(peaks)]
     print("|", " | ".join(cells), "|", flush=True)
-    return chart.Bars(name, seconds[US], best, seconds[best])
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--chart", type=Path, help="draw the results to this SVG file")
     parser.add_argument("words", nargs="*", help="run only the jobs whose names hold one of these")
     options = parser.parse_args()
     bench = prepare(options.bin, options.home)
     print("| Job |", " | ".join([US, *PEERS]), "| Lead | Peak MB, ours / fastest peer's |")
     print("|---|" + "--:|" * (len(PEERS) + 3))
     names = [name for name in JOBS if not options.words or any(word in name for word in options.words)]
-    bars = [race(bench, name, options.rounds) for name in names]
-    if options.chart:
-        options.chart.write_text(chart.draw(bars))
+    for name in names:
+        race(bench, name, options.rounds)
 
 
 if __name__ == "__main__":
