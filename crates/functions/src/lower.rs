@@ -58,6 +58,7 @@ impl Lowering<'_> {
                 Some((function, operands)) => function.call(self.all(&operands)?),
                 None => kernel.udf(expr.data_type.clone()).call(self.all(&expr.args)?),
             },
+            Kind::External(function) => function.call(self.all(&expr.args)?),
             Kind::Widen => Lowered::Cast(Cast::new(Box::new(operand(0)?), expr.data_type.clone())),
             Kind::Compare(operator) => binary_expr(operand(0)?, *operator, operand(1)?),
             Kind::And => self.junction(&expr.args, Operator::And)?,

@@ -22,6 +22,7 @@ pub struct Input {
     name: Arc<str>,
     origin: Origin,
     resume: Resume,
+    text_bytes: u64,
 }
 
 /// The start of a record, from which a file is read on.
@@ -43,7 +44,7 @@ enum Origin {
 
 impl Input {
     fn new(name: impl Into<Arc<str>>, origin: Origin) -> Self {
-        Self { name: name.into(), origin, resume: Resume::default() }
+        Self { name: name.into(), origin, resume: Resume::default(), text_bytes: u64::MAX }
     }
 
     /// A local file as it is now, or a named pipe.
@@ -93,6 +94,28 @@ impl Input {
     /// Where its records start, if it was [`resumed`](Self::resumed).
     pub fn resume(&self) -> Resume {
         self.resume
+    }
+
+    /// The same file without what follows the first `bytes` of the text that [`open`](crate::open) gives.
+    #[must_use]
+    pub fn until(self, bytes: u64) -> Self {
+        Self { text_bytes: bytes, ..self }
+    }
+
+    /// What was given to [`until`](Self::until), or else more than any file has.
+    pub fn text_bytes(&self) -> u64 {
+        self.text_bytes
+    }
+
+    /// The same file, whose stored bytes end where its text does. They are the text from `start` on.
+    pub(crate) fn cut(&self, start: u64) -> Result<Self> {
+        let (mut cut, end) = (self.clone(), start.saturating_add(self.text_bytes));
+        match &mut cut.origin {
+            Origin::File { size, .. } => *size = end.min(*size),
+            Origin::Ranged(bytes) if end < bytes.size() => *bytes = Arc::new(self.stored(0..end, None)?),
+            _ => {}
+        }
+        Ok(cut)
     }
 
     /// A part of `whole`, as [`part`](Self::part) gave it.

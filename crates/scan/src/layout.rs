@@ -106,7 +106,7 @@ impl Layout {
         let options = &*unpack::options_for(input, options);
         let (signature, content) = unpack::open(input, options, None)?;
         let mut layout = Self {
-            input: input.clone(),
+            input: signature.plain_from.map_or_else(|| Ok(input.clone()), |start| input.cut(start))?,
             signature,
             syntax: Syntax::Empty,
             kernel: Kernel::choose(options.kernel)?,
@@ -127,7 +127,7 @@ impl Layout {
                 Syntax::Columns(if format == Format::Arrow { Content::Arrow } else { Content::Parquet });
             return Ok(layout);
         }
-        let mut stream = Transcoder::new(content, options.text_encoding()?);
+        let mut stream = Transcoder::new(content, options.text_encoding()?).take(input.text_bytes());
         let (mut head, mut wanted) = (Vec::new(), FIRST_HEAD_BYTES);
         loop {
             head.reserve(wanted - head.len());
@@ -137,13 +137,17 @@ impl Layout {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => (false, true),
                     Err(error) => return Err(layout.read_error(error, count_lines(&head))),
                 };
-            layout.encoding = stream.encoding();
+            layout.encoding = stream.get_ref().encoding();
             if is_whole {
                 head.push(b'\n');
             }
             let is_enough = head.len() >= AMPLE_HEAD_BYTES.min(options.max_record_bytes)
                 || is_idle && count_lines(&head) > u64::from(head.first() != Some(&b'{'));
             if layout.settle(&head, format, is_whole, is_enough, options, precedent)? {
+                if layout.footer_lines > 0 && input.resume().bytes > 0 {
+                    let name = input.name();
+                    return Err(Error::InvalidOption(format!("{name} has grown, so its last lines were no footer")));
+                }
                 layout.preamble = layout.preamble.max((input.resume().bytes, input.resume().lines));
                 return Ok(layout);
             }
@@ -196,7 +200,7 @@ impl Layout {
                     options,
                     kernel: self.kernel,
                     is_named_tabbed: matches!(extension.as_str(), "tsv" | "tab"),
-                    is_named_log: extension == "log"
+                    is_named_log: extension.split('-').next() == Some("log")
                         || extension.parse::<u32>().is_ok() && self.input.name().contains(".log."),
                     is_delimited: format.is_some(),
                     known_names: precedent.names,

@@ -67,6 +67,7 @@ mod transcode;
 mod unpack;
 mod values;
 mod version;
+mod whole;
 
 #[doc(hidden)]
 pub use block::Block;
@@ -78,7 +79,7 @@ pub use bytes::Stream;
 pub use columns::{Column, Doubt, Projection, Role, Rows, Scanner, Selection, Type, guessed_type};
 pub use compression::Compression;
 #[doc(hidden)]
-pub use decode::open;
+pub use decode::{open, open_at};
 #[doc(hidden)]
 pub use delimited::Dialect;
 #[doc(hidden)]
@@ -122,3 +123,5 @@ pub use unpack::{is_container, unpack};
 pub use values::likeness::{Cause, Likeness};
 #[doc(hidden)]
 pub use version::{FileVersion, changed_while_read};
+#[doc(hidden)]
+pub use whole::{Whole, whole};

@@ -1,5 +1,6 @@
 //! Reading a split block by block, each block a run of whole, checked records.
 
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -84,7 +85,7 @@ impl Reader {
             }
             self.split = Some(Split::within(layout, range, self.progress.clone())?);
         } else if range.start == 0 && layout.syntax != Syntax::Empty {
-            let stream = self.decode(&layout)?;
+            let stream = Box::new(self.decode(&layout)?.take(layout.input.text_bytes()));
             self.split = Some(Split::whole(layout, stream));
         }
         Ok(())

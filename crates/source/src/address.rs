@@ -8,7 +8,7 @@ use datafusion::common::{Result, exec_err};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub struct Address(String, Origin, Resume);
+pub struct Address(String, Origin, Resume, u64);
 
 #[derive(Serialize, Deserialize)]
 enum Origin {
@@ -28,17 +28,17 @@ impl Address {
             }
             _ => return exec_err!("{} is a pipe", input.name()),
         };
-        Ok(Self(input.name().to_owned(), origin, input.resume()))
+        Ok(Self(input.name().to_owned(), origin, input.resume(), input.text_bytes()))
     }
 
     pub fn into_input(self) -> Input {
-        let Self(name, origin, resume) = self;
+        let Self(name, origin, resume, text_bytes) = self;
         let input = match origin {
             Origin::File(path, _, Some(version)) => Input::pinned(name, path, version),
             Origin::File(path, size, None) => Input::file(name, path, size),
             Origin::Object(size, version) => s3::input(name, size, version),
             Origin::Within(whole, part) => Input::within(name, whole.into_input(), part),
         };
-        input.resumed(resume)
+        input.resumed(resume).until(text_bytes)
     }
 }

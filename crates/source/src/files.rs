@@ -1,6 +1,6 @@
 //! The files of a source, and the columns that their paths give them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use chunkmill_scan::{self as scan, Doubt, Input, ReadOptions, same_name};
@@ -11,7 +11,7 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
 
-use crate::folders;
+use crate::{Seen, folders};
 use crate::listing::Listing;
 
 pub const FILENAME: &str = "filename";
@@ -27,6 +27,8 @@ pub struct Files {
     /// The names of those that are chunks of stores.
     pub(crate) chunks: HashSet<String>,
     folders: Vec<FolderColumn>,
+    /// Of the files that earlier runs have read.
+    pub(crate) earlier: Arc<Seen>,
 }
 
 /// The values of one `key=value` folder, file by file.
@@ -36,6 +38,8 @@ struct FolderColumn {
     values: ArrayRef,
     doubt: Option<Doubt>,
     is_in_every_path: bool,
+    /// Those of earlier runs too.
+    spellings: BTreeSet<String>,
 }
 
 /// Columns that have one value for each file.
@@ -43,14 +47,20 @@ struct FolderColumn {
 pub struct Constants(pub RecordBatch);
 
 impl Files {
-    pub(crate) fn new(listing: Listing, reads_folders: bool, options: &ReadOptions) -> scan::Result<Self> {
+    pub(crate) fn new(listing: Listing, reads_folders: bool, options: &ReadOptions, earlier: Seen) -> scan::Result<Self> {
         let Listing { inputs, is_swept, chunks } = listing;
         let pairs: Vec<Vec<(String, Option<String>)>> =
             inputs.iter().filter(|_| reads_folders).map(|input| folders::pairs(input.name())).collect();
         let mut seen = HashSet::new();
-        let keys = pairs.iter().flatten().map(|(key, _)| key).filter(|key| seen.insert(key.to_lowercase()));
-        let folders = keys.map(|key| FolderColumn::new(key, &pairs, options)).collect::<scan::Result<_>>()?;
-        Ok(Self { likely: (0..inputs.len()).collect(), inputs: inputs.into(), is_swept, chunks, folders })
+        let keys = earlier.folders.iter().map(|(key, _)| key).chain(pairs.iter().flatten().map(|(key, _)| key));
+        let keys = keys.filter(|key| seen.insert(key.to_lowercase()));
+        let folders = keys.map(|key| FolderColumn::new(key, &pairs, options, &earlier)).collect::<scan::Result<_>>()?;
+        let (likely, earlier) = ((0..inputs.len()).collect(), Arc::new(earlier));
+        Ok(Self { likely, inputs: inputs.into(), is_swept, chunks, folders, earlier })
+    }
+
+    pub(crate) fn folder_spellings(&self) -> Vec<(String, BTreeSet<String>)> {
+        self.folders.iter().map(|folder| (folder.key.clone(), folder.spellings.clone())).collect()
     }
 
     /// The keys of the folders that must agree with any column of their name.
@@ -94,12 +104,15 @@ impl Files {
 }
 
 impl FolderColumn {
-    fn new(key: &str, pairs: &[Vec<(String, Option<String>)>], options: &ReadOptions) -> scan::Result<Self> {
+    fn new(key: &str, pairs: &[Vec<(String, Option<String>)>], options: &ReadOptions, earlier: &Seen) -> scan::Result<Self> {
         let found = pairs.iter().map(|pairs| pairs.iter().rfind(|(name, _)| same_name(name, key)));
-        let texts: Vec<Option<&str>> = found.clone().map(|pair| pair?.1.as_deref()).collect();
+        let mut texts: Vec<Option<&str>> = found.clone().map(|pair| pair?.1.as_deref()).collect();
         let is_in_every_path = found.clone().all(|pair| pair.is_some());
+        let earlier = earlier.folders.iter().filter(|(known, _)| known == key).flat_map(|(_, values)| values);
+        texts.extend(earlier.map(|value| Some(value.as_str())));
         let (values, doubt) = folders::typed(key, &texts, options)?;
-        Ok(Self { key: key.to_owned(), values, doubt, is_in_every_path })
+        let spellings = BTreeSet::from_iter(texts.into_iter().flatten()).into_iter().map(str::to_owned).collect();
+        Ok(Self { key: key.to_owned(), values: values.slice(0, pairs.len()), doubt, is_in_every_path, spellings })
     }
 }
 

@@ -64,6 +64,8 @@ impl Guess {
             threads,
             watch: at.watch.clone(),
         };
+        guess.shape.merge(files.earlier.shape.clone());
+        guess.header.clone_from(&files.earlier.header);
         if guess.options.only_declared {
             guess.add_declared();
         }
@@ -85,7 +87,9 @@ impl Guess {
             let others = sampled[1..].iter().map(|(input, _)| guess.looking(None).at(input, 0));
             let mut layouts = std::iter::once(look).chain(others).filter_map(|look| look.layout);
             let headed = layouts.find(|layout| layout.has_header() && layout.has_rows());
-            guess.header = headed.map(|layout| layout.names().to_vec()).unwrap_or_default();
+            if let Some(layout) = headed.filter(|_| guess.header.is_empty()) {
+                guess.header = layout.names().to_vec();
+            }
             break;
         }
         for look in guess.looking(None).at_each(&sampled, threads) {
@@ -169,6 +173,7 @@ impl Guess {
             files.by_likelihood().take(count).skip(self.headers_read).map(|it| (it, 0)).collect();
         // A fresh shape puts the columns in the order of the files, whichever of them were sampled.
         let (mut ordered, mut last) = (Shape::default(), Vec::new());
+        files.earlier.shape.names().for_each(|name| ordered.add_column(name));
         for wave in unread.chunks(WAVE) {
             for look in self.looking(None).at_each(wave, self.threads) {
                 match look.layout.clone().filter(|layout| layout.has_rows()) {

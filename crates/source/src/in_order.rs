@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 #[derive(Debug)]
-pub(crate) struct InOrder(pub Arc<dyn TableProvider>);
+pub struct InOrder(pub Arc<dyn TableProvider>);
 
 #[async_trait]
 impl TableProvider for InOrder {

@@ -11,7 +11,7 @@ use crate::decode::{self, Decoding};
 use crate::read::sniff;
 
 #[derive(Debug, Default)]
-pub(crate) struct Listing {
+pub struct Listing {
     pub inputs: Vec<Input>,
     /// Whether some are whatever a folder or an archive holds.
     pub is_swept: bool,
@@ -36,7 +36,7 @@ fn split(path: &str) -> (&str, &str) {
 
 impl Listing {
     /// `stdin` is what the path `-` reads.
-    pub fn new(paths: &[String], stdin: Option<&Input>, decoding: Decoding) -> Result<Self> {
+    pub(crate) fn new(paths: &[String], stdin: Option<&Input>, decoding: Decoding) -> Result<Self> {
         let mut listing = Self::default();
         let list = |path: &str| list(path, decoding.options.decoder_bytes + SPARE_BYTES);
         for path in paths {

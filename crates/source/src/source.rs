@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use chunkmill_scan::{Doubt, Format, Input, ReadOptions, same_name};
+use chunkmill_scan::{Doubt, Format, Input, LogFormat, ReadOptions, same_name};
 use chunkmill_store::Store;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::catalog::TableProvider;
 
 use crate::decode::Decoding;
@@ -16,7 +16,7 @@ use crate::parquet::{Footers, ParquetTable};
 use crate::read::sniff;
 use crate::store::StoreTable;
 use crate::text_source::{RAW, TextSource};
-use crate::{Needs, Order, Recent, Request, Result, ScanContext, side_outputs, strays};
+use crate::{Needs, Order, Recent, Request, Result, ScanContext, Seen, seen, side_outputs, strays};
 
 /// One path of a query, with its reader options. All uses of it share one guess.
 #[derive(Debug)]
@@ -45,6 +45,20 @@ pub struct Columns {
     pub parsed: usize,
 }
 
+fn options(request: &Request, at: &ScanContext) -> Result<ReadOptions> {
+    let mut options = request.options.clone();
+    options.check()?;
+    options.decoder_bytes = options.decoder_bytes.min(at.budget.decoder_bytes());
+    Ok(options)
+}
+
+fn files(request: &Request, listing: Listing, earlier: Seen, at: &ScanContext) -> Result<(Files, ReadOptions)> {
+    let options = options(request, at)?;
+    let files = Files::new(listing, request.reads_folders, &options, earlier)?;
+    side_outputs::check_files(at.side_outputs, &files.inputs)?;
+    Ok((files, options))
+}
+
 impl Source {
     /// `stdin` is what the path `-` reads. `likely_files` picks the files to sample, by what their paths say.
     pub fn open(
@@ -54,21 +68,15 @@ impl Source {
         recent: Option<&Recent<Content>>,
         at: &ScanContext,
     ) -> Result<Self> {
-        let Request { table, paths, mut options, reads_folders, shows_filename } = request.clone();
+        let (table, shows_filename) = (request.table.clone(), request.shows_filename);
         let source = |content| Self { table, content, shows_filename };
-        if let [path] = &paths[..]
+        if let [path] = &request.paths[..]
             && let Some(store) = Store::find(path)?
         {
             side_outputs::check_store(at.side_outputs, &store)?;
             return Ok(source(Content::Store(store)));
         }
-        options.check()?;
-        options.decoder_bytes = options.decoder_bytes.min(at.budget.decoder_bytes());
-        let decoding = Decoding { options: &options, allowance: &at.allowance(), watch: at.watch };
-        let listing = Listing::new(&paths, stdin.as_ref(), decoding);
-        at.watch.check()?;
-        let mut files = Files::new(listing?, reads_folders, &options)?;
-        side_outputs::check_files(at.side_outputs, &files.inputs)?;
+        let (mut files, options) = files(&request, Self::list(&request, stdin.as_ref(), at)?, Seen::default(), at)?;
         files.likely = likely_files(&files.constants(|_| false, true)?);
         let Some(recent) = recent else { return Self::sample(files, options, source, at) };
         if let Some(mut content) = recent.find(&request, &files) {
@@ -82,6 +90,50 @@ impl Source {
         Ok(source)
     }
 
+    /// The files that `request` names now.
+    pub fn list(request: &Request, stdin: Option<&Input>, at: &ScanContext) -> Result<Listing> {
+        let decoding = Decoding { options: &options(request, at)?, allowance: &at.allowance(), watch: at.watch };
+        let listing = Listing::new(&request.paths, stdin, decoding);
+        at.watch.check()?;
+        listing
+    }
+
+    /// The source as if it had only these files, or none, with the columns that it had `earlier` too.
+    pub fn of_files(request: &Request, listing: Listing, earlier: Seen, at: &ScanContext) -> Result<Self> {
+        let (files, options) = files(request, listing, earlier, at)?;
+        let (table, shows_filename) = (request.table.clone(), request.shows_filename);
+        Self::sample(files, options, |content| Self { table, content, shows_filename }, at)
+    }
+
+    /// All that is known of its columns, for [`of_files`](Self::of_files).
+    pub fn seen(&self) -> Seen {
+        let folders = self.files().map(Files::folder_spellings).unwrap_or_default();
+        match &self.content {
+            Content::Store(_) => Seen::default(),
+            Content::Parquet(_, footers) => {
+                let columns = Some(seen::Columns(Arc::new(Schema::new(footers.fields.clone()))));
+                Seen { columns, folders, ..Seen::default() }
+            }
+            Content::Text(text) => {
+                let log = text.options.log.clone().filter(|format| *format != LogFormat::Auto);
+                Seen { shape: text.guess.shape.clone(), header: text.guess.header.clone(), log, columns: None, folders }
+            }
+        }
+    }
+
+    fn files(&self) -> Option<&Files> {
+        match &self.content {
+            Content::Store(_) => None,
+            Content::Parquet(files, _) => Some(files),
+            Content::Text(text) => Some(&text.files),
+        }
+    }
+
+    /// Its files. A store has none.
+    pub fn inputs(&self) -> &[Input] {
+        self.files().map_or(&[], |files| &files.inputs)
+    }
+
     fn sample(
         files: Files,
         mut options: ReadOptions,
@@ -91,6 +143,7 @@ impl Source {
         let format =
             |input| sniff(input, &options, &[], false).map_or(Some(Format::Delimited), |it| it.format());
         let typical = strays::kinds(&files).into_iter().take(1).chain(files.by_likelihood()).find_map(format);
+        let typical = files.earlier.columns.as_ref().map_or(typical, |_| Some(Format::Parquet));
         if !matches!(typical, Some(Format::Parquet | Format::Arrow)) {
             // Empty files are of no format, whichever was asked for.
             options.format = options.format.filter(|it| typical.is_some() || *it == Format::Lines);

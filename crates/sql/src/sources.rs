@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use crate::error::fail;
 use crate::{Origin, Result, SourceId};
 
 /// The tables that a query can name.
@@ -37,12 +38,35 @@ pub trait Sources {
         &[]
     }
 
+    /// Whether a source can be followed as it grows.
+    fn growth(&self, _source: SourceId) -> Growth {
+        Growth::Held
+    }
+
+    /// A source for all that earlier rounds have kept at a cut, with these columns.
+    fn kept(&mut self, _cut: usize, _columns: Vec<FieldRef>) -> Result<SourceId> {
+        fail!(Unsupported, "no state is kept here")
+    }
+
     /// A table that runs `plan` once, and gives each of its scans those rows: in their order, or else dealt among the
     /// threads.
     fn share(&mut self, plan: LogicalPlan, is_dealt: bool) -> Result<Arc<dyn TableProvider>>;
 
     /// Fails if the query has been cancelled.
     fn check(&self) -> Result<()>;
+}
+
+/// How likely a table is to be the one that grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Growth {
+    /// Rows that an earlier statement or the caller has made, of which nothing is known in a later run.
+    Held,
+    /// A store.
+    Store,
+    /// One file.
+    File,
+    /// A folder, a glob or a pipe.
+    Files,
 }
 
 /// A source as a query names it.

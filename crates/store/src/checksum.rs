@@ -121,7 +121,7 @@ pub async fn check_size(objects: &dyn ObjectStore, folder: &Folder, chunk: &Chun
 /// Checks a chunk's size, every byte of it, and its number of rows.
 pub async fn check_all(objects: &dyn ObjectStore, folder: &Folder, chunk: &Chunk) -> Result<(), StoreError> {
     check_size(objects, folder, chunk).await?;
-    let (file, footer) = CheckedFile::against(&chunk_input(folder, chunk), &chunk.checksum)?;
+    let (file, footer) = CheckedFile::against(&chunk_input(folder, chunk), Some(&chunk.checksum))?;
     let (found, rows) = (footer.file_metadata().num_rows(), chunk.rows);
     if u64::try_from(found) != Ok(rows) {
         return Err(file.damaged(format_args!("it has {found} rows, and the manifest says {rows}")));
@@ -142,19 +142,19 @@ pub struct CheckedFile {
 }
 
 impl CheckedFile {
-    /// A committed chunk, whose name has its checksum, and its footer.
+    /// A chunk and its footer. The name has the footer's checksum, unless the chunk's own writer reads it before the commit.
     pub fn open(input: &Input) -> Result<(Self, ParquetMetaData), StoreError> {
         let name = input.name().rsplit('/').next().and_then(parse_chunk_name);
-        Self::against(input, name.map_or("", |(_, checksum)| checksum))
+        Self::against(input, name.map(|(_, checksum)| checksum))
     }
 
-    fn against(input: &Input, checksum: &str) -> Result<(Self, ParquetMetaData), StoreError> {
+    fn against(input: &Input, checksum: Option<&str>) -> Result<(Self, ParquetMetaData), StoreError> {
         let ranges = where_it_is(input, Ranges::open(input), Ranges::open)?;
         let mut file = Self { input: input.clone(), ranges, data_bytes: 0, blocks: Vec::new() };
         let tail = file.last(FOOTER_SIZE as u64)?;
         let length = FooterTail::try_from(&tail[..]).map_err(|error| file.damaged(error))?.metadata_length();
         let bytes = file.last((length + FOOTER_SIZE) as u64)?;
-        if hex_digits(XxHash3_64::oneshot(&bytes)) != checksum {
+        if checksum.is_some_and(|checksum| hex_digits(XxHash3_64::oneshot(&bytes)) != checksum) {
             return Err(file.damaged("its footer fails the checksum"));
         }
         let footer = ParquetMetaDataReader::decode_metadata(&bytes[..length]);

@@ -94,7 +94,7 @@ impl ChunkWriter {
             let synced = if is_draft { Ok(()) } else { file.sync() };
             let name = synced.and_then(|()| file.keep()).map_err(StoreError::io(&shown))?;
             let rows = row_groups.iter().map(|&(_, rows)| rows).sum();
-            Ok(Staged { chunk: Chunk { name, rows, bytes, checksum, keys }, row_groups })
+            Ok(Staged { chunk: Chunk { name, rows, bytes, checksum, keys, is_loose: false }, row_groups })
         })
     }
 }

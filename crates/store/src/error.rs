@@ -42,12 +42,24 @@ pub enum StoreError {
          without {absent}"
     )]
     TornRecord { store: String, file: String, absent: String },
+    #[error("{file} has changed in the part that was read, and its rows can no longer be told from the others")]
+    Sealed { file: String },
+    #[error("cannot append to {store}: {file} was loaded into it by another query")]
+    OtherQuery { store: String, file: String },
+    #[error("{store} is the state of a query, and not a store")]
+    IsState { store: String },
+    #[error("{store} is the state of {other}")]
+    OtherState { store: String, other: String },
+    #[error("{store} is a store, and not the state of a query")]
+    NotAState { store: String },
     #[error("the source includes {file}, which is in the store")]
     SourceInStore { file: String },
     #[error("{folder} already holds shards")]
     ShardsExist { folder: String },
     #[error("{folder} holds other files than shards, so it will not be written to")]
     NotShards { folder: String },
+    #[error("{folder} holds {old}, and these shards would be {new}")]
+    OtherShards { folder: String, old: String, new: String },
     #[error("the output would have over {most} files")]
     TooManyShards { most: usize },
     #[error("the number of chunks must be from 1 to {most}")]

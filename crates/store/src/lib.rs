@@ -4,7 +4,8 @@
 //! - `transaction` locks a store, and commits `staged` chunks by replacing the `manifest`.
 //!   The chunks that a commit drops are `retired` while a query may still read them.
 //! - A `chunk_writer` or a `shard_writer` stages one file, and `shard_folder` renames shards into place.
-//! - `append` finds what is new by the `stamp` and `fingerprint` of each file, and `layout` deals files out to chunks.
+//! - `append` finds what is new by `matching` the `stamp` and `fingerprint` of each file, through any `rotation`.
+//!   `layout` deals files out to chunks.
 //! - A reader skips chunks by their `keys`, and checks each `checksum` on the way.
 //!
 //! [`Store`], [`Chunk`] and [`StoreError`] are API. The modules serve chunkmill's other crates, and may change.
@@ -24,8 +25,10 @@ pub mod keys;
 pub mod layout;
 mod lease;
 pub mod manifest;
+mod matching;
 pub mod ranges;
 mod retired;
+mod rotation;
 pub mod s3;
 pub mod schema;
 pub mod shard_folder;
@@ -38,6 +41,7 @@ pub mod transaction;
 pub use append::IfChanged;
 pub use error::StoreError;
 pub use manifest::Chunk;
+pub use shard_folder::IfShards;
 pub use store::Store;
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -26,6 +26,15 @@ pub struct Manifest {
     /// The kinds of value that the text files held, as the start of an append's guess. No reader needs it.
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     pub seen: serde_json::Value,
+    /// The [query](Stamp::query) whose files those were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_by: Option<String>,
+    /// How the rows of each key were made one, if they were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agg: Option<String>,
+    /// Set if the folder is no table, but keeps the state of a query that runs in rounds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<serde_json::Value>,
 }
 
 /// Chunks that hold the rows of exactly these files, and so are rebuilt together.
@@ -34,10 +43,20 @@ pub struct Part {
     /// Empty if the rows came from anything other than files.
     pub files: Vec<Stamp>,
     pub chunks: Vec<Chunk>,
+    /// Whether reading the files again would not give the chunks, so that they cannot be rebuilt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sealed: bool,
+}
+
+impl Part {
+    /// Whether its rows may come from files that it does not list, as those of a `SELECT` or an index do in format 1.
+    pub fn is_of_unknown_files(&self) -> bool {
+        self.files.is_empty() && !self.is_sealed
+    }
 }
 
 /// One Parquet file of a store.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Chunk {
     #[doc(hidden)]
     pub name: String,
@@ -52,6 +71,11 @@ pub struct Chunk {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
     pub keys: Vec<KeyRange>,
+    /// Whether an append made it, so that nobody chose its size and it may be merged with its neighbours. In a state,
+    /// whether it was made together with the one before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[doc(hidden)]
+    pub is_loose: bool,
 }
 
 /// The values of one key column in one chunk, as text.
@@ -96,7 +120,19 @@ pub fn parse_chunk_name(name: &str) -> Option<(u64, &str)> {
 impl Manifest {
     pub fn new(folder: &Folder, schema: SchemaRef, index: Vec<String>, parts: Vec<Part>) -> Self {
         let (written_at, seen) = (folder.absolute(), serde_json::Value::Null);
-        Self { format_version: FORMAT_VERSION, schema, index, written_at, parts, seen }
+        let (seen_by, agg, state) = (None, None, None);
+        Self { format_version: FORMAT_VERSION, schema, index, written_at, parts, seen, seen_by, agg, state }
+    }
+
+    /// The same store with other parts, in today's format.
+    #[must_use]
+    pub fn with_parts(&self, folder: &Folder, parts: Vec<Part>) -> Self {
+        let (seen, seen_by, agg) = (self.seen.clone(), self.seen_by.clone(), self.agg.clone());
+        Self { seen, seen_by, agg, ..Self::new(folder, self.schema.clone(), self.index.clone(), parts) }
+    }
+
+    pub fn expect_store(&self, folder: &Folder) -> Result<(), StoreError> {
+        self.state.as_ref().map_or(Ok(()), |_| Err(StoreError::IsState { store: folder.to_string() }))
     }
 
     pub fn read(folder: &Folder) -> Result<Option<Self>, StoreError> {
@@ -140,7 +176,7 @@ impl Manifest {
 }
 
 /// The schema in Arrow's IPC encoding, which unlike its printed form is promised never to change.
-mod ipc_schema {
+pub mod ipc_schema {
     use arrow::ipc::convert::try_schema_from_ipc_buffer;
     use arrow::ipc::writer::StreamWriter;
     use serde::{Deserializer, Serializer, de, ser};

@@ -59,7 +59,7 @@ impl ShardWriter {
         Ok(move || {
             let name = file.sync().and_then(|()| file.keep()).map_err(StoreError::io(&shown))?;
             let (rows, bytes) = (written.rows, written.bytes);
-            let chunk = Chunk { name, rows, bytes, checksum: String::new(), keys: Vec::new() };
+            let chunk = Chunk { name, rows, bytes, ..Chunk::default() };
             Ok(Staged { chunk, row_groups: Vec::new() })
         })
     }

@@ -1,13 +1,16 @@
 //! What a store remembers of each file that it was loaded from.
 
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
 use chunkmill_scan::{self as scan, Input, ReadOptions};
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::{Fingerprint, Survey};
+use super::fingerprint::{Checkpoint, Fingerprint, Rest, Survey};
 use crate::s3;
 
 /// A source file as it was when it was last read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub path: String,
     pub bytes: u64,
@@ -26,13 +29,52 @@ pub struct Stamp {
     /// Whether another file has since been seen at its path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_superseded: bool,
+    /// Whether it was missing when the source was last listed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_gone: bool,
+    /// Whether `content` leaves out a last record that was not whole.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_rest: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Box<Checkpoint>>,
+    /// A hash of the query that its rows went through, unless they were loaded as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+}
+
+/// The real paths of folders, since many files share one.
+#[derive(Default)]
+struct Folders(HashMap<PathBuf, Option<PathBuf>>);
+
+impl Folders {
+    fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+        // A file that has gone since it was listed is an error only if it has to be read.
+        let absolute = std::path::absolute(path).ok()?;
+        let resolved = match absolute.parent().zip(absolute.file_name()) {
+            Some((folder, name)) if !path.is_symlink() => {
+                let real = self.0.entry(folder.to_owned()).or_insert_with(|| folder.canonicalize().ok());
+                real.as_ref().map(|folder| folder.join(name))
+            }
+            _ => path.canonicalize().ok(),
+        };
+        Some(resolved.unwrap_or(absolute))
+    }
 }
 
 impl Stamp {
     /// The stamp of a file that a later run can find again, which a saved pipe is not. It has no content yet.
     pub fn of(input: &Input) -> Option<Self> {
+        Self::within(input, &mut Folders::default())
+    }
+
+    pub fn of_all(inputs: &[Input]) -> Option<Vec<Self>> {
+        let mut folders = Folders::default();
+        inputs.iter().map(|input| Self::within(input, &mut folders)).collect()
+    }
+
+    fn within(input: &Input, folders: &mut Folders) -> Option<Self> {
         if let Some((whole, _)) = input.part() {
-            let archive = Self::of(whole)?;
+            let archive = Self::within(whole, folders)?;
             let path = format!("{}{}", archive.path, input.name().strip_prefix(whole.name())?);
             return Some(Self { path, bytes: input.size()?, ..archive });
         }
@@ -41,25 +83,30 @@ impl Stamp {
                 (input.name().to_owned(), twox_hash::XxHash3_64::oneshot(version.as_bytes()) as i64, None)
             }
             (None, file) => {
-                let (file, path) = (file?, input.local_path()?);
-                // A file that has gone since it was listed is an error only if it has to be read.
-                let path = path.canonicalize().or_else(|_| std::path::absolute(path)).ok()?;
+                let (file, path) = (file?, folders.resolve(input.local_path()?)?);
                 (path.display().to_string(), file.modified_ns, Some((file.inode, file.changed_ns)))
             }
         };
-        Some(Self {
-            path,
-            bytes: input.size()?,
-            modified_ns,
-            inode,
-            content: None,
-            is_bare: false,
-            is_superseded: false,
-        })
+        Some(Self { path, bytes: input.size()?, modified_ns, inode, ..Self::default() })
+    }
+
+    /// Notes the query that the rows go through, and which of its followed sources has the file.
+    pub fn set_query(&mut self, query: Option<&str>, source: usize) {
+        self.query = match source {
+            0 => query.map(str::to_owned),
+            _ => Some(format!("{}@{source}", query.unwrap_or_default())),
+        };
+    }
+
+    pub fn query_and_source(&self) -> (Option<&str>, usize) {
+        let text = self.query.as_deref().unwrap_or_default();
+        let (query, source) = text.split_once('@').unwrap_or((text, "0"));
+        (Some(query).filter(|query| !query.is_empty()), source.parse().unwrap_or(0))
     }
 
     pub fn note_content(&mut self, survey: &Survey) {
         (self.content, self.is_bare) = (Some(survey.whole.clone()), !survey.has_rows);
+        (self.checkpoint, self.has_rest) = (survey.checkpoint.clone().map(Box::new), survey.rest != Rest::None);
     }
 
     /// Whether `file` is this one and untouched, as far as this stamp can tell without reading it.
@@ -67,13 +114,6 @@ impl Stamp {
         (&self.path, self.bytes, self.modified_ns) == (&file.path, file.bytes, file.modified_ns)
             && (self.inode == file.inode || self.inode.is_none())
             && !self.is_superseded
-    }
-
-    /// Whether the path is that of `other`, or one that rotating `other` would give, such as `app.log.1.gz`.
-    pub fn is_named_after(&self, other: &Self) -> bool {
-        self.path
-            .strip_prefix(&other.path)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
     }
 
     /// The `key=value` folders of the path, which are part of the file's rows.

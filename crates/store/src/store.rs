@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use super::StoreError;
 use super::backend::{LOCK, MANIFEST};
 use super::folder::Folder;
-use super::manifest::{Chunk, Manifest};
+use super::manifest::{Chunk, Manifest, Part};
 
 /// A store as it was when it was opened. Opening it reads only its manifest.
 ///
@@ -36,6 +36,7 @@ impl Store {
         match folder.read_and_hold(MANIFEST)? {
             Some((bytes, hold)) => {
                 let manifest = Arc::new(Manifest::parse(&folder, &bytes)?);
+                manifest.expect_store(&folder)?;
                 Ok(Some(Self { folder, manifest, _hold: hold.map(Arc::new) }))
             }
             // Read as a plain folder, it could pass for a complete table.
@@ -48,6 +49,13 @@ impl Store {
     #[doc(hidden)]
     pub fn for_writer(folder: Folder, manifest: Manifest) -> Self {
         Self { folder, manifest: Arc::new(manifest), _hold: None }
+    }
+
+    /// Some chunks of a store, or staged ones, as if they were all. They are read as having these columns.
+    #[doc(hidden)]
+    pub fn of_chunks(folder: &Folder, schema: SchemaRef, chunks: &[Chunk]) -> Self {
+        let parts = vec![Part { chunks: chunks.to_vec(), ..Part::default() }];
+        Self::for_writer(folder.clone(), Manifest::new(folder, schema, Vec::new(), parts))
     }
 
     /// The columns.

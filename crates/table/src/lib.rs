@@ -21,11 +21,14 @@
 mod distribute;
 mod engine;
 mod error;
+mod feed;
+mod follow;
 mod handle;
 mod load;
 mod query;
 #[doc(hidden)]
 pub mod remote;
+mod row_hash;
 mod session;
 mod stack;
 mod table;
@@ -33,7 +36,7 @@ mod wait;
 
 /// Stores: how rows are loaded into one, and what it holds.
 pub mod store {
-    pub use chunkmill_store::{Chunk, IfChanged, Store, StoreError};
+    pub use chunkmill_store::{Chunk, IfChanged, IfShards, Store, StoreError};
 
     pub use crate::load::{Agg, IfExists, LoadOptions, Loaded, Shards};
     #[doc(hidden)]
@@ -50,6 +53,7 @@ pub use chunkmill_source::{ColumnDescription, Description, LayoutDescription};
 pub use chunkmill_sql::{Cause as SqlCause, Error as SqlError, Place};
 pub use datafusion::{self, arrow};
 pub use error::{Error, ErrorKind, Result, Setting};
+pub use follow::{Destination, Follower, Rounds};
 pub use handle::{QueryHandle, Running};
 pub use query::{Action, Batches, FileSink, Query, Script, Sink, Step, is_query};
 pub use session::{Session, SessionBuilder};

@@ -231,6 +231,11 @@ impl Session {
         Running::spawn(handle, move || work(&session))
     }
 
+    /// The same session, whose queries all have one handle, and so give each note once.
+    pub(crate) fn with_one_handle(&self) -> Self {
+        Self(self.0.clone(), Some(self.handle()))
+    }
+
     /// The handle for a query that starts now.
     pub(crate) fn handle(&self) -> QueryHandle {
         // A table that the work returns still has this session, and must not be cancelled with that work.

@@ -85,6 +85,9 @@ pub struct ReadArgs {
     /// Go on past bad rows, and write each to this file with its line and the reason
     #[arg(long, value_name = "FILE")]
     pub rejects: Option<PathBuf>,
+    /// Whether they are added to that file as they come, since the command may never end.
+    #[arg(skip)]
+    pub logs_rejects: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -51,7 +51,6 @@ fn hint(error: &Error) -> Option<String> {
 fn for_statement(word: &str) -> Option<&'static str> {
     Some(match word {
         "CREATE" => "to keep a table on disk, see `chunkmill load`",
-        "INSERT" => "see `chunkmill load --append`",
         "SET" | "PRAGMA" => "pass other settings as flags, such as --threads and --memory-limit",
         _ => return None,
     })

@@ -1,21 +1,25 @@
 //! `chunkmill load`
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use chunkmill::table::store::{Agg, Chunk, IfChanged, IfExists, LoadOptions, Loaded, Store};
-use chunkmill::table::{Session, is_query};
+use chunkmill::table::store::{Agg, Chunk, IfExists, LoadOptions, Loaded, Store};
+use chunkmill::table::{Query, Session, is_query};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Failure;
 use super::args::{ReadArgs, ResourceArgs};
 use super::cluster::ClusterArgs;
+use super::follow::FollowArgs;
 use super::progress::{counted, say};
 use super::script::{self, ScriptArgs};
 use super::session::reading_bar;
 
 /// Past this many, the files that an append added or read again are only counted.
 const MOST_NAMED: usize = 20;
+/// A store that is followed into has its size told no more often than this.
+const QUIET: Duration = Duration::from_secs(10);
 
 /// Load files into a store: a folder of Parquet chunks that queries read much faster
 ///
@@ -45,15 +49,14 @@ pub struct Args {
     #[arg(long, value_name = "HOW", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(Agg::NAMES).try_map(|name| name.parse::<Agg>()))]
     agg: Option<Agg>,
-    /// Add the files whose content the store lacks, and the new rows of those that have grown
-    #[arg(long, conflicts_with = "overwrite")]
+    /// Add the files whose content the store lacks, and the new rows of those that have grown. With --agg last, an upsert
+    #[arg(long, conflicts_with = "overwrite", group = "incremental")]
     append: bool,
-    /// What --append does with a file that has changed in another way than by growing [default: refuse it]
-    #[arg(long, value_name = "HOW", ignore_case = true, requires = "append")]
-    changed: Option<Changed>,
     /// Replace the store if there is one
     #[arg(long)]
     overwrite: bool,
+    #[command(flatten)]
+    rounds: FollowArgs,
     #[command(flatten)]
     resources: ResourceArgs,
     #[command(flatten)]
@@ -62,15 +65,11 @@ pub struct Args {
     read: ReadArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Changed {
-    /// It is a correction: its rows take the place of those that it had
-    Replace,
-    /// It is new data: its rows are added, and those that it had stay
-    Add,
-}
-
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(mut args: Args) -> Result<(), Failure> {
+    if args.rounds.follow && !args.append {
+        return Err(Failure::usage("--follow adds to a store, so it needs --append"));
+    }
+    args.read.logs_rejects = args.rounds.follow;
     args.script
         .check_apart(&[("--output", Some(&args.output)), ("--rejects", args.read.rejects.as_deref())])?;
     let mut options = LoadOptions::new().index(&args.index).if_exists(match (args.append, args.overwrite) {
@@ -78,43 +77,44 @@ pub fn run(args: Args) -> Result<(), Failure> {
         (_, true) => IfExists::Overwrite,
         _ => IfExists::Refuse,
     });
-    options = options.if_changed(match args.changed {
-        Some(Changed::Replace) => IfChanged::Replace,
-        Some(Changed::Add) => IfChanged::Add,
-        None => IfChanged::Refuse,
-    });
+    options = options.if_changed(args.rounds.if_changed());
     options = args.chunks.into_iter().fold(options, LoadOptions::chunks);
     options = args.agg.into_iter().fold(options, LoadOptions::agg);
     let builder = args.script.bind(args.resources.builder());
-    let loaded = args
-        .cluster
-        .with_session(builder, &args.resources, &args.read, |session| load(session, &args, &options))?;
-    report(&loaded);
-    say(&format!("{}: {}", args.output.display(), size(&loaded.store)));
-    Ok(())
+    args.cluster.with_session(builder, &args.resources, &args.read, |session| {
+        let path = args.source.as_deref().filter(|source| !is_query(source));
+        if let Some(path) = path.filter(|_| args.script.files.is_empty()) {
+            return load(session, &session.source(path)?, &args, &options);
+        }
+        if path.is_some() {
+            return Err(Failure::usage("after -f, the source is a query, such as FROM 'a.csv' or FROM a_view"));
+        }
+        let steps = args.script.steps(session, args.source.as_deref())?;
+        match script::results(&steps) {
+            1 => script::run(session, &steps, |query| load(session, query, &args, &options)),
+            count => Err(Failure::Usage(format!("a store holds one result, and there are {count} queries"))),
+        }
+    })
 }
 
-fn load(session: &Session, args: &Args, options: &LoadOptions) -> Result<Loaded, Failure> {
-    let path = args.source.as_deref().filter(|source| !is_query(source));
-    if let Some(path) = path.filter(|_| args.script.files.is_empty()) {
-        let _bar = reading_bar(session);
-        return Ok(session.load(path, &args.output, options)?);
+fn load(session: &Session, query: &Query, args: &Args, options: &LoadOptions) -> Result<(), Failure> {
+    let say_size = |store: &Store| say(&format!("{}: {}", args.output.display(), size(store)));
+    if args.rounds.follow {
+        let mut last = None;
+        return Ok(query.follow_into(&args.output, options, args.rounds.interval, |Loaded { store, .. }| {
+            let is_due = last.is_none_or(|(rows, time): (u64, Instant)| rows != store.rows() && time.elapsed() > QUIET);
+            if is_due {
+                last = Some((store.rows(), Instant::now()));
+                say_size(store);
+            }
+        })?);
     }
-    if path.is_some() {
-        return Err(Failure::usage("after -f, the source is a query, such as FROM 'a.csv' or FROM a_view"));
-    }
-    let steps = args.script.steps(session, args.source.as_deref())?;
-    let (count, mut loaded) = (script::results(&steps), None);
-    let misfit = || Failure::Usage(format!("a store holds one result, and there are {count} queries"));
-    if count != 1 {
-        return Err(misfit());
-    }
-    script::run(session, &steps, |query| {
-        let _bar = reading_bar(session);
-        loaded = Some(query.load(&args.output, options)?);
-        Ok(())
-    })?;
-    loaded.ok_or_else(misfit)
+    let bar = reading_bar(session);
+    let loaded = query.load(&args.output, options)?;
+    drop(bar);
+    report(&loaded);
+    say_size(&loaded.store);
+    Ok(())
 }
 
 fn report(loaded: &Loaded) {
@@ -132,7 +132,7 @@ fn report(loaded: &Loaded) {
             say(&format!("{verb} {}", counted((files.len() - MOST_NAMED) as u64, "more file")));
         }
     }
-    if loaded.is_append && lists.iter().all(|(_, files)| files.is_empty()) {
+    if loaded.is_append && !loaded.is_changed && lists.iter().all(|(_, files)| files.is_empty()) {
         say("no file is new or has changed");
     }
 }

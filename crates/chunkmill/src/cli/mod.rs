@@ -8,6 +8,7 @@ mod cluster;
 mod completions;
 mod each;
 mod failure;
+mod follow;
 mod hints;
 mod info;
 mod interrupt;

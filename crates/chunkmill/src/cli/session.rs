@@ -1,5 +1,6 @@
 //! A session as every command runs it: with Ctrl-C, notes, a progress bar and `--rejects`.
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -25,7 +26,7 @@ pub fn with_session<T>(
     if let Some(path) = read.rejects.as_ref().filter(|path| *path != Path::new("-")) {
         builder = builder.side_output(path);
     }
-    let rejects = read.rejects.as_deref().map(RejectsFile::create).transpose()?.map(Arc::new);
+    let rejects = read.rejects.as_deref().map(|path| RejectsFile::create(path, read.logs_rejects)).transpose()?.map(Arc::new);
     if let Some(rejects) = rejects.clone() {
         builder = builder.on_reject(move |reject| rejects.add(reject));
     }
@@ -63,13 +64,23 @@ pub fn reading_bar(session: &Session) -> Bar {
 struct RejectsFile(Mutex<Option<Writer>>);
 
 impl RejectsFile {
-    fn create(path: &Path) -> Result<Self, Failure> {
+    fn create(path: &Path, is_log: bool) -> Result<Self, Failure> {
         let options = match OutputOptions::for_path(path, None) {
             Err(OutputError::UnknownExtension(_)) => OutputOptions::for_path(path, Some(Format::Csv)),
             named => named,
         };
         let options = options?.buffer_bytes(4 << 20);
-        Ok(Self(Mutex::new(Some(Writer::create(path, rows(&[])?.schema(), &options)?))))
+        let schema = rows(&[])?.schema();
+        if !is_log || path == Path::new("-") {
+            return Ok(Self(Mutex::new(Some(Writer::create(path, schema, &options)?))));
+        }
+        if !["csv", "tsv", "jsonl"].contains(&options.extension().as_str()) {
+            return Err(Failure::usage("with --follow, --rejects is added to line by line; name a .csv or .jsonl file"));
+        }
+        let file = File::options().create(true).append(true).open(path);
+        let file = file.map_err(|cause| Failure::Failed(format!("{}: {cause}", path.display())))?;
+        let is_headed = options.format() != Format::JsonLines && file.metadata()?.len() > 0;
+        Ok(Self(Mutex::new(Some(Writer::new(file, schema, &options.header(!is_headed))?))))
     }
 
     fn add(&self, reject: Reject) -> table::Result<()> {

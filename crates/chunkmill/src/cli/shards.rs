@@ -1,7 +1,7 @@
 //! The flags that turn `-o` into a folder of files.
 
 use chunkmill::table::output::{Compression, Format, OutputError, OutputOptions};
-use chunkmill::table::store::Shards;
+use chunkmill::table::store::{IfShards, Shards};
 use chunkmill::table::{Query, Session};
 use clap::ValueEnum;
 
@@ -23,8 +23,14 @@ pub struct ShardArgs {
     #[arg(long, value_name = "CODEC", ignore_case = true, requires = "sharding")]
     compression: Option<Codec>,
     /// Replace the folder if it holds shards
-    #[arg(long, requires = "sharding")]
+    #[arg(long, requires = "sharding", group = "existing")]
     overwrite: bool,
+    /// Replace only the partitions that get rows, and keep the others
+    #[arg(long, requires = "partition_by", group = "existing")]
+    overwrite_partitions: bool,
+    /// Add to the shards that the folder holds
+    #[arg(long, requires = "sharding", group = "existing")]
+    append: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -42,6 +48,13 @@ impl ShardArgs {
 
     /// Writes the result of `query` to the folder that `output` names.
     pub fn write(&self, session: &Session, query: &Query, output: &OutputArgs) -> Result<(), Failure> {
+        let (shards, options) = self.options(output)?;
+        let _bar = reading_bar(session);
+        query.save_shards(output.path(), &shards, &options)?;
+        Ok(())
+    }
+
+    pub fn options(&self, output: &OutputArgs) -> Result<(Shards, OutputOptions), Failure> {
         if output.path().as_os_str() == "-" {
             return Err(Failure::usage("shards are files; pass -o DIR"));
         }
@@ -54,9 +67,12 @@ impl ShardArgs {
             Some(Codec::Zstd) => output.options()?.compression(Some(Compression::Zstd)),
             None => output.options()?,
         };
-        let shards = Shards::new().partition_by(&self.partition_by).overwrite(self.overwrite);
-        let _bar = reading_bar(session);
-        query.save_shards(output.path(), &self.chunks.into_iter().fold(shards, Shards::chunks), &options)?;
-        Ok(())
+        let shards = Shards::new().partition_by(&self.partition_by).if_exists(match self {
+            Self { overwrite: true, .. } => IfShards::Replace,
+            Self { overwrite_partitions: true, .. } => IfShards::ReplacePartitions,
+            Self { append: true, .. } => IfShards::Append,
+            _ => IfShards::Refuse,
+        });
+        Ok((self.chunks.into_iter().fold(shards, Shards::chunks), options))
     }
 }

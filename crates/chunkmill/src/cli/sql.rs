@@ -1,6 +1,7 @@
 //! `chunkmill sql`
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use chunkmill::table::arrow::array::{AsArray, RecordBatch};
 use chunkmill::table::arrow::datatypes::SchemaRef;
@@ -10,6 +11,7 @@ use chunkmill::table::{self, FileSink, Query, Session, Sink};
 use super::args::{OutputArgs, ReadArgs, ResourceArgs, is_interactive, terminal_width};
 use super::chart::{self, Chart};
 use super::cluster::ClusterArgs;
+use super::follow::FollowArgs;
 use super::progress::Bar;
 use super::script::{self, ScriptArgs};
 use super::session::reading_bar;
@@ -25,6 +27,7 @@ use super::{Failure, prompt};
 #[command(
     after_help = "Example:\n  chunkmill sql \"SELECT store, sum(units) FROM 'sales/*.csv' GROUP BY store\" -o totals.parquet"
 )]
+#[command(group = clap::ArgGroup::new("incremental").args(["state", "follow"]).multiple(true).conflicts_with("chart"))]
 pub struct Args {
     /// The query, or several statements with ; between them [default on a terminal: a prompt]
     sql: Option<String>,
@@ -39,6 +42,11 @@ pub struct Args {
     /// Spill whatever can be spilled
     #[arg(long, hide = true)]
     spill_always: bool,
+    /// Keep offsets and totals in this folder, and read only what is new since the last run
+    #[arg(long, value_name = "DIR", help_heading = "Growing sources")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    rounds: FollowArgs,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -51,17 +59,20 @@ pub struct Args {
     read: ReadArgs,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(mut args: Args) -> Result<(), Failure> {
+    args.read.logs_rejects = args.rounds.follow;
+    let has_rounds = args.state.is_some() || args.rounds.follow;
     args.script.check_apart(&[
         ("--output", Some(args.output.path())),
+        ("--state", args.state.as_deref()),
         ("--rejects", args.read.rejects.as_deref()),
     ])?;
     let is_prompt = args.sql.is_none() && args.script.files.is_empty();
-    if is_prompt && (!is_interactive() || args.output.output.is_some() || args.chart.is_some()) {
+    if is_prompt && (!is_interactive() || args.output.output.is_some() || args.chart.is_some() || has_rounds) {
         return Err(Failure::usage("there is no query to run; give SQL, or a file of it with -f"));
     }
     let is_binary =
-        !args.shards.are_given() && args.chart.is_none() && args.output.options()?.format().is_binary();
+        !has_rounds && !args.shards.are_given() && args.chart.is_none() && args.output.options()?.format().is_binary();
     let builder = args.script.bind(args.resources.builder()).spill_always(args.spill_always);
     let builder = builder.skip_optional_rules(args.no_optional_rules).keep_samples(is_prompt);
     args.cluster.with_session(builder, &args.resources, &args.read, |session| {
@@ -73,6 +84,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
             return Err(Failure::usage("there is no query to run"));
         }
         let count = script::results(&steps);
+        if has_rounds && count != 1 {
+            return Err(Failure::Usage(format!("one query is kept current, and there are {count}")));
+        }
+        if has_rounds && args.rounds.follow && script::results(&steps[steps.len() - 1..]) == 0 {
+            return Err(Failure::usage("with --follow, the last statement must be the query, since it never ends"));
+        }
         if count > 1 && is_binary || count != 1 && args.output.output.is_some() {
             let advice = if count > 1 { "; COPY ... TO writes each to its own" } else { "" };
             return Err(Failure::Usage(format!(
@@ -87,6 +104,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
                 drop(bar);
                 target.draw(&chart?)
             }
+            None if has_rounds => args.rounds.run((session, query), args.state.as_deref(), (&args.output, &args.shards)),
             None if query.is_explain() && is_plain => {
                 Ok(io::stdout().write_all(plan_text(query)?.as_bytes())?)
             }

@@ -45,7 +45,16 @@ pub fn for_store(error: &StoreError) -> Option<String> {
         StoreError::TornRecord { .. } => {
             "pass --changed add to keep the half line too, or load everything again with --overwrite"
         }
-        StoreError::ShardsExist { .. } => "pass --overwrite to replace them",
+        StoreError::Sealed { .. } => "pass --changed add to count its rows as new, or start afresh",
+        StoreError::OtherQuery { .. } => {
+            "INSERT INTO adds its rows all the same, and --overwrite loads everything again with this query"
+        }
+        StoreError::OtherState { .. } | StoreError::NotAState { .. } => "give this query a --state of its own",
+        StoreError::ShardsExist { .. } => {
+            "pass --append to add to them, --overwrite-partitions to replace the partitions that are written, or \
+             --overwrite to replace them all"
+        }
+        StoreError::OtherShards { .. } => "give the same --partition-by and format as before, or another --output",
         StoreError::ChunkCount { .. } => "change --chunks",
         StoreError::AggWithoutIndex => "pass --index with --agg",
         StoreError::NotSummable { .. } => "add it to --index, or load a SELECT without it",

@@ -2,9 +2,11 @@
 
 pub(crate) mod kernel;
 
+use std::sync::Arc;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::Operator;
+use datafusion::logical_expr::{Operator, ScalarUDF};
 
 use crate::Kernel;
 use crate::types::TEXT;
@@ -35,6 +37,8 @@ pub enum Kind {
     Quoted(String),
     /// One of our kernels.
     Call(&'static Kernel),
+    /// A function of the caller's, which may give another value each time.
+    External(Arc<ScalarUDF>),
     /// A cast that cannot fail or lose anything, which Arrow does and statistics see through.
     Widen,
     /// Of two [keys](crate::key) of one flat type.
@@ -248,7 +252,10 @@ impl Expr {
 
     /// Whether it may give another value each time.
     pub fn is_volatile(&self) -> bool {
-        self.any(&mut |part| matches!(part.kind, Kind::Call(kernel) if kernel.is_volatile()))
+        self.any(&mut |part| match part.kind {
+            Kind::Call(kernel) => kernel.is_volatile(),
+            ref other => matches!(other, Kind::External(_)),
+        })
     }
 
     /// Whether it refuses some ordinary values, as a cast from text or a division does. Overflow does not count.

@@ -130,6 +130,11 @@ impl OutputOptions {
         self.format
     }
 
+    /// Whether the output names its columns.
+    pub fn has_names(&self) -> bool {
+        self.header && self.format != Format::Lines
+    }
+
     /// The extension for a file written with these options, such as `csv.gz`.
     pub fn extension(&self) -> String {
         match self.compression.filter(|_| self.format != Format::Parquet) {

@@ -88,6 +88,7 @@ impl Footers {
             room: AtomicUsize::new(at.budget.pool_bytes / KEPT_FRACTION),
         };
         let (mut schemas, mut seen) = (Vec::new(), HashSet::<Fields>::new());
+        schemas.extend(files.earlier.columns.iter().map(|columns| columns.0.fields().clone()));
         let mut footers: Vec<_> = files.inputs.iter().map(|_| None).collect();
         for wave in files.likely.chunks(WAVE) {
             let read = parallel::map(wave, reading.threads, |&position| reading.footer(files, position));

@@ -76,6 +76,8 @@ pub(crate) struct Uses {
     pub checked: BTreeSet<Origin>,
     /// Columns that the query itself treats as text.
     pub textual: BTreeSet<Origin>,
+    /// Whether the query calls a function of the caller's.
+    pub is_external: bool,
 }
 
 /// The rows of a query.

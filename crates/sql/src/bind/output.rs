@@ -1,7 +1,7 @@
 //! What is made of a query's rows: themselves, some of their columns, or their profile.
 
 use chunkmill_functions::{self as functions, Expr, SortKey, types};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 
 use super::scope::Input;
 use super::star::Item;
@@ -28,13 +28,20 @@ pub enum Output {
         /// The columns to describe.
         select: Vec<String>,
     },
+    /// The rows as a table with these columns takes them: by their names, or else one for each in turn.
+    Into {
+        /// The table's columns.
+        columns: Vec<FieldRef>,
+        /// Whether to go by names.
+        by_name: bool,
+    },
 }
 
 impl Output {
     /// Every word in it that may name a column or a nested field.
     pub fn words(&self) -> Vec<String> {
         let names = match self {
-            Self::Rows => Vec::new(),
+            Self::Rows | Self::Into { .. } => Vec::new(),
             Self::Columns(names) => names.iter().collect(),
             Self::Profile { by, select } => by.iter().chain(select).collect(),
         };
@@ -47,6 +54,7 @@ impl Binder<'_> {
         let shown: Vec<_> = rows.columns.iter().map(|column| Item::of(column, &self.context)).collect();
         let (by, select) = match output {
             Output::Rows => return Ok(rows),
+            Output::Into { columns, by_name } => return self.inserted(rows.plan, shown, columns, *by_name),
             Output::Columns(names) => (&Vec::new(), names),
             Output::Profile { by, select } => (by, select),
         };
@@ -70,6 +78,30 @@ impl Binder<'_> {
             fail!(Name, "there is no column to profile{besides}");
         }
         self.profile(plan, keys, subjects)
+    }
+
+    /// Casts each value to its column's type, unless that would round it. The column then widens instead.
+    fn inserted(&mut self, plan: Plan, items: Vec<Item>, columns: &[FieldRef], by_name: bool) -> Result<Relation> {
+        if !by_name && items.len() != columns.len() {
+            let names: Vec<_> = columns.iter().map(|column| column.name().as_str()).collect();
+            fail!(Type, "INSERT gives {} values for the columns {}", items.len(), names.join(", "));
+        }
+        let items = items.into_iter().enumerate().map(|(position, item)| {
+            let named = || columns.iter().find(|column| super::same_name(column.name(), &item.name));
+            let Some(column) = (if by_name { named() } else { columns.get(position) }) else { return Ok(item) };
+            let (own, wanted) = (item.expr.data_type.clone(), self.zone().apply_to(&types::canonical(column)));
+            let to = match (&own, &wanted) {
+                (_, DataType::Null) | (DataType::Timestamp(..), DataType::Date32) => &own,
+                (DataType::Decimal128(_, own), DataType::Decimal128(_, scale)) if own <= scale => &wanted,
+                (DataType::Decimal128(..), DataType::Decimal128(..)) => &own,
+                _ if own.is_numeric() && wanted.is_numeric() && !types::is_whole(&own) => &DataType::Float64,
+                _ => &wanted,
+            };
+            let to = if wanted.is_floating() { &wanted } else { to };
+            Ok(Item { name: column.name().clone(), expr: functions::cast(item.expr, to)?, ..item })
+        });
+        let items = items.collect::<Result<_>>()?;
+        Ok(self.computed(plan, items))
     }
 
     fn items_named(&mut self, names: &[String]) -> Result<Vec<Item>> {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use chunkmill_functions::TimeZone;
+use chunkmill_functions::{Expr, Kind, TimeZone, cast, convert, types};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::Statement;
@@ -26,7 +28,38 @@ pub(crate) struct Objects {
     /// Given outside the script.
     pub parameters: Arc<[(String, String)]>,
     pub macros: BTreeMap<String, Arc<Macro>>,
+    pub externals: BTreeMap<String, External>,
     pub zone: TimeZone,
+    /// The spelling of each statement that has defined something.
+    pub said: Vec<Arc<str>>,
+}
+
+/// A scalar function of the caller's. It is called once for each row, and never while a query is planned.
+#[derive(Clone, Debug)]
+pub struct External {
+    /// It takes operands of any type.
+    pub function: Arc<ScalarUDF>,
+    /// What each argument is cast to, if anything. There may be more arguments.
+    pub parameters: Vec<Option<DataType>>,
+    /// That of its result.
+    pub result: FieldRef,
+}
+
+impl External {
+    pub(crate) fn call(&self, values: Vec<Expr>) -> crate::Result<Expr> {
+        let wanted = self.parameters.iter().map(Option::as_ref).chain(std::iter::repeat(None));
+        let operands = values.into_iter().zip(wanted).map(|(value, wanted)| {
+            let wanted = wanted.map(|it| types::canonical(&Field::new("", it.clone(), true)));
+            // A hint of whole numbers must not round a fraction.
+            let wanted = wanted.filter(|it| !(it.is_integer() && value.data_type.is_numeric()));
+            let exported = types::exported("", wanted.as_ref().unwrap_or(&value.data_type));
+            let value = wanted.iter().try_fold(value, cast)?;
+            Ok(convert(value, exported.data_type()))
+        });
+        let (kind, result) = (Kind::External(self.function.clone()), self.result.data_type().clone());
+        let call = Expr::new(kind, operands.collect::<crate::Result<_>>()?, result);
+        Ok(convert(call, &types::canonical(&self.result)))
+    }
 }
 
 /// The outcome of a statement. Until there is one, the query stands in for it, so that later statements can be checked.

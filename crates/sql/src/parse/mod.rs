@@ -4,6 +4,7 @@ mod brackets;
 mod copy;
 mod definitions;
 mod dialect;
+mod edit;
 mod forms;
 mod grammar;
 mod limits;
@@ -15,12 +16,14 @@ use std::sync::Arc;
 
 pub(crate) use brackets::frame_exclusion;
 pub use copy::CopyTo;
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Query, SelectItem};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
-pub use definitions::Slot;
+pub use definitions::{External, Slot};
 pub(crate) use definitions::{Macro, Objects, Views};
 use dialect::Chunkmill;
+pub use edit::{EDITED_ROWS, Placing};
 pub(crate) use forms::{Form, PATH, form_number};
 pub(crate) use grammar::{RANKS, UNPACKED_COLUMNS};
 pub(crate) use limits::{
@@ -50,6 +53,8 @@ pub struct Statement {
     /// For its first columns, in the place of their own.
     pub(crate) names: Arc<[Ident]>,
     words: Arc<[String]>,
+    /// Its [`tokens::spelling`].
+    spelling: Arc<str>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +89,30 @@ impl Statement {
     /// Lets `name` stand for the rows of another query, as a view does.
     pub fn define(&mut self, name: &str, table: &Self) {
         self.words = self.words.iter().chain(table.words()).cloned().collect();
+        self.spelling = format!("{name} = {} ; {}", table.identity(), self.spelling).into();
         self.views.set(name, Some(table.clone()));
+
+    }
+
+    /// Lets `name` stand for a function of the caller's.
+    pub fn define_external(&mut self, name: &str, external: External) {
+        let objects = Arc::make_mut(self.objects.get_or_insert_default());
+        objects.externals.insert(name.to_lowercase(), external);
+    }
+
+    /// All that decides what it means, with no regard to spaces, comments and letter case: its text, the definitions
+    /// before it, and the values of its parameters and variables.
+    pub fn identity(&self) -> String {
+        let objects = || self.objects.iter();
+        let values = objects().flat_map(|it| it.variables.values()).filter_map(|it| it.outcome.get());
+        let values = values.filter_map(|value| array_value_to_string(value.columns().first()?, 0).ok());
+        let said = objects().flat_map(|it| &it.said).map(ToString::to_string);
+        said.chain(values).chain([self.spelling.to_string()]).collect::<Vec<_>>().join(" ; ")
+    }
+
+    /// Whether it has a `//`.
+    pub(crate) fn divides_wholly(&self) -> bool {
+        self.identity().contains(" // ")
     }
 
     /// The one expression that it selects.

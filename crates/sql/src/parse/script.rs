@@ -13,12 +13,12 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use super::definitions::{Kept, Macro, Objects, Slot, Views};
 use super::grammar::is;
 use super::tokens::{self, beside};
-use super::{CopyTo, Explain, Statement, brackets, copy, expect, forms, read_all, read_first, take};
+use super::{CopyTo, Explain, Placing, Statement, brackets, copy, edit, expect, forms, read_all, read_first, take};
 use crate::error::{Text, error, fail};
 use crate::{Cause, Error, Result};
 
-const STATEMENTS: &str = "a script holds queries, EXPLAIN, COPY ... TO, SET VARIABLE, SET TimeZone, and CREATE or DROP \
-                          of a VIEW, TABLE or MACRO";
+const STATEMENTS: &str = "a script holds queries, EXPLAIN, COPY ... TO, INSERT, DELETE, SET VARIABLE, SET TimeZone, \
+                          and CREATE or DROP of a VIEW, TABLE or MACRO";
 
 /// What has been defined so far, by any number of texts.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +35,10 @@ pub enum Step {
     Show,
     /// Write them to a file or folder.
     Copy(Box<CopyTo>),
+    /// Add them to a store.
+    Insert(Box<CopyTo>, Placing),
+    /// They are those of a store's [rows](crate::EDITED_ROWS) that stay.
+    Delete(Box<CopyTo>),
     /// Keep them, and put them here.
     Table(Slot<Arc<dyn TableProvider>>),
     /// Put the one row here.
@@ -100,7 +104,10 @@ impl Script {
         let mut steps = Vec::new();
         for tokens in tokens.split(|it| it.token == Token::SemiColon).filter(|it| !it.is_empty()) {
             let (bound, parameters) = tokens::bind(tokens.to_vec(), &self.objects)?;
+            let is_definition = is(&bound[0].token, &["create", "drop", "set", "reset"]);
+            let said = is_definition.then(|| tokens::spelling(&bound));
             let step = Reading { script: self, text, parameters: parameters.into() }.statement(bound);
+            said.into_iter().for_each(|said| self.objects().said.push(said));
             steps.extend(step.map_err(|error| error.at(|| tokens[0].span))?);
         }
         Ok(steps)
@@ -152,9 +159,16 @@ impl Reading<'_> {
                 })?;
                 return Ok(Some((Statement { explain: Some(explain), ..self.query(query)? }, Step::Show)));
             }
-            "INSERT" => "add files to a store by loading them, or rows to a table with UNION ALL",
-            "UPDATE" | "DELETE" | "MERGE" | "ALTER" | "TRUNCATE" => {
-                "sources are never changed; select the rows you want into a new file"
+            "INSERT" => {
+                let (store, query, placing) = edit::insert(&tokens)?;
+                return Ok(Some((self.query(query)?, Step::Insert(self.store(&first, store)?, placing))));
+            }
+            "DELETE" => {
+                let (store, query) = edit::delete(&tokens)?;
+                return Ok(Some((self.query(query)?, Step::Delete(self.store(&first, store)?))));
+            }
+            "UPDATE" | "MERGE" | "ALTER" | "TRUNCATE" => {
+                "a store takes INSERT and DELETE, and files are never changed; select the rows you want into a new one"
             }
             "SHOW" => "DESCRIBE shows columns and types",
             "EXPORT" | "PRAGMA" | "INSTALL" | "LOAD" | "ATTACH" | "CALL" | "BEGIN" | "COMMIT" | "USE" => {
@@ -165,7 +179,18 @@ impl Reading<'_> {
         Err(unsupported(&first, advice))
     }
 
+    fn store(&self, word: &str, path: Vec<TokenWithSpan>) -> Result<Box<CopyTo>> {
+        if let Token::Word(name) = &path[0].token
+            && let Some(kind) = self.script.find(Kind::Table, &name.value.to_lowercase())
+        {
+            let noun = kind.noun();
+            return Err(unsupported(word, &format!("{name} is a {noun}, and only a store changes; make it anew")));
+        }
+        Ok(CopyTo { target: self.value(path)?, options: Vec::new() }.into())
+    }
+
     fn query(&self, tokens: Vec<TokenWithSpan>) -> Result<Statement> {
+        let spelling = tokens::spelling(&tokens);
         let (tokens, forms) = forms::adapt(tokens::adapt(tokens)?)?;
         let Script { views, objects, words } = self.script.clone();
         Ok(Statement {
@@ -178,6 +203,7 @@ impl Reading<'_> {
             objects: Some(objects),
             names: Arc::default(),
             words,
+            spelling,
         })
     }
 

@@ -1,5 +1,7 @@
 //! From the text of a script to its tokens, with its parameters bound.
 
+use std::sync::Arc;
+
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Chunkmill;
@@ -39,6 +41,15 @@ pub(super) fn words(tokens: &[TokenWithSpan]) -> impl Iterator<Item = &String> {
         Token::SingleQuotedString(key) => Some(key),
         _ => None,
     })
+}
+
+/// The tokens as text that is the same however they were laid out. States keep it, so it must not change.
+pub(super) fn spelling(tokens: &[TokenWithSpan]) -> Arc<str> {
+    let spelled = tokens.iter().map(|it| match &it.token {
+        Token::Word(word) if word.quote_style.is_none() => word.value.to_lowercase(),
+        other => other.to_string(),
+    });
+    spelled.collect::<Vec<_>>().join(" ").into()
 }
 
 /// New tokens, which errors place where `written` is.

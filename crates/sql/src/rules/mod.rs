@@ -23,9 +23,16 @@ pub(crate) use terms::terms_of;
 use crate::estimate::Estimator;
 use crate::parse::{OPERATORS, too_large};
 use crate::plan::{ColumnSet, Context, Operator, Plan};
-use crate::{Options, Result, Sources};
+use crate::{Options, Order, Result, Sources};
 
-pub(crate) fn apply(
+/// Leaves a plan whose operators do not depend on any estimate, and whose subqueries are joins.
+pub(crate) fn settle(plan: &mut Plan, context: &mut Context, options: &Options) -> Result<()> {
+    inline::apply(plan, context, !options.skips_optional_rules);
+    scan_columns::apply(plan, context)?;
+    unnest::apply(plan, context, !options.skips_optional_rules)
+}
+
+pub(crate) fn optimise(
     plan: &mut Plan,
     output: &ColumnSet,
     context: &mut Context,
@@ -33,9 +40,6 @@ pub(crate) fn apply(
     sources: &mut dyn Sources,
 ) -> Result<()> {
     let is_optimised = !options.skips_optional_rules;
-    inline::apply(plan, context, is_optimised);
-    scan_columns::apply(plan, context)?;
-    unnest::apply(plan, context, is_optimised)?;
     sources.check()?;
     let mut estimator = None;
     if is_optimised {
@@ -50,7 +54,8 @@ pub(crate) fn apply(
             sources.check()
         })?;
     }
-    order::apply(plan, context, is_optimised.then_some(&*sources));
+    let order = if options.keeps_order { Order::Required } else { Order::Preferred };
+    order::apply(plan, order, context, is_optimised.then_some(&*sources));
     prune::apply(plan, output, context);
     sides::apply(plan, context, estimator.as_mut());
     for definition in used_definitions(plan, context) {

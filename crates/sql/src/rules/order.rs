@@ -19,12 +19,12 @@ struct Demand {
 }
 
 /// `sources` is asked how its rows are sorted, if it is given.
-pub(super) fn apply(plan: &mut Plan, context: &mut Context, sources: Option<&dyn Sources>) {
+pub(super) fn apply(plan: &mut Plan, order: Order, context: &mut Context, sources: Option<&dyn Sources>) {
     let mut orders = vec![Order::Any; context.definitions.len()];
     let definitions = super::used_definitions(plan, context);
     visit(
         plan,
-        Demand { order: Order::Preferred, is_result: true, ..Demand::default() },
+        Demand { order, is_result: true, ..Demand::default() },
         &mut orders,
         sources,
     );

@@ -9,13 +9,14 @@ use chunkmill_store::append::{self, Changes, PartChange};
 use chunkmill_store::fingerprint::Known;
 use chunkmill_store::manifest::{Manifest, Part};
 use chunkmill_store::stamp::Stamp;
-use chunkmill_store::{Store, StoreError, schema};
+use chunkmill_store::{Chunk, Store, StoreError};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 
 use super::fill::{FileSet, Filled, Filling};
 use super::origin::Files;
 use super::recognise::Recognition;
+use super::rewrite::Rewriter;
 use super::staging::Staging;
 use super::{IfExists, LoadOptions};
 use crate::Error;
@@ -58,7 +59,7 @@ impl FileLoad<'_> {
             None => self.load(attempt, files, stamps, schema)?,
         };
         let shape = attempt.sources.iter().find_map(Source::text).map(|text| &text.guess.shape);
-        manifest.seen = serde_json::to_value(shape).unwrap_or_default();
+        (manifest.seen, manifest.seen_by) = (serde_json::to_value(shape).unwrap_or_default(), None);
         Ok((manifest, report))
     }
 
@@ -122,15 +123,11 @@ impl FileLoad<'_> {
                 self.changes.get_or_init(|| changes)
             }
         };
-        let mut store_schema = schema::stored(&old.schema()).map_err(Error::from)?;
-        if [&changes.added, &changes.grown, &changes.replaced].iter().any(|files| !files.is_empty()) {
-            let extended = schema::extended(&store_schema, &schema, old.index());
-            store_schema = extended.map_err(|reason| {
-                let mut names = [&changes.added, &changes.grown, &changes.replaced].into_iter().flatten();
-                let first = names.next().map_or("", |&at| files.inputs[at].name());
-                let others = if names.next().is_some() { " or another new file" } else { "" };
-                cannot_append(old, format!("{reason} for {first}{others}"))
-            })?;
+        let mut rewriter = Rewriter::new(attempt, self.staging, old)?;
+        let mut read = [&changes.added, &changes.grown, &changes.replaced].into_iter().flatten();
+        if let Some(&first) = read.next() {
+            let others = if read.next().is_some() { " or another new file" } else { "" };
+            rewriter.extend(&schema, &format!(" for {}{others}", files.inputs[first].name()))?;
         }
 
         let (mut sets, mut resumed_inputs) = (Vec::new(), Vec::new());
@@ -149,12 +146,16 @@ impl FileLoad<'_> {
             self.fill(attempt, (&files.replacing(resumed_inputs), &changes.stamps), &schema, &sets)?;
 
         let mut parts = Vec::new();
-        for (change, filled) in changes.parts.iter().map(Some).chain([None]).zip(filled) {
+        for (change, mut filled) in changes.parts.iter().map(Some).chain([None]).zip(filled) {
+            let is_loose = self.options.chunks.is_none() && !matches!(change, Some(PartChange::Rebuilt(_)));
+            for Filled { chunks, .. } in &mut filled {
+                *chunks = rewriter.fit_new(chunks)?.into_iter().map(|it| Chunk { is_loose, ..it }).collect();
+            }
             match change {
                 Some(PartChange::Kept(part, _)) => {
-                    let chunks =
-                        part.chunks.iter().cloned().chain(filled.into_iter().flat_map(|it| it.chunks));
-                    parts.push(Part { files: part.files.clone(), chunks: chunks.collect() });
+                    let chunks = rewriter.fit_old(&part.chunks)?.into_iter();
+                    let chunks = chunks.chain(filled.into_iter().flat_map(|it| it.chunks)).collect();
+                    parts.push(Part { files: part.files.clone(), chunks, ..*part });
                 }
                 _ => parts.extend(filled.into_iter().map(|filled| filled.into_part(&changes.stamps))),
             }
@@ -167,12 +168,26 @@ impl FileLoad<'_> {
             changed: names(&changes.replaced),
             resumed,
         };
-        Ok((Manifest::new(&old.folder, store_schema, Vec::new(), parts), report))
+        Ok((rewriter.finish(parts)?, report))
     }
 }
 
-fn cannot_append(store: &Store, reason: impl Into<String>) -> Error {
-    StoreError::CannotAppend { store: store.folder.to_string(), reason: reason.into() }.into()
+/// Refuses files that the store may hold without knowing it, or that it holds as another query made them.
+pub(super) fn check_known<'a>(
+    store: &Store,
+    query: Option<&str>,
+    mut known: impl Iterator<Item = (&'a str, &'a Stamp)>,
+    may_repeat: bool,
+) -> crate::Result<()> {
+    let store_name = store.folder.to_string();
+    if !may_repeat && store.manifest.parts.iter().any(Part::is_of_unknown_files) {
+        let reason = "it has no record of the files that it was loaded from, so it cannot tell which are new".into();
+        return Err(StoreError::CannotAppend { store: store_name, reason }.into());
+    }
+    match known.find(|(_, stamp)| stamp.query_and_source().0 != query) {
+        Some((file, _)) => Err(StoreError::OtherQuery { store: store_name, file: file.to_owned() }.into()),
+        None => Ok(()),
+    }
 }
 
 fn compare(
@@ -182,11 +197,7 @@ fn compare(
     old: &Store,
     options: &LoadOptions,
 ) -> Result<Changes> {
-    if old.manifest.parts.iter().any(|part| part.files.is_empty()) {
-        return Err(
-            cannot_append(old, "it was not loaded from files, so it cannot tell which are new").into()
-        );
-    }
+
     let watch = attempt.watch;
     let is_cancelled = || watch.check().is_err();
     let surveyor = &files.surveyor(attempt, &is_cancelled);
@@ -195,6 +206,7 @@ fn compare(
     let changes = append::compare(&old.folder, &parts, (&files.inputs, stamps), surveyor, options.if_changed);
     watch.check()?;
     let changes = changes.map_err(Error::from)?;
+    check_known(old, None, changes.known.iter().map(|&at| (files.inputs[at].name(), &changes.stamps[at])), false)?;
     for (position, was) in &changes.renamed {
         watch
             .note(format!("{} holds what {was} did, so it counts as loaded", files.inputs[*position].name()));

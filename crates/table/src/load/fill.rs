@@ -44,6 +44,7 @@ impl Filled {
         Part {
             files: self.files.iter().map(|&position| stamps[position].clone()).collect(),
             chunks: self.chunks,
+            is_sealed: false,
         }
     }
 }

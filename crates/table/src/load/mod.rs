@@ -2,11 +2,17 @@
 //!
 //! - `run` chooses the way from the rows' `origin` to chunks. `files` `fill` them directly. Other rows are first set
 //!   down as `drafts`, through `sort` if there is an index.
+//! - Any other `append` takes its rows from a feed, and with an index must `merge` them into the chunks that they touch.
+//!   That, an `edit` in SQL, a wider type and the merging of small chunks all `rewrite` chunks.
 //! - An append to a store of format 1 must first `recognise` the files that it was loaded from.
 //! - `shards` takes the same way to a plain folder of files.
 //! - `write_exec` is the plan node that stages files, and `staging` runs many such nodes at once.
 
+mod append;
 mod drafts;
+mod edit;
+mod merge;
+mod rewrite;
 mod files;
 mod fill;
 mod options;
@@ -20,6 +26,7 @@ mod write_exec;
 
 pub use options::{Agg, IfExists, LoadOptions};
 pub use run::Loaded;
-pub(crate) use run::load;
+pub(crate) use shards::ShardJob;
 pub use shards::Shards;
+pub(crate) use staging::stage_chunks;
 pub use write_exec::{WriteChunks, WriteChunksExec};

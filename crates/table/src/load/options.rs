@@ -27,7 +27,8 @@ pub enum IfExists {
     /// It fails.
     #[default]
     Refuse,
-    /// It adds the files that are new, and the new records of those that have grown.
+    /// It adds the files that are new, and the new records of those that have grown. Rows from no file are all added.
+    /// An indexed store takes them in their places, and folds them as it did the others.
     Append,
     /// It replaces the store.
     Overwrite,
@@ -101,7 +102,7 @@ impl LoadOptions {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        if self.agg.is_some() && self.index.is_empty() {
+        if self.agg.is_some() && self.index.is_empty() && self.if_exists != IfExists::Append {
             return Err(StoreError::AggWithoutIndex.into());
         }
         check_chunks(self.chunks)

@@ -37,7 +37,11 @@ pub(super) struct Files {
 
 impl<'a> Origin<'a> {
     pub fn of(attempt: &Attempt<'a>) -> Result<Self> {
-        let (LogicalPlan::TableScan(scan), [source]) = (&attempt.plan, attempt.sources) else {
+        Self::of_plan(&attempt.plan, attempt.sources)
+    }
+
+    pub fn of_plan(plan: &LogicalPlan, sources: &'a [Source]) -> Result<Self> {
+        let (LogicalPlan::TableScan(scan), [source]) = (plan, sources) else {
             return Ok(Self::Query);
         };
         let has_every_row = scan.filters.is_empty() && scan.fetch.is_none();
@@ -108,7 +112,8 @@ impl Files {
         is_cancelled: &'a (dyn Fn() -> bool + Sync),
     ) -> Surveyor<'a> {
         let threads = if self.has_small_decoders(attempt) { attempt.settings.budget.threads } else { 1 };
-        Surveyor { text: self.text().map(|text| &*text.reading.options), threads, is_cancelled }
+        let text = self.text().map(|text| &*text.reading.options);
+        Surveyor { text, is_live: false, looks_beside: false, threads, is_cancelled }
     }
 
     /// Whether files can be decompressed beside a scan with next to no memory.

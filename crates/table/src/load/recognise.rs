@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 
 use chunkmill_exec::cause;
-use chunkmill_output::Cells;
 use chunkmill_scan::{self as scan, Input, WHOLE_FILE};
 use chunkmill_source::read::ScanFailure;
 use chunkmill_store::Store;
@@ -18,11 +17,10 @@ use chunkmill_store::stamp::Stamp;
 use datafusion::common::Result;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
-use twox_hash::XxHash3_64;
 
 use super::origin::Files;
-use crate::Error;
-use crate::query::{Attempt, Event};
+use crate::query::Attempt;
+use crate::row_hash::row_hashes;
 
 /// The first so many stored bytes of the listed file at a position.
 type Candidate = (usize, u64);
@@ -161,26 +159,7 @@ impl Recognition<'_> {
         Ok(is_found)
     }
 
-    /// A row's hash is of its values and their names, so that the order of the columns and null ones play no part.
     fn hash_rows(&self, plan: Arc<dyn ExecutionPlan>, mut visit: impl FnMut(u64)) -> Result<()> {
-        let (mut rows, mut text) = (self.attempt.execute(plan), Vec::new());
-        loop {
-            let batch = match rows.next_event()? {
-                Event::Rows(batch) => batch,
-                Event::Pause => continue,
-                Event::End => return Ok(()),
-            };
-            let mut hashes = vec![0_u64; batch.num_rows()];
-            for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-                let cells = Cells::new(field, array).map_err(Error::from)?;
-                let seed = XxHash3_64::oneshot(field.name().as_bytes());
-                for (row, hash) in hashes.iter_mut().enumerate().filter(|&(row, _)| !cells.is_null(row)) {
-                    text.clear();
-                    cells.write_text(row, &mut text).map_err(Error::from)?;
-                    *hash = hash.wrapping_add(XxHash3_64::oneshot_with_seed(seed, &text));
-                }
-            }
-            hashes.iter().for_each(|hash| visit(XxHash3_64::oneshot(&hash.to_le_bytes())));
-        }
+        self.attempt.execute(plan).for_each(|batch| Ok(row_hashes(&batch)?.into_iter().for_each(&mut visit)))
     }
 }

@@ -8,7 +8,7 @@ use chunkmill_output::{Cells, Format, OutputOptions, Writer, Written};
 use chunkmill_source::NULL_FOLDERS;
 use chunkmill_store::keys::KeyChanges;
 use chunkmill_store::layout::{self, share_of};
-use chunkmill_store::shard_folder::{ShardFolder, shard_name};
+use chunkmill_store::shard_folder::{IfShards, ShardFolder};
 use chunkmill_store::staged::Purpose;
 use chunkmill_store::{StoreError, schema};
 use datafusion::arrow::array::RecordBatch;
@@ -25,7 +25,7 @@ use super::sort::{self, Ties};
 use super::staging::Staging;
 use super::write_exec::{Ends, Job};
 use crate::query::Attempt;
-use crate::{Error, Query};
+use crate::{Error, Query, Session};
 
 const MOST_FILES: usize = 100_000;
 /// Entering the drafts costs a row group, so small files are written many to a job.
@@ -38,7 +38,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 pub struct Shards {
     chunks: Option<usize>,
     partition_by: Vec<String>,
-    overwrite: bool,
+    pub(crate) if_exists: IfShards,
 }
 
 impl Shards {
@@ -59,7 +59,12 @@ impl Shards {
 
     /// Replaces the folder if it holds shards. One that holds anything else is never touched.
     pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
+        self.if_exists(if overwrite { IfShards::Replace } else { IfShards::Refuse })
+    }
+
+    /// Says what becomes of the shards that the folder holds. Those that stay are linked, and not copied.
+    pub fn if_exists(self, if_exists: IfShards) -> Self {
+        Self { if_exists, ..self }
     }
 }
 
@@ -77,31 +82,56 @@ impl Query {
         shards: &Shards,
         options: &OutputOptions,
     ) -> crate::Result<Written> {
+        let mut job = ShardJob::begin(folder.as_ref(), shards, options)?;
+        let written = self.attempt(|attempt| job.stage(attempt))?;
+        job.commit(&self.session, None).map(|()| written)
+    }
+}
+
+/// The writing of one result to a folder.
+pub(crate) struct ShardJob<'a> {
+    folder: ShardFolder,
+    shards: &'a Shards,
+    options: &'a OutputOptions,
+    /// Each staged file, with its partition.
+    files: Vec<(String, PathBuf)>,
+    is_empty: bool,
+}
+
+impl<'a> ShardJob<'a> {
+    pub fn begin(path: &Path, shards: &'a Shards, options: &'a OutputOptions) -> crate::Result<Self> {
         check_chunks(shards.chunks)?;
-        let folder = ShardFolder::begin(folder.as_ref(), shards.overwrite)?;
-        let staging = Staging::new(&folder.transaction, self.session.0.budget.threads);
-        let (slices, files) = self.attempt(|attempt| {
-            let (drafts, keys, columns) = draft(attempt, &staging, shards, options)?;
-            let slices = slice_up(attempt, &drafts, &keys, shards.chunks)?;
-            // With no rows there is no folder to name the keys, so the one file does.
-            let lists_keys = drafts.rows() == 0 && options.format() != Format::Lines;
-            let columns = if lists_keys { [columns, keys].concat() } else { columns };
-            let files = staging.run(attempt, jobs(&drafts, &slices, &columns, options)?)?;
-            Ok((slices, files.into_iter().flatten().map(|file| file.chunk).collect::<Vec<_>>()))
-        })?;
-        drop(staging);
+        let folder = ShardFolder::begin(path, shards.if_exists)?;
+        Ok(Self { folder, shards, options, files: Vec::new(), is_empty: true })
+    }
+
+    pub fn stage(&mut self, attempt: &Attempt) -> Result<Written> {
+        let staging = Staging::new(&self.folder.transaction, attempt.settings.budget.threads);
+        let (drafts, keys, columns) = draft(attempt, &staging, self.shards, self.options)?;
+        let slices = slice_up(attempt, &drafts, &keys, self.shards.chunks)?;
+        self.is_empty = drafts.rows() == 0;
+        // With no rows there is no folder to name the keys, so the one file does.
+        let lists_keys = self.is_empty && self.options.format() != Format::Lines;
+        let columns = if lists_keys { [columns, keys].concat() } else { columns };
+        let files = staging.chunks(attempt, jobs(&drafts, &slices, &columns, self.options)?)?.concat();
         let mut written = Written::default();
         for file in &files {
             written.rows += file.rows;
             written.bytes += file.bytes;
         }
-        // Numbers do not start again in each folder, since some file systems take `k=A` and `k=a` for one.
-        let paths = slices
-            .iter()
-            .enumerate()
-            .map(|(number, slice)| slice.folder.join(shard_name(number, &options.extension())));
-        folder.commit(files.into_iter().map(|file| file.name).zip(paths))?;
+        self.files = files.into_iter().zip(slices).map(|(file, slice)| (file.name, slice.folder)).collect();
         Ok(written)
+    }
+
+    pub fn commit(self, session: &Session, receipt: Option<&[u8]>) -> crate::Result<()> {
+        let has_no_rows = |file: &Path| {
+            let first = format!("SELECT 1 FROM '{}' LIMIT 1", file.to_string_lossy().replace('\'', "''"));
+            let is_empty = |query: Query| query.batches().all(|batch| batch.is_ok_and(|it| it.num_rows() == 0));
+            // Without a header, one row may look like one.
+            let could_be = file.metadata().is_ok_and(|it| it.len() == 0) || self.options.has_names();
+            could_be && session.sql(&first).is_ok_and(is_empty)
+        };
+        Ok(self.folder.commit(self.files, (&self.options.extension(), self.is_empty), has_no_rows, receipt)?)
     }
 }
 

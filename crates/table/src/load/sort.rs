@@ -62,15 +62,15 @@ fn position(attempt: &Attempt, name: &str) -> Result<usize> {
 
 /// The source's rows, ascending by the columns at `keys` with nulls last.
 pub(super) fn sorted(attempt: &Attempt, staging: &Staging, keys: &[usize], ties: Ties) -> Result<Drafts> {
-    let mut job = Job::drafts();
+    let (mut job, plan) = (Job::drafts(), &attempt.plan);
     let plan = match ties {
-        Ties::AnyOrder => sort(attempt.plan.clone(), keys, None)?,
+        Ties::AnyOrder => sort(plan.clone(), keys, None)?,
         Ties::InputOrder => in_input_order(attempt, staging, keys, true)?,
         Ties::Folded(agg @ (Agg::First | Agg::Last)) => {
             job.unique_by = keys.to_vec();
             in_input_order(attempt, staging, keys, agg == Agg::First)?
         }
-        Ties::Folded(agg) => sort(folded(attempt, keys, agg)?, keys, None)?,
+        Ties::Folded(agg) => sort(folded(plan.clone(), keys, agg)?, keys, None)?,
     };
     // The logical plan must outlive this one, since it owns any drafts that are read.
     let physical = attempt.physical(&plan)?;
@@ -78,7 +78,7 @@ pub(super) fn sorted(attempt: &Attempt, staging: &Staging, keys: &[usize], ties:
     Ok(Drafts::new(staging, schema, staging.run(attempt, vec![(physical, job)])?))
 }
 
-fn sort(plan: LogicalPlan, keys: &[usize], row_number_ascends: Option<bool>) -> Result<LogicalPlan> {
+pub(super) fn sort(plan: LogicalPlan, keys: &[usize], row_number_ascends: Option<bool>) -> Result<LogicalPlan> {
     let keys = keys.iter().map(|&key| Expr::from(plan.schema().qualified_field(key)).sort(true, false));
     let last = row_number_ascends.map(|ascends| ident(ROW_NUMBER).sort(ascends, false));
     let order: Vec<_> = keys.chain(last).collect();
@@ -95,6 +95,11 @@ fn in_input_order(
     let plans = Origin::of(attempt)?.in_order(attempt, true)?;
     let numbered = Drafts::numbered(attempt, staging, plans)?;
     let scan = LogicalPlanBuilder::scan("rows", provider_as_source(Arc::new(numbered)), None)?.build()?;
+    by_number(scan, keys, ascends)
+}
+
+/// Sorts by `keys` and then by the last column, which is [`ROW_NUMBER`] and is left out.
+pub(super) fn by_number(scan: LogicalPlan, keys: &[usize], ascends: bool) -> Result<LogicalPlan> {
     let mut columns = scan.schema().columns();
     columns.pop();
     LogicalPlanBuilder::from(sort(scan, keys, Some(ascends))?)
@@ -103,8 +108,8 @@ fn in_input_order(
 }
 
 /// One row for each key, with the columns in their places.
-fn folded(attempt: &Attempt, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
-    let schema = attempt.plan.schema();
+pub(super) fn folded(plan: LogicalPlan, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
+    let schema = plan.schema().clone();
     let column = |position| Expr::from(schema.qualified_field(position));
     let (mut totals, mut output) = (Vec::new(), Vec::new());
     for (position, field) in schema.fields().iter().enumerate() {
@@ -136,5 +141,5 @@ fn folded(attempt: &Attempt, keys: &[usize], agg: Agg) -> Result<LogicalPlan> {
         });
     }
     let groups = keys.iter().map(|&key| column(key));
-    LogicalPlanBuilder::from(attempt.plan.clone()).aggregate(groups, totals)?.project(output)?.build()
+    LogicalPlanBuilder::from(plan).aggregate(groups, totals)?.project(output)?.build()
 }

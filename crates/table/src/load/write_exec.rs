@@ -74,7 +74,11 @@ impl Job {
     }
 
     pub fn chunks() -> Self {
-        Self::new(Purpose::Chunk { index: Vec::new() }, Ends::AfterBytes(CHUNK_BYTES))
+        Self::sorted_chunks(&[])
+    }
+
+    pub fn sorted_chunks(index: &[usize]) -> Self {
+        Self::new(Purpose::Chunk { index: index.to_vec() }, Ends::AfterBytes(CHUNK_BYTES))
     }
 
     pub fn drafts() -> Self {

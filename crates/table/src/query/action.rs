@@ -7,11 +7,11 @@ use chunkmill_sql::{Cause, Step};
 use datafusion::arrow::compute::concat_batches;
 use parking_lot::Mutex;
 
-use super::copy::Target;
+use super::copy::{Target, path_of};
 use super::{Query, temporary};
 use crate::{Error, ErrorKind, Result, Running, Session};
 
-/// A `COPY`, `CREATE TABLE` or `SET VARIABLE`. It takes effect once, however often it or a clone is run.
+/// A `COPY`, `INSERT`, `DELETE`, `CREATE TABLE` or `SET VARIABLE`. It takes effect once, however often it or a clone is run.
 #[derive(Clone, Debug)]
 #[must_use = "an action does nothing until it is run"]
 pub struct Action {
@@ -46,6 +46,8 @@ impl Action {
         match &self.step {
             Step::Show => {}
             Step::Copy(copy) => Target::of(copy, &session.0)?.write(&query)?,
+            Step::Insert(store, placing) => query.insert_into(&path_of(store, &session.0)?, placing)?,
+            Step::Delete(store) => query.delete_from(&path_of(store, &session.0)?)?,
             Step::Table(slot) => _ = slot.set(temporary::keep(&query)?),
             Step::Variable(slot) => {
                 let (mut batches, mut rows) = (Vec::new(), 0);
@@ -72,9 +74,14 @@ impl Action {
     /// Plans it, short of the paths that are `unwritten` as yet. Gives the one that it will write.
     pub(super) fn check(&self, unwritten: &[PathBuf]) -> Result<Option<PathBuf>> {
         self.query.planned_schema(unwritten)?;
-        let Step::Copy(copy) = &self.step else { return Ok(None) };
-        match Target::of(copy, &self.query.session.0) {
-            Ok(target) => Ok(Some(target.path)),
+        let settings = &self.query.session.0;
+        let path = match &self.step {
+            Step::Copy(copy) => Target::of(copy, settings).map(|target| target.path),
+            Step::Insert(store, _) | Step::Delete(store) => path_of(store, settings),
+            _ => return Ok(None),
+        };
+        match path {
+            Ok(path) => Ok(Some(path)),
             // It may be anywhere.
             Err(Error::Sql(error)) if matches!(error.cause(), Cause::Pending) => Ok(Some("/".into())),
             Err(error) => Err(error),

@@ -5,10 +5,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use chunkmill_exec::{Launch, Watch, task_context, with_own_operators, with_stock_operators};
+use chunkmill_exec::{Launch, Spool, SpoolWriter, Watch, task_context, with_own_operators, with_stock_operators};
 use chunkmill_source::Source;
 use chunkmill_source::store::StoreTable;
-use chunkmill_store::Store;
+use chunkmill_store::folder::Folder;
+use chunkmill_store::{Chunk, Store};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::display::{PlanType, StringifiedPlan, ToStringifiedPlan};
@@ -93,6 +94,19 @@ impl Attempt<'_> {
         StoreTable::new(store.clone(), 0, &self.settings.scan_context(self.state, self.watch, None))
     }
 
+    /// Some chunks in `folder`, committed or not, as a table with these columns.
+    pub fn chunk_table(&self, folder: &Folder, schema: SchemaRef, chunks: &[Chunk]) -> StoreTable {
+        self.store_table(&Store::of_chunks(folder, schema, chunks))
+    }
+
+    /// All the query's rows, on disk.
+    pub fn spool(&self) -> Result<Spool> {
+        let rows = self.execute(self.physical(&self.plan)?);
+        let mut writer = SpoolWriter::in_folder(self.settings.scratch.0.clone(), rows.schema.clone())?;
+        rows.for_each(|batch| writer.write(&batch))?;
+        writer.finish()
+    }
+
     /// Chooses the operators for the query, or for a plan built on it.
     pub fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         // DataFusion would print the plan after each of its rules, only to show the last.
@@ -172,6 +186,16 @@ pub(crate) enum Event {
 }
 
 impl Rows {
+    pub fn for_each(mut self, mut visit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        loop {
+            match self.next_event()? {
+                Event::Rows(batch) => visit(batch)?,
+                Event::Pause => {}
+                Event::End => return Ok(()),
+            }
+        }
+    }
+
     pub fn next_event(&mut self) -> Result<Event> {
         self.watch.check()?;
         match self.messages.recv_timeout(TICK) {

@@ -6,15 +6,18 @@ use std::sync::Arc;
 
 use chunkmill_exec::{SharedTable, Watch};
 use chunkmill_output::collision::lands_on;
-use chunkmill_scan::{Cause, Selection};
+use chunkmill_scan::{Cause, Input, Selection};
+use chunkmill_source::store::StoreTable;
+use chunkmill_store::folder::Folder;
+use chunkmill_store::{Chunk, Store, schema};
 use chunkmill_source::read::Rejects;
-use chunkmill_source::{self as source, Constants, Content, Source, Twin};
+use chunkmill_source::{self as source, Constants, Content, InOrder, ScanContext, Source, Twin};
 use chunkmill_sql::{
-    ColumnStatistics, Doubt, Needs, Order, Origin, Request, SourceId, Sources, Statistics, Table,
+    ColumnStatistics, Doubt, EDITED_ROWS, Growth, Needs, Order, Origin, Request, SourceId, Sources, Statistics, Table,
     spelled_name,
 };
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -29,11 +32,31 @@ const SHARED_FRACTION: usize = 16;
 /// Tables in memory are numbered from here, after any number of sources.
 const FIRST_PROVIDED: SourceId = usize::MAX / 2;
 
+/// Has a say in how a query's files are opened.
+pub(crate) trait Opener {
+    /// `None` leaves the source at this position to be opened as it is.
+    fn open(&self, position: SourceId, request: &source::Request, at: &ScanContext) -> Result<Option<Source>>;
+
+    /// Whether the source is followed, once that has been settled.
+    fn is_followed(&self, position: SourceId) -> Option<bool>;
+}
+
+/// Chunks that the query reads under no path: the states of its cuts, or the rows that a `DELETE` is asked about.
+pub(crate) struct Kept {
+    pub folder: Folder,
+    /// Those of a store. A state has the columns that the query now gives it.
+    pub schema: Option<SchemaRef>,
+    pub chunks: Vec<Vec<Chunk>>,
+}
+
 /// The sources that a query has opened. They keep what they have learnt from one attempt to the next.
 #[derive(Default)]
 pub(super) struct Opened {
     requests: Vec<Request>,
     pub sources: Vec<Source>,
+    /// How each was opened.
+    pub located: Vec<source::Request>,
+    pub kept: Option<Kept>,
     /// Set if the query is only checked: the files and folders that an earlier statement is yet to write.
     pub unwritten: Option<Vec<PathBuf>>,
 }
@@ -73,6 +96,7 @@ pub(super) struct Catalog<'a> {
     pub rejects: Option<&'a Arc<Rejects>>,
     pub provided: Vec<(String, Arc<dyn TableProvider>)>,
     pub opened: &'a mut Opened,
+    pub opener: Option<&'a dyn Opener>,
     pub scans: Scans,
     /// The error that ended the planning, which the binder can only carry as text.
     pub failure: Option<Error>,
@@ -98,9 +122,22 @@ impl Catalog<'_> {
         Table { source: FIRST_PROVIDED + at, columns, hidden: Vec::new(), spelled: 0 }
     }
 
+    fn kept_table(&mut self, position: usize, schema: SchemaRef) -> Result<Table> {
+        let Kept { folder, chunks, .. } = self.opened.kept.as_ref().ok_or_else(pending)?;
+        let store = Store::of_chunks(folder, schema, chunks.get(position).map_or(&[], Vec::as_slice));
+        let at = self.settings.scan_context(self.state, self.attempt, None);
+        // Floats that are added up in the same order give the same total, so a group that is as it was looks so.
+        self.provided.push(("\0".to_owned(), Arc::new(InOrder(Arc::new(StoreTable::new(store, FIRST_PROVIDED, &at))))));
+        Ok(self.provided_table(self.provided.len() - 1))
+    }
+
     fn table(&mut self, request: &Request, conditions: &dyn Fn(&Schema) -> Vec<Vec<Expr>>) -> Result<Table> {
         if let Some(at) = self.provided.iter().position(|(name, _)| request.paths == [name.as_str()]) {
             return Ok(self.provided_table(at));
+        }
+        if request.paths == [EDITED_ROWS] {
+            let schema = self.opened.kept.as_ref().and_then(|kept| kept.schema.clone()).ok_or_else(pending)?;
+            return self.kept_table(0, schema);
         }
         let at = self.settings.scan_context(self.state, self.query, None);
         let source = match self.opened.requests.iter().position(|known| known == request) {
@@ -119,15 +156,17 @@ impl Catalog<'_> {
                 {
                     return Err(pending());
                 }
-                let stdin = is_piped.then(|| self.settings.stdin(self.query)).transpose()?;
-                let likely = |constants: &Constants| likely_files(constants, conditions, self.state);
-                self.opened.sources.push(Source::open(
-                    own,
-                    stdin,
-                    likely,
-                    self.settings.recent.as_ref(),
-                    &at,
-                )?);
+                let position = self.opened.sources.len();
+                let source = match self.opener.map(|it| it.open(position, &own, &at)).transpose()?.flatten() {
+                    Some(source) => source,
+                    None => {
+                        let stdin = is_piped.then(|| self.settings.stdin(self.query)).transpose()?;
+                        let likely = |constants: &Constants| likely_files(constants, conditions, self.state);
+                        Source::open(own.clone(), stdin, likely, self.settings.recent.as_ref(), &at)?
+                    }
+                };
+                self.opened.sources.push(source);
+                self.opened.located.push(own);
                 self.opened.requests.push(request.clone());
                 self.opened.sources.len() - 1
             }
@@ -218,6 +257,24 @@ impl Sources for Catalog<'_> {
             Some(Content::Store(store)) if self.settings.remote.is_none() => store.index(),
             _ => &[],
         }
+    }
+
+    fn growth(&self, position: SourceId) -> Growth {
+        let Some((source, request)) = self.opened.sources.get(position).zip(self.opened.located.get(position)) else {
+            return Growth::Held;
+        };
+        let is_named = |input: &Input| input.size().is_some() && request.paths == [input.name()];
+        match (self.opener.and_then(|opener| opener.is_followed(position)), source.inputs()) {
+            _ if matches!(source.content, Content::Store(_)) => Growth::Store,
+            (Some(false), _) => Growth::File,
+            (None, [only]) if is_named(only) || only.part().is_some_and(|(whole, _)| is_named(whole)) => Growth::File,
+            _ => Growth::Files,
+        }
+    }
+
+    fn kept(&mut self, cut: usize, columns: Vec<FieldRef>) -> chunkmill_sql::Result<SourceId> {
+        let table = schema::stored(&Schema::new(columns)).map_err(Error::from).and_then(|it| self.kept_table(cut, it));
+        Ok(self.keep(table)?.source)
     }
 
     fn share(&mut self, plan: LogicalPlan, is_dealt: bool) -> chunkmill_sql::Result<Arc<dyn TableProvider>> {

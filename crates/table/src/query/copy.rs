@@ -1,11 +1,12 @@
 //! `COPY ... TO`, with DuckDB's names for its options.
 
+use std::mem::replace;
 use std::path::PathBuf;
 
 use chunkmill_output::collision::lands_on;
 use chunkmill_output::{Compression, Format, OutputError, OutputOptions, nearest};
 use chunkmill_sql::{CopyTo, Setting};
-use chunkmill_store::StoreError;
+use chunkmill_store::{IfShards, StoreError};
 
 use super::Query;
 use super::options::{flag, text, texts};
@@ -16,6 +17,7 @@ use crate::store::Shards;
 use crate::{Error, ErrorKind, Result};
 
 const OPTIONS: &[&str] = &[
+    "append",
     "array",
     "compression",
     "delim",
@@ -24,6 +26,7 @@ const OPTIONS: &[&str] = &[
     "format",
     "header",
     "overwrite",
+    "overwrite_partitions",
     "partition_by",
     "sep",
 ];
@@ -38,16 +41,19 @@ fn refusal(message: String) -> Error {
     Error::query(ErrorKind::Value, message)
 }
 
+pub(super) fn path_of(copy: &CopyTo, settings: &Settings) -> Result<PathBuf> {
+    let path = PathBuf::from(settings.locate(&copy.path(now())?));
+    let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    Ok(in_home.unwrap_or(path))
+}
+
 impl Target {
     pub fn of(copy: &CopyTo, settings: &Settings) -> Result<Self> {
         if let Some((name, _)) = copy.options.iter().find(|(name, _)| !OPTIONS.contains(&name.as_str())) {
             let advice = suggest(nearest(name, OPTIONS.iter().copied()));
             return Err(Error::query(ErrorKind::Name, format!("COPY has no option {name}{advice}")));
         }
-        let mut path = PathBuf::from(settings.locate(&copy.path(now())?));
-        if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
-            path = home.join(rest);
-        }
+        let path = path_of(copy, settings)?;
         if let Some(other) = settings.side_outputs.iter().find(|other| lands_on(other, &path)) {
             return Err(refusal(format!("COPY to {} would replace {}", path.display(), other.display())));
         }
@@ -84,9 +90,21 @@ impl Target {
         options = compression.into_iter().fold(options, OutputOptions::compression);
         options = options.delimiter(delimiter).header(header).escape_formulas(escapes);
         options.check()?;
-        let overwrites = option(copy, &["overwrite"], flag)? == Some(true);
-        let shards = option(copy, &["partition_by"], texts)?
-            .map(|keys| Shards::new().partition_by(keys).overwrite(overwrites));
+        let mut if_shards = IfShards::Refuse;
+        for (name, choice) in [
+            ("append", IfShards::Append),
+            ("overwrite_partitions", IfShards::ReplacePartitions),
+            ("overwrite", IfShards::Replace),
+        ] {
+            if option(copy, &[name], flag)? == Some(true) && replace(&mut if_shards, choice) != IfShards::Refuse {
+                return Err(refusal("COPY takes one of APPEND, OVERWRITE_PARTITIONS and OVERWRITE".to_owned()));
+            }
+        }
+        let keys = option(copy, &["partition_by"], texts)?;
+        if keys.is_none() && matches!(if_shards, IfShards::Append | IfShards::ReplacePartitions) {
+            return Err(refusal("COPY adds only to a folder, which needs PARTITION_BY".to_owned()));
+        }
+        let shards = keys.map(|keys| Shards::new().partition_by(keys).if_exists(if_shards));
         Ok(Self { path, options, shards })
     }
 
@@ -98,7 +116,7 @@ impl Target {
         written.map(drop).map_err(|error| match error {
             Error::Store(exists @ StoreError::ShardsExist { .. }) => Error::query(
                 ErrorKind::File,
-                format!("{exists}; give COPY the option OVERWRITE to replace them"),
+                format!("{exists}; give COPY the option APPEND, OVERWRITE_PARTITIONS or OVERWRITE"),
             ),
             other => other,
         })

@@ -12,7 +12,7 @@ const HELD_BYTES: usize = 32 << 20;
 /// With this much read, the user has waited long enough for a first row.
 const READ_BYTES: u64 = 1 << 30;
 
-pub(super) fn deliver(attempt: &Attempt, sink: &mut dyn Sink) -> Result<()> {
+pub(crate) fn deliver(attempt: &Attempt, sink: &mut dyn Sink) -> Result<()> {
     if let LogicalPlan::Analyze(analyze @ Analyze { verbose: false, .. }) = &attempt.plan {
         let report = analyze::report(attempt, analyze)?;
         return Ok(sink.begin(report.schema()).and_then(|()| sink.write(report))?);

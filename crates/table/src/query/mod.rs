@@ -3,6 +3,7 @@
 //! - `run` is that loop: it gives each `attempt` a plan for the current guess, from the sources in a `catalog`.
 //! - `recover` decides what a failed attempt has taught, if anything.
 //! - `deliver` hands rows to a `sink`, holding them back while that cannot take them back.
+//! - A caller that runs several plans on the same sources goes through `phases`.
 //! - A `script` also has each `action`: a `copy` to files, or the making of a `temporary` table or a variable.
 
 mod action;
@@ -15,6 +16,7 @@ mod copy;
 mod deliver;
 mod doubts;
 mod options;
+mod phases;
 mod recover;
 mod run;
 mod script;
@@ -30,6 +32,9 @@ use chunkmill_sql::{Cause, Statement};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+pub(crate) use catalog::{Kept, Opener};
+pub(crate) use deliver::deliver;
+pub(crate) use phases::Phases;
 use run::Run;
 pub use script::{Script, Step, is_query};
 pub use sink::{FileSink, Sink};
@@ -39,10 +44,7 @@ use crate::Session;
 use crate::stack::on_deep_stack;
 use crate::{Error, Result, Running};
 use chunkmill_output::{OutputOptions, Written};
-use chunkmill_source::{Description, Source};
-
-/// Improves the first guess at a query's sources.
-type Prepare<'a> = dyn Fn(&mut [Source]) + 'a;
+use chunkmill_source::Description;
 
 /// A query that has been parsed. Each way of running it reads its sources afresh.
 #[derive(Clone, Debug)]
@@ -157,7 +159,7 @@ impl Query {
 
     /// Hands the result to `sink`, on the caller's thread.
     pub fn write_to(&self, sink: &mut dyn Sink) -> Result<()> {
-        self.attempt(|attempt| deliver::deliver(attempt, sink))
+        self.attempt(|attempt| deliver(attempt, sink))
     }
 
     /// Calls `work` with a plan for the guessed columns, and again whenever its failure improves the guess.
@@ -165,31 +167,34 @@ impl Query {
         &self,
         work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
     ) -> Result<T, Error> {
-        self.attempt_after(None, work)
+        self.in_phases(None, |phases| phases.run(None, work))
     }
 
-    /// Like [`attempt`](Self::attempt), once `prepare` has had the chance to improve the first guess.
-    pub(crate) fn attempt_after<T>(
+    /// Calls `work` with the query's sources, which it may plan and run several times. An `opener` is asked for each.
+    pub(crate) fn in_phases<T>(
         &self,
-        prepare: Option<&Prepare>,
-        mut work: impl FnMut(&Attempt) -> datafusion::common::Result<T>,
-    ) -> Result<T, Error> {
+        opener: Option<&dyn Opener>,
+        work: impl FnOnce(&mut Phases) -> Result<T>,
+    ) -> Result<T> {
         self.run_actions()?;
         let handle = self.session.handle();
         let outcome = on_deep_stack(|| {
             let mut run = Run::new(self, &handle.watch)?;
-            if let Some(prepare) = prepare {
-                run.settled_plan(&handle.watch)?;
-                prepare(&mut run.opened.sources);
-            }
-            run.until_settled(|attempt| {
-                handle.set_schema(attempt.plan.schema().inner().clone());
-                work(attempt)
-            })
+            run.opener = opener.map(|opener| opener as _);
+            work(&mut Phases { run, handle: &handle })
         });
         handle.watch.count_cut_notes();
         // Whatever else a cancelled query meets on its way out is only an effect of that.
         outcome.map_err(|error| handle.watch.check().map_or_else(Error::from, |()| error))
+    }
+
+    /// What decides its meaning, besides its files and how they are read.
+    pub(crate) fn identity(&self) -> String {
+        self.statement.identity()
+    }
+
+    pub(crate) fn in_session(&self, session: Session) -> Self {
+        Self { session, ..self.clone() }
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use chunkmill_exec::Watch;
 use chunkmill_source::read::Rejects;
-use chunkmill_sql::{Options, Origin};
+use chunkmill_sql::{Options, Origin, Outline};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::common::{DataFusionError, Result};
@@ -14,8 +14,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::attempt::{Scope, Stage};
-use super::catalog::{Catalog, Opened, Scans, pending};
-use super::{Attempt, Event, Query, doubts};
+use super::catalog::{Catalog, Opened, Opener, Scans, pending};
+use super::{Attempt, Query, doubts};
 use crate::session::Settings;
 
 /// The least that a value of a result takes. A pivot is far wider than the rows that it reads.
@@ -25,13 +25,15 @@ pub(super) struct Run<'a> {
     pub settings: &'a Settings,
     pub watch: &'a Watch,
     query: &'a Query,
-    options: Options,
+    pub options: Options,
+    pub opener: Option<&'a dyn Opener>,
     /// Every word that may name a column or a nested field.
     pub names: Vec<String>,
     pub opened: Opened,
     /// As of the last planning.
     pub scans: Scans,
     pub textual: Vec<Origin>,
+    pub outline: Outline,
     pub state: SessionState,
     /// How often the sources have been searched for the sake of a name or a type.
     pub searches: usize,
@@ -60,6 +62,8 @@ impl<'a> Run<'a> {
             opened: Opened::default(),
             scans: Scans::default(),
             textual: Vec::new(),
+            outline: Outline::default(),
+            opener: None,
             state: settings.planner()?,
             searches: 0,
         })
@@ -117,6 +121,7 @@ impl<'a> Run<'a> {
                 rejects,
                 provided: self.query.additions.providers.clone(),
                 opened: &mut self.opened,
+                opener: self.opener,
                 scans: Scans::default(),
                 failure: None,
             };
@@ -133,7 +138,7 @@ impl<'a> Run<'a> {
                 (planned, None) => break planned.map_err(crate::Error::Sql)?,
             }
         };
-        self.textual = planned.textual;
+        (self.textual, self.outline) = (planned.textual, planned.outline);
         self.fit_to_scans(&planned.plan)?;
         self.query.additions.last_step.iter().try_fold(planned.plan, |plan, step| step(plan))
     }
@@ -147,14 +152,10 @@ impl<'a> Run<'a> {
         let (stage, sources) = (Cell::new(Stage::Planning), &self.opened.sources);
         let attempt =
             Attempt { settings: self.settings, state: &self.state, sources, plan, watch, stage: &stage };
-        let (mut rows, mut batches) = (attempt.execute(attempt.physical(&attempt.plan)?), Vec::new());
-        loop {
-            match rows.next_event()? {
-                Event::Rows(batch) => batches.push(batch),
-                Event::Pause => {}
-                Event::End => return Ok(concat_batches(&rows.schema, &batches)?),
-            }
-        }
+        let (rows, mut batches) = (attempt.execute(attempt.physical(&attempt.plan)?), Vec::new());
+        let schema = rows.schema.clone();
+        rows.for_each(|batch| Ok(batches.push(batch)))?;
+        Ok(concat_batches(&schema, &batches)?)
     }
 
     fn fit_to_scans(&mut self, plan: &LogicalPlan) -> Result<()> {

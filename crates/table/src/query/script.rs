@@ -37,7 +37,7 @@ pub struct Script {
 pub enum Step {
     /// Its rows are for the caller.
     Query(Query),
-    /// `COPY`, `CREATE TABLE` or `SET VARIABLE`.
+    /// `COPY`, `INSERT`, `DELETE`, `CREATE TABLE` or `SET VARIABLE`.
     Action(Action),
 }
 

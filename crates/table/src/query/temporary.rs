@@ -1,12 +1,10 @@
 //! Temporary tables. Their rows wait in a spool, and so take no memory between queries.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chunkmill_exec::{Spool, SpoolWriter};
-use chunkmill_output::OutputError;
+use chunkmill_exec::Spool;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
@@ -23,37 +21,14 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 
-use super::{Query, Sink};
+use super::Query;
 
 /// A table of up to this size travels to a cluster's workers with the plan.
 const PORTABLE_BYTES: u64 = 1 << 20;
 
-struct Keeper {
-    folder: PathBuf,
-    writer: Option<SpoolWriter>,
-}
-
-impl Sink for Keeper {
-    fn begin(&mut self, schema: SchemaRef) -> crate::Result<()> {
-        self.writer = Some(SpoolWriter::in_folder(self.folder.clone(), schema)?);
-        Ok(())
-    }
-
-    fn write(&mut self, batch: RecordBatch) -> crate::Result<()> {
-        Ok(self.writer.as_mut().ok_or(OutputError::Abandoned)?.write(&batch)?)
-    }
-
-    fn can_restart(&self) -> bool {
-        true
-    }
-}
-
 /// The rows of `query`, in their order.
 pub(super) fn keep(query: &Query) -> crate::Result<Arc<dyn TableProvider>> {
-    let mut keeper = Keeper { folder: query.session.0.scratch.0.clone(), writer: None };
-    query.write_to(&mut keeper)?;
-    let spool = keeper.writer.ok_or(OutputError::Abandoned)?.finish()?;
-    Ok(Arc::new(TemporaryTable::new(spool, None)?))
+    Ok(Arc::new(TemporaryTable::new(query.attempt(|attempt| attempt.spool())?, None)?))
 }
 
 /// Some columns of a temporary table.

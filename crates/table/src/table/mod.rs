@@ -18,7 +18,7 @@ use datafusion::execution::SessionStateBuilder;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::load::{LoadOptions, load};
+use crate::load::LoadOptions;
 use crate::{Error, Query, Result, Running, Session};
 
 /// Rows in files, in a store or in memory, or the result of a query over other tables.
@@ -48,7 +48,6 @@ use crate::{Error, Query, Result, Running, Session};
 #[must_use = "a table does nothing until its rows are asked for"]
 pub struct Table {
     query: Query,
-    is_select: bool,
 }
 
 /// Which rows a join keeps.
@@ -72,7 +71,7 @@ pub enum Join {
 impl Table {
     /// A file, glob, folder or store, standard input (`-`), or a `SELECT`.
     pub fn read(session: &Session, source: &str) -> Result<Self> {
-        Ok(Self { query: session.source(source)?.using(&[])?, is_select: crate::is_query(source) })
+        Ok(Self { query: session.source(source)?.using(&[])? })
     }
 
     /// The store at `path`. Only its manifest is read.
@@ -85,24 +84,24 @@ impl Table {
     /// The result of a query in which each of the names stands for its table. It may name paths too.
     pub fn sql(session: &Session, sql: &str, tables: &[(&str, &Self)]) -> Result<Self> {
         let queries: Vec<_> = tables.iter().map(|(name, table)| (*name, &table.query)).collect();
-        Ok(Self { query: session.sql(sql)?.using(&queries)?, is_select: true })
+        Ok(Self { query: session.sql(sql)?.using(&queries)? })
     }
 
     /// The result of a query.
     pub fn of(query: &Query) -> Result<Self> {
-        Ok(Self { query: query.clone().using(&[])?, is_select: true })
+        Ok(Self { query: query.clone().using(&[])? })
     }
 
     fn provided(session: &Session, provider: Arc<dyn TableProvider>) -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(1);
         let name = format!("rows in memory #{}", COUNT.fetch_add(1, Relaxed));
         let query = session.sql(&format!("SELECT * FROM {}", quoted(&name)))?;
-        Ok(Self { query: query.providing(name, provider), is_select: true })
+        Ok(Self { query: query.providing(name, provider) })
     }
 
     /// Writes the rows to the store at `path`, as [`Session::load`] does, and opens it.
     pub fn save(&self, path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        load(&self.query, self.is_select, path.as_ref(), options)?;
+        self.query.load(&path, options)?;
         Self::open(&self.query.session, path)
     }
 
@@ -112,8 +111,7 @@ impl Table {
         &self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Running<T> {
-        let is_select = self.is_select;
-        self.query.start(move |query| work(&Self { query: query.clone(), is_select }))
+        self.query.start(move |query| work(&Self { query: query.clone() }))
     }
 
     /// The table as a query, for its Arrow batches or to write it to a file.

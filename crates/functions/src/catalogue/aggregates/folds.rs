@@ -34,6 +34,7 @@ pub(super) static DEFINITIONS: &[Definition] = &[
     fold!("stddev_samp", Moments, |it| it.sample_variance().map(f64::sqrt)),
     fold!("stddev_pop", Moments, |it| it.variance().map(f64::sqrt)),
     fold!("sem", Moments, |it| Some(it.variance()?.sqrt() / it.count.sqrt())),
+    fold!("squares_between", Means, |it| Some(it.0.squared_deviations)),
     fold!("corr", Pairs, Pairs::correlation),
     fold!("covar_pop", Pairs, Pairs::covariance),
     fold!("covar_samp", Pairs, |it| (it.x.count > 1.0).then(|| it.products / (it.x.count - 1.0))),
@@ -122,6 +123,22 @@ impl Fold for Moments {
             mean: self.mean + gap * later.count / count,
             squared_deviations: self.squared_deviations + later.squared_deviations + between,
         }
+    }
+}
+
+/// Of groups, each of which is given as its mean and its size.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Means(Moments);
+
+impl Fold for Means {
+    const INPUTS: usize = 2;
+
+    fn add(self, mean: f64, count: f64) -> Self {
+        self.merge(Self(Moments { count, sum: mean * count, mean, squared_deviations: 0.0 }))
+    }
+
+    fn merge(self, later: Self) -> Self {
+        Self(self.0.merge(later.0))
     }
 }
 

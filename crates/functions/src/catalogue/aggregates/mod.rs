@@ -64,7 +64,8 @@ pub trait Calls {
 /// A call of a primitive.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AggregateCall {
-    pub(crate) function: Arc<AggregateUDF>,
+    /// The primitive.
+    pub function: Arc<AggregateUDF>,
     /// The values, and then any constants that set it up. `count(*)` has none.
     pub args: Vec<Expr>,
     /// Whether equal values count once.
@@ -165,6 +166,11 @@ pub fn aggregate(
 pub fn some_value(value: Expr) -> AggregateCall {
     let data_type = value.data_type.clone();
     AggregateCall::new("earliest", vec![value], data_type)
+}
+
+/// What groups that have these means and sizes add to the squared deviations within them, when they become one.
+pub fn squares_between(mean: Expr, count: Expr) -> AggregateCall {
+    AggregateCall::new("squares_between", vec![mean, count], DataType::Float64)
 }
 
 /// `count(*)`.
