@@ -36,10 +36,16 @@ impl LocalCluster {
         let secret = random_secret().map_err(Error::io("make a token"))?;
         let options = options.clone().token(&secret).bind("127.0.0.1:0").on_note(|_| {});
         let (scheduler, credentials) = (Scheduler::start(&options)?, options.credentials()?);
-        let Options { threads, memory_limit, tmp_dir, worker_args, .. } = options;
+        let Options { threads, memory_limit, tmp_dir, python, worker_args, .. } = options;
         let address = scheduler.address().to_string();
-        let config =
-            SpawnConfig { scheduler: address, workers, threads, memory_limit, tmp_dir: tmp_dir.clone() };
+        let config = SpawnConfig {
+            scheduler: address,
+            workers,
+            threads,
+            memory_limit,
+            tmp_dir: tmp_dir.clone(),
+            python,
+        };
 
         let mut local = Self { workers: Vec::new(), tmp_dir, scheduler, credentials };
         let mut spawn = || {

@@ -25,6 +25,7 @@ pub struct Options {
     pub(crate) memory_limit: Option<u64>,
     pub(crate) tmp_dir: PathBuf,
     pub(crate) loaders: Loaders,
+    pub(crate) python: Option<PathBuf>,
     pub(crate) worker_args: Vec<OsString>,
     pub(crate) on_note: Listener,
 }
@@ -39,6 +40,7 @@ impl Options {
             memory_limit: None,
             tmp_dir: std::env::temp_dir(),
             loaders: Loaders::default(),
+            python: None,
             worker_args: Vec::new(),
             on_note: Arc::new(|_| {}),
         }
@@ -83,6 +85,11 @@ impl Options {
     {
         self.loaders.add(loader);
         self
+    }
+
+    /// Lets a worker run the Python functions of any client that has the token, with this interpreter.
+    pub fn allow_python(self, interpreter: impl Into<PathBuf>) -> Self {
+        Self { python: Some(interpreter.into()), ..self }
     }
 
     /// The arguments with which `local:N` starts this program again, by default none. They must lead it to

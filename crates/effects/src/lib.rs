@@ -49,6 +49,8 @@ pub use calls::{Calls, Progress};
 pub use chunkmill_flow::Rate;
 pub use chunkmill_output::json_path::JsonPath;
 pub use command::Command;
+#[doc(hidden)]
+pub use command::watchdog::{Watchdog, Watched};
 pub use each::Each;
 pub use effect::Effect;
 pub use error::Error;

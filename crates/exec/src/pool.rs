@@ -33,7 +33,7 @@ impl Memory {
     }
 
     /// A pool for one plan. Every operator that reserves memory keeps the pool alive, and so `task` too.
-    pub(crate) fn pool(&self, task: Option<TaskTrackerToken>) -> Arc<dyn MemoryPool> {
+    pub fn pool(&self, task: Option<TaskTrackerToken>) -> Arc<dyn MemoryPool> {
         Arc::new(Pool { memory: self.clone(), usage: Mutex::default(), _task: task })
     }
 

@@ -133,6 +133,11 @@ impl SpoolWriter {
         Ok(())
     }
 
+    /// One of the batches written so far.
+    pub fn read(&self, position: usize) -> Option<Result<RecordBatch>> {
+        self.blocks.get(position).map(Block::read)
+    }
+
     pub fn finish(self) -> Result<Spool> {
         Ok(Spool::of(self.writer.schema, self.blocks))
     }

@@ -66,6 +66,19 @@ impl<'a> Block<'a> {
         Ok(self.layout().place(before + self.lines_until(self.index.records[row].start as usize)))
     }
 
+    /// The line on which each record starts.
+    pub fn lines(&self) -> Result<Vec<u64>> {
+        let (mut line, mut counted) = (self.split.lines_before(self.options)? + self.split.lines + 1, 0);
+        let starts = self.index.records.iter().map(|record| record.start as usize).map(|start| {
+            line += self
+                .split
+                .syntax
+                .count_lines(&self.text.as_bytes()[std::mem::replace(&mut counted, start)..start]);
+            line
+        });
+        Ok(starts.collect())
+    }
+
     /// The lines of the split that end before `position`.
     pub(crate) fn lines_until(&self, position: usize) -> u64 {
         self.split.lines + self.split.syntax.count_lines(&self.text.as_bytes()[..position])

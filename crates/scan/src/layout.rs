@@ -146,7 +146,9 @@ impl Layout {
             if layout.settle(&head, format, is_whole, is_enough, options, precedent)? {
                 if layout.footer_lines > 0 && input.resume().bytes > 0 {
                     let name = input.name();
-                    return Err(Error::InvalidOption(format!("{name} has grown, so its last lines were no footer")));
+                    return Err(Error::InvalidOption(format!(
+                        "{name} has grown, so its last lines were no footer"
+                    )));
                 }
                 layout.preamble = layout.preamble.max((input.resume().bytes, input.resume().lines));
                 return Ok(layout);

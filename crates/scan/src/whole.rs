@@ -7,7 +7,9 @@ use crate::cursor::Split;
 use crate::index::Index;
 use crate::json::records::Framing;
 use crate::layout::Syntax;
-use crate::{Compression, Error, Fault, Format, Input, Layout, Precedent, ReadOptions, Result, Stream, decode};
+use crate::{
+    Compression, Error, Fault, Format, Input, Layout, Precedent, ReadOptions, Result, Stream, decode,
+};
 
 const WINDOW_BYTES: u64 = 16 << 10;
 /// What a file of Parquet, a file of Arrow and a stream of Arrow end with.
@@ -87,7 +89,8 @@ fn whole_text(mut layout: Layout, options: &ReadOptions) -> Result<u64> {
         }
     };
     (layout.preamble.0, layout.footer) = (0, None);
-    let (mut split, options) = (Split::whole(Arc::new(layout), Box::new(Endless(stream))), Arc::new(options.clone()));
+    let (mut split, options) =
+        (Split::whole(Arc::new(layout), Box::new(Endless(stream))), Arc::new(options.clone()));
     let (mut buffer, mut index, mut end) = (Vec::new(), Index::default(), start);
     loop {
         let is_idle = split.advance(&mut buffer, &mut index, &options)?;

@@ -11,8 +11,8 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
 
-use crate::{Seen, folders};
 use crate::listing::Listing;
+use crate::{Seen, folders};
 
 pub const FILENAME: &str = "filename";
 
@@ -47,14 +47,21 @@ struct FolderColumn {
 pub struct Constants(pub RecordBatch);
 
 impl Files {
-    pub(crate) fn new(listing: Listing, reads_folders: bool, options: &ReadOptions, earlier: Seen) -> scan::Result<Self> {
+    pub(crate) fn new(
+        listing: Listing,
+        reads_folders: bool,
+        options: &ReadOptions,
+        earlier: Seen,
+    ) -> scan::Result<Self> {
         let Listing { inputs, is_swept, chunks } = listing;
         let pairs: Vec<Vec<(String, Option<String>)>> =
             inputs.iter().filter(|_| reads_folders).map(|input| folders::pairs(input.name())).collect();
         let mut seen = HashSet::new();
-        let keys = earlier.folders.iter().map(|(key, _)| key).chain(pairs.iter().flatten().map(|(key, _)| key));
+        let keys =
+            earlier.folders.iter().map(|(key, _)| key).chain(pairs.iter().flatten().map(|(key, _)| key));
         let keys = keys.filter(|key| seen.insert(key.to_lowercase()));
-        let folders = keys.map(|key| FolderColumn::new(key, &pairs, options, &earlier)).collect::<scan::Result<_>>()?;
+        let folders =
+            keys.map(|key| FolderColumn::new(key, &pairs, options, &earlier)).collect::<scan::Result<_>>()?;
         let (likely, earlier) = ((0..inputs.len()).collect(), Arc::new(earlier));
         Ok(Self { likely, inputs: inputs.into(), is_swept, chunks, folders, earlier })
     }
@@ -104,15 +111,27 @@ impl Files {
 }
 
 impl FolderColumn {
-    fn new(key: &str, pairs: &[Vec<(String, Option<String>)>], options: &ReadOptions, earlier: &Seen) -> scan::Result<Self> {
+    fn new(
+        key: &str,
+        pairs: &[Vec<(String, Option<String>)>],
+        options: &ReadOptions,
+        earlier: &Seen,
+    ) -> scan::Result<Self> {
         let found = pairs.iter().map(|pairs| pairs.iter().rfind(|(name, _)| same_name(name, key)));
         let mut texts: Vec<Option<&str>> = found.clone().map(|pair| pair?.1.as_deref()).collect();
         let is_in_every_path = found.clone().all(|pair| pair.is_some());
         let earlier = earlier.folders.iter().filter(|(known, _)| known == key).flat_map(|(_, values)| values);
         texts.extend(earlier.map(|value| Some(value.as_str())));
         let (values, doubt) = folders::typed(key, &texts, options)?;
-        let spellings = BTreeSet::from_iter(texts.into_iter().flatten()).into_iter().map(str::to_owned).collect();
-        Ok(Self { key: key.to_owned(), values: values.slice(0, pairs.len()), doubt, is_in_every_path, spellings })
+        let spellings =
+            BTreeSet::from_iter(texts.into_iter().flatten()).into_iter().map(str::to_owned).collect();
+        Ok(Self {
+            key: key.to_owned(),
+            values: values.slice(0, pairs.len()),
+            doubt,
+            is_in_every_path,
+            spellings,
+        })
     }
 }
 

@@ -22,7 +22,8 @@ pub fn glance(paths: &[String]) -> scan::Result<String> {
 fn add(path: &str, hasher: &mut XxHash3_128) -> scan::Result<()> {
     if let Some(location) = s3::Location::of(path) {
         for object in s3::list(path, location)? {
-            hasher.write(format!("{} {:?} {:?}\n", object.name(), object.size(), object.version()).as_bytes());
+            hasher
+                .write(format!("{} {:?} {:?}\n", object.name(), object.size(), object.version()).as_bytes());
         }
         return Ok(());
     }
@@ -31,7 +32,8 @@ fn add(path: &str, hasher: &mut XxHash3_128) -> scan::Result<()> {
     for file in file.map_or_else(|| scan::list_paths(path), |file| Ok(vec![file.to_owned()]))? {
         hasher.write(file.as_os_str().as_encoded_bytes());
         for it in file.metadata().iter() {
-            let numbers = [it.len() as i64, it.ino() as i64, it.ctime(), it.ctime_nsec(), it.mtime(), it.mtime_nsec()];
+            let numbers =
+                [it.len() as i64, it.ino() as i64, it.ctime(), it.ctime_nsec(), it.mtime(), it.mtime_nsec()];
             hasher.write(numbers.map(i64::to_le_bytes).as_flattened());
         }
     }

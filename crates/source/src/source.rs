@@ -52,7 +52,12 @@ fn options(request: &Request, at: &ScanContext) -> Result<ReadOptions> {
     Ok(options)
 }
 
-fn files(request: &Request, listing: Listing, earlier: Seen, at: &ScanContext) -> Result<(Files, ReadOptions)> {
+fn files(
+    request: &Request,
+    listing: Listing,
+    earlier: Seen,
+    at: &ScanContext,
+) -> Result<(Files, ReadOptions)> {
     let options = options(request, at)?;
     let files = Files::new(listing, request.reads_folders, &options, earlier)?;
     side_outputs::check_files(at.side_outputs, &files.inputs)?;
@@ -76,7 +81,8 @@ impl Source {
             side_outputs::check_store(at.side_outputs, &store)?;
             return Ok(source(Content::Store(store)));
         }
-        let (mut files, options) = files(&request, Self::list(&request, stdin.as_ref(), at)?, Seen::default(), at)?;
+        let (mut files, options) =
+            files(&request, Self::list(&request, stdin.as_ref(), at)?, Seen::default(), at)?;
         files.likely = likely_files(&files.constants(|_| false, true)?);
         let Some(recent) = recent else { return Self::sample(files, options, source, at) };
         if let Some(mut content) = recent.find(&request, &files) {
@@ -92,7 +98,8 @@ impl Source {
 
     /// The files that `request` names now.
     pub fn list(request: &Request, stdin: Option<&Input>, at: &ScanContext) -> Result<Listing> {
-        let decoding = Decoding { options: &options(request, at)?, allowance: &at.allowance(), watch: at.watch };
+        let decoding =
+            Decoding { options: &options(request, at)?, allowance: &at.allowance(), watch: at.watch };
         let listing = Listing::new(&request.paths, stdin, decoding);
         at.watch.check()?;
         listing
@@ -116,7 +123,13 @@ impl Source {
             }
             Content::Text(text) => {
                 let log = text.options.log.clone().filter(|format| *format != LogFormat::Auto);
-                Seen { shape: text.guess.shape.clone(), header: text.guess.header.clone(), log, columns: None, folders }
+                Seen {
+                    shape: text.guess.shape.clone(),
+                    header: text.guess.header.clone(),
+                    log,
+                    columns: None,
+                    folders,
+                }
             }
         }
     }

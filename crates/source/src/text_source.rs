@@ -36,7 +36,11 @@ impl TextSource {
         options.log = files.earlier.log.clone().or(options.log);
         // A format that is known needs no line of the log to be settled.
         let stand_in = files.earlier.log.as_ref().map(|_| scan::Input::ranged("", Arc::new(b"-\n".to_vec())));
-        for input in stand_in.iter().chain(files.by_likelihood()).take(if options.log.is_some() { usize::MAX } else { 0 }) {
+        for input in stand_in.iter().chain(files.by_likelihood()).take(if options.log.is_some() {
+            usize::MAX
+        } else {
+            0
+        }) {
             if sniff(input, &options, &[], false)?.settle_log(&mut options) {
                 break;
             }

@@ -85,7 +85,8 @@ pub fn plan(statement: &Statement, sources: &mut dyn Sources, options: &Options)
     let mut bound = bind::bind(statement, sources, options)?;
     rules::settle(&mut bound.plan, &mut bound.context, options)?;
     let outline = options.phase.map(|phase| rounds::apply(&mut bound, phase, (statement, options), sources));
-    let (outline, is_ordered) = (outline.transpose()?.unwrap_or_default(), bound.plan.is_ordered(&bound.context));
+    let (outline, is_ordered) =
+        (outline.transpose()?.unwrap_or_default(), bound.plan.is_ordered(&bound.context));
     let columns = bound.columns.iter().map(|column| column.id).collect();
     rules::optimise(&mut bound.plan, &columns, &mut bound.context, options, sources)?;
     let plan = lower::lower(&bound, statement.explain.filter(|_| !bound.is_question), sources)?;

@@ -167,7 +167,13 @@ pub fn compare(
         });
     }
     check_present(folder, &changes.parts)?;
-    Ok(Changes { added: matching.added(), inputs, stamps: matching.listed, waiting: matching.waiting, ..changes })
+    Ok(Changes {
+        added: matching.added(),
+        inputs,
+        stamps: matching.listed,
+        waiting: matching.waiting,
+        ..changes
+    })
 }
 
 /// One listing answers for all the chunks that stay, however many there are.

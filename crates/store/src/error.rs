@@ -42,7 +42,9 @@ pub enum StoreError {
          without {absent}"
     )]
     TornRecord { store: String, file: String, absent: String },
-    #[error("{file} has changed in the part that was read, and its rows can no longer be told from the others")]
+    #[error(
+        "{file} has changed in the part that was read, and its rows can no longer be told from the others"
+    )]
     Sealed { file: String },
     #[error("cannot append to {store}: {file} was loaded into it by another query")]
     OtherQuery { store: String, file: String },

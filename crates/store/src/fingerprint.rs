@@ -113,7 +113,13 @@ struct Progress {
 
 impl Progress {
     fn new() -> Self {
-        Self { hasher: XxHash3_128::new(), bytes: 0, line: Resume::default(), last: b'\n', blocks: [None, None] }
+        Self {
+            hasher: XxHash3_128::new(),
+            bytes: 0,
+            line: Resume::default(),
+            last: b'\n',
+            blocks: [None, None],
+        }
     }
 
     fn start_block(&mut self, before: Fingerprint) {
@@ -124,7 +130,8 @@ impl Progress {
 
     fn add(&mut self, mut rest: &[u8]) {
         while !rest.is_empty() {
-            let (text, later) = rest.split_at(rest.len().min((BLOCK_BYTES - self.bytes % BLOCK_BYTES) as usize));
+            let (text, later) =
+                rest.split_at(rest.len().min((BLOCK_BYTES - self.bytes % BLOCK_BYTES) as usize));
             self.hasher.write(text);
             if let Some(end) = memchr::memrchr(b'\n', text) {
                 let lines = self.line.lines + memchr::memchr_iter(b'\n', text).count() as u64;
@@ -159,7 +166,13 @@ impl Progress {
 
 impl Survey {
     fn of_nothing(rest: Rest) -> Self {
-        Self { whole: Progress::new().fingerprint(), checkpoint: None, rest, has_rows: false, prefixes: Vec::new() }
+        Self {
+            whole: Progress::new().fingerprint(),
+            checkpoint: None,
+            rest,
+            has_rows: false,
+            prefixes: Vec::new(),
+        }
     }
 }
 
@@ -179,7 +192,8 @@ impl Surveyor<'_> {
 
     pub fn survey(&self, input: &Input, known: &Known) -> scan::Result<Survey> {
         use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
-        let is_cut_short = |cause: &io::Error| matches!(cause.kind(), InvalidData | InvalidInput | UnexpectedEof);
+        let is_cut_short =
+            |cause: &io::Error| matches!(cause.kind(), InvalidData | InvalidInput | UnexpectedEof);
         let survey = match self.whole(input)? {
             Whole::Nothing => return Ok(Survey::of_nothing(Rest::File)),
             whole => self.read(input, self.open(input)?, Progress::new(), known, whole),
@@ -232,12 +246,15 @@ impl Surveyor<'_> {
             // Two bytes wait for the next read, so that what follows a stop is always in sight.
             let usable = if is_last { buffer.len() } else { buffer.len().saturating_sub(2) };
             let (start, mut taken) = (progress.bytes, 0);
-            while let Some(stop) = stops.next_if(|&stop| (is_last || usable > 0) && stop <= start + usable as u64) {
+            while let Some(stop) =
+                stops.next_if(|&stop| (is_last || usable > 0) && stop <= start + usable as u64)
+            {
                 progress.add(&buffer[taken..stop.saturating_sub(start) as usize]);
                 taken = stop.saturating_sub(start) as usize;
                 let (content, next) = (progress.fingerprint(), &buffer[taken..]);
                 let growth = if stop < end { progress.growth(next) } else { Growth::None };
-                let is_known = known.all.contains(&content) && (self.text.is_some() || growth == Growth::None);
+                let is_known =
+                    known.all.contains(&content) && (self.text.is_some() || growth == Growth::None);
                 // A run that did not wait may have read past the last whole record.
                 if stop == end || stop > end && is_known {
                     survey.rest = if matches!(next, [] | [b'\r']) { Rest::None } else { Rest::Record };
@@ -253,7 +270,9 @@ impl Surveyor<'_> {
         }
         let (content, line, block) =
             last_stop.unwrap_or_else(|| (progress.fingerprint(), progress.line, progress.blocks[0].take()));
-        if let Some((before, at)) = block.filter(|_| content.bytes > LONG_BYTES && input.local_path().is_some()) {
+        if let Some((before, at)) =
+            block.filter(|_| content.bytes > LONG_BYTES && input.local_path().is_some())
+        {
             // A run that does not wait may have stopped within a line.
             let record = if content.bytes == end { Resume { bytes: end, ..line } } else { line };
             survey.checkpoint = Some(Checkpoint { head: head(input)?, before, line: at, record });
@@ -273,7 +292,10 @@ impl Surveyor<'_> {
         loop {
             let mut texts = [Vec::new(), Vec::new()];
             for ((stream, text), input) in streams.iter_mut().zip(&mut texts).zip(inputs) {
-                stream.take(BLOCK_BYTES).read_to_end(text).map_err(|cause| scan::Error::io(input.name(), cause))?;
+                stream
+                    .take(BLOCK_BYTES)
+                    .read_to_end(text)
+                    .map_err(|cause| scan::Error::io(input.name(), cause))?;
             }
             let shared = texts[0].len().min(texts[1].len());
             if texts[0][..shared] != texts[1][..shared] || (shared as u64) < BLOCK_BYTES {
@@ -307,6 +329,9 @@ impl Surveyor<'_> {
 
 fn head(input: &Input) -> scan::Result<String> {
     let mut bytes = Vec::new();
-    input.bytes(0..BLOCK_BYTES)?.read_to_end(&mut bytes).map_err(|cause| scan::Error::io(input.name(), cause))?;
+    input
+        .bytes(0..BLOCK_BYTES)?
+        .read_to_end(&mut bytes)
+        .map_err(|cause| scan::Error::io(input.name(), cause))?;
     Ok(format!("{:016x}", XxHash3_64::oneshot(&bytes)))
 }

@@ -116,7 +116,8 @@ impl<'a> Matching<'a> {
     /// Takes a long file for the one that had its inode, if it has only been renamed or has grown, and its ends are right.
     fn pair_grown(&mut self, first: usize) -> Result<()> {
         let free = (first..self.listed.len()).filter(|&at| self.surveyor.is_live && !self.is_taken[at]);
-        let by_inode: HashMap<u64, usize> = free.filter_map(|at| Some((self.listed[at].inode?.0, at))).collect();
+        let by_inode: HashMap<u64, usize> =
+            free.filter_map(|at| Some((self.listed[at].inode?.0, at))).collect();
         for index in self.unpaired() {
             let old = self.loaded[index];
             let Some(&position) = old.inode.and_then(|(inode, _)| by_inode.get(&inode)) else { continue };
@@ -225,7 +226,9 @@ impl<'a> Matching<'a> {
         if old.is_superseded || self.has_path(&old.path) {
             return Ok(true);
         }
-        let Some(input) = old.reopen(&self.surveyor.text.cloned().unwrap_or_default())? else { return Ok(true) };
+        let Some(input) = old.reopen(&self.surveyor.text.cloned().unwrap_or_default())? else {
+            return Ok(true);
+        };
         if Stamp::of(&input).is_some_and(|file| old.is_untouched(&file)) {
             return Ok(false);
         }
@@ -242,8 +245,10 @@ impl<'a> Matching<'a> {
             }
         }
         let folders: BTreeSet<_> = since.keys().filter_map(|live| Path::new(live).parent()).collect();
-        let mut paths: Vec<_> =
-            folders.into_iter().flat_map(|folder| rotated_in(folder, |live| since.contains_key(live))).collect();
+        let mut paths: Vec<_> = folders
+            .into_iter()
+            .flat_map(|folder| rotated_in(folder, |live| since.contains_key(live)))
+            .collect();
         let listed: HashSet<_> = self.listed.iter().map(|file| &file.path).collect();
         paths.retain(|path| !listed.contains(path));
         paths.sort();
@@ -284,7 +289,8 @@ impl<'a> Matching<'a> {
         for (position, file) in self.listed.iter().enumerate().filter(|(_, file)| !file.is_bare) {
             logs.entry(Rotation::of(&file.path).live).or_default().push(position);
         }
-        let paired: HashSet<usize> = self.successors.iter().flatten().map(|&(position, _)| position).collect();
+        let paired: HashSet<usize> =
+            self.successors.iter().flatten().map(|&(position, _)| position).collect();
         let length = |position: usize| self.listed[position].content.as_ref().map(|content| content.bytes);
         let mut copies = Vec::new();
         for copy in (0..self.listed.len()).filter(|&at| !self.is_taken[at] && !self.listed[at].is_bare) {

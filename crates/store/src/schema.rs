@@ -51,7 +51,9 @@ pub fn extended(old: &Schema, new: &Schema, index: &[String]) -> Result<Extended
         let column = path.join(".");
         let Some(wider) = if has_text { candidates.last() } else { candidates.first() }.filter(is_fit) else {
             let (from, to) = match (type_name(fields[0]), type_name(fields[1])) {
-                (old, new) if old == new => (fields[0].data_type().to_string(), fields[1].data_type().to_string()),
+                (old, new) if old == new => {
+                    (fields[0].data_type().to_string(), fields[1].data_type().to_string())
+                }
                 plain => plain,
             };
             return Err(format!("the column '{column}' would have to change from {from} to {to}"));

@@ -56,7 +56,8 @@ fn list(root: &Path, folder: &Path, shards: &mut Vec<(PathBuf, u64)>) -> io::Res
 /// A shard's path without its values and its number, such as `month=/*.csv.gz`.
 fn pattern(shard: &Path) -> String {
     let folders = shard.parent().into_iter().flatten().map(|folder| folder.to_string_lossy());
-    let keys: String = folders.map(|folder| format!("{}=/", folder.split('=').next().unwrap_or_default())).collect();
+    let keys: String =
+        folders.map(|folder| format!("{}=/", folder.split('=').next().unwrap_or_default())).collect();
     let name = shard.file_name().unwrap_or_default().to_string_lossy();
     format!("{keys}*.{}", name.split_once('.').map_or("", |(_, extension)| extension))
 }
@@ -85,7 +86,9 @@ impl ShardFolder {
     /// The shards that are there. Anything else that is in the way is an error.
     fn old_shards(&self) -> Result<Vec<(PathBuf, u64)>, StoreError> {
         let (target, mut shards) = (self.staged.target(), Vec::new());
-        if target.exists() && !list(target, Path::new(""), &mut shards).map_err(StoreError::io(&self.shown))? {
+        if target.exists()
+            && !list(target, Path::new(""), &mut shards).map_err(StoreError::io(&self.shown))?
+        {
             return Err(StoreError::NotShards { folder: self.shown.clone() });
         }
         if !shards.is_empty() && self.if_shards == IfShards::Refuse {
@@ -116,7 +119,9 @@ impl ShardFolder {
             old.clear();
         }
         new.retain(|_| !is_empty || old.is_empty());
-        if let Some(((old, _), (_, new))) = old.first().zip(new.first()).filter(|((a, _), (_, b))| pattern(a) != pattern(b)) {
+        if let Some(((old, _), (_, new))) =
+            old.first().zip(new.first()).filter(|((a, _), (_, b))| pattern(a) != pattern(b))
+        {
             return Err(StoreError::OtherShards { folder: self.shown, old: pattern(old), new: pattern(new) });
         }
         if self.if_shards == IfShards::ReplacePartitions {

@@ -106,7 +106,8 @@ impl Stamp {
 
     pub fn note_content(&mut self, survey: &Survey) {
         (self.content, self.is_bare) = (Some(survey.whole.clone()), !survey.has_rows);
-        (self.checkpoint, self.has_rest) = (survey.checkpoint.clone().map(Box::new), survey.rest != Rest::None);
+        (self.checkpoint, self.has_rest) =
+            (survey.checkpoint.clone().map(Box::new), survey.rest != Rest::None);
     }
 
     /// Whether `file` is this one and untouched, as far as this stamp can tell without reading it.

@@ -21,6 +21,8 @@
 mod distribute;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod external;
 mod feed;
 mod follow;
 mod handle;

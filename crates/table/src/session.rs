@@ -236,6 +236,11 @@ impl Session {
         Self(self.0.clone(), Some(self.handle()))
     }
 
+    /// The same session, whose queries are all a part of the work of `watch`.
+    pub(crate) fn within(&self, watch: Watch) -> Self {
+        Self(self.0.clone(), Some(QueryHandle::new(watch)))
+    }
+
     /// The handle for a query that starts now.
     pub(crate) fn handle(&self) -> QueryHandle {
         // A table that the work returns still has this session, and must not be cancelled with that work.

@@ -1,5 +1,7 @@
 //! `--cluster`, and what the commands of a cluster share.
 
+use std::path::Path;
+
 use chunkmill::cluster::{self, Cluster, Options, Worker};
 use chunkmill::table::{Session, SessionBuilder};
 
@@ -25,11 +27,25 @@ impl ClusterArgs {
         read: &ReadArgs,
         work: impl FnOnce(&Session) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let Some(address) = &self.cluster else { return with_session(builder, read, work) };
+        self.attach(builder, resources, None, |builder| with_session(builder, read, work))
+    }
+
+    /// Gives `work` a builder that is attached to the cluster, if there is one. The workers of `local:N` may run `python`.
+    pub fn attach<T>(
+        &self,
+        builder: SessionBuilder,
+        resources: &ResourceArgs,
+        python: Option<&Path>,
+        work: impl FnOnce(SessionBuilder) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let Some(address) = &self.cluster else { return work(builder) };
         // A wrong limit is found here once, and not by each worker of `local:N`.
         resources.builder().build()?;
-        let cluster = Cluster::connect(address, &resources.for_cluster(options()))?;
-        with_session(cluster.attach(builder), read, work)
+        let cluster = Cluster::connect(
+            address,
+            &resources.for_cluster(python.into_iter().fold(options(), Options::allow_python)),
+        )?;
+        work(cluster.attach(builder))
     }
 }
 

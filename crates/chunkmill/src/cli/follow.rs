@@ -58,22 +58,32 @@ impl FollowArgs {
         (output, shards): (&OutputArgs, &ShardArgs),
     ) -> Result<(), Failure> {
         let rounds = Rounds::new().follow(self.follow).if_changed(self.if_changed());
-        let rounds = self.interval.into_iter().fold(state.into_iter().fold(rounds, Rounds::state), Rounds::interval);
+        let rounds =
+            self.interval.into_iter().fold(state.into_iter().fold(rounds, Rounds::state), Rounds::interval);
         let path = output.path();
         let is_folder = matches!(OutputOptions::for_path(path, None), Err(OutputError::UnknownExtension(_)));
-        let shards = (shards.are_given() || is_folder && !path.is_file()).then(|| shards.options(output)).transpose()?;
+        let shards = (shards.are_given() || is_folder && !path.is_file())
+            .then(|| shards.options(output))
+            .transpose()?;
         let options = shards.as_ref().map_or_else(|| output.options(), |(_, options)| Ok(options.clone()))?;
         let is_stream = shards.is_none() && OutputFile::is_stream(path);
-        let can_go_on = matches!(options.format(), Format::Csv | Format::Tsv | Format::JsonLines | Format::Lines | Format::Table);
+        let can_go_on = matches!(
+            options.format(),
+            Format::Csv | Format::Tsv | Format::JsonLines | Format::Lines | Format::Table
+        );
         if self.follow && is_stream && !can_go_on {
-            return Err(Failure::Usage(format!("{} cannot be printed in rounds; pass --format csv or jsonl", options.format())));
+            return Err(Failure::Usage(format!(
+                "{} cannot be printed in rounds; pass --format csv or jsonl",
+                options.format()
+            )));
         }
         let printer = || Printer::new(path, session.fit(options.clone()));
         let (mut rows, redraws) = (printer(), self.follow && options.format() == Format::Table);
         let mut follower = query.follower(&rounds)?;
         let mut bar = Some(reading_bar(session)).filter(|_| !output.is_terminal());
         loop {
-            let mut answers: Box<dyn Sink> = if redraws { Box::new(Screen { excerpt: None }) } else { Box::new(printer()) };
+            let mut answers: Box<dyn Sink> =
+                if redraws { Box::new(Screen { excerpt: None }) } else { Box::new(printer()) };
             follower.round(match &shards {
                 Some((shards, options)) => Destination::Shards(path, shards, options),
                 None if !is_stream => Destination::File(path, &options),
@@ -147,7 +157,8 @@ struct Screen {
 
 impl Sink for Screen {
     fn begin(&mut self, schema: SchemaRef) -> table::Result<()> {
-        let height = terminal_size::terminal_size_of(io::stdout()).map_or(24, |(_, height)| usize::from(height.0));
+        let height =
+            terminal_size::terminal_size_of(io::stdout()).map_or(24, |(_, height)| usize::from(height.0));
         self.excerpt = Some(Excerpt::new(schema, height.saturating_sub(FRAME_LINES).max(2)));
         Ok(())
     }

@@ -87,7 +87,9 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
             return load(session, &session.source(path)?, &args, &options);
         }
         if path.is_some() {
-            return Err(Failure::usage("after -f, the source is a query, such as FROM 'a.csv' or FROM a_view"));
+            return Err(Failure::usage(
+                "after -f, the source is a query, such as FROM 'a.csv' or FROM a_view",
+            ));
         }
         let steps = args.script.steps(session, args.source.as_deref())?;
         match script::results(&steps) {
@@ -101,13 +103,20 @@ fn load(session: &Session, query: &Query, args: &Args, options: &LoadOptions) ->
     let say_size = |store: &Store| say(&format!("{}: {}", args.output.display(), size(store)));
     if args.rounds.follow {
         let mut last = None;
-        return Ok(query.follow_into(&args.output, options, args.rounds.interval, |Loaded { store, .. }| {
-            let is_due = last.is_none_or(|(rows, time): (u64, Instant)| rows != store.rows() && time.elapsed() > QUIET);
-            if is_due {
-                last = Some((store.rows(), Instant::now()));
-                say_size(store);
-            }
-        })?);
+        return Ok(query.follow_into(
+            &args.output,
+            options,
+            args.rounds.interval,
+            |Loaded { store, .. }| {
+                let is_due = last.is_none_or(|(rows, time): (u64, Instant)| {
+                    rows != store.rows() && time.elapsed() > QUIET
+                });
+                if is_due {
+                    last = Some((store.rows(), Instant::now()));
+                    say_size(store);
+                }
+            },
+        )?);
     }
     let bar = reading_bar(session);
     let loaded = query.load(&args.output, options)?;

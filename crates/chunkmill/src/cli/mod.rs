@@ -17,6 +17,7 @@ mod outputs;
 mod plot;
 mod progress;
 mod prompt;
+mod python;
 mod run;
 #[cfg(feature = "cluster")]
 mod run_cluster;
@@ -69,6 +70,8 @@ enum Command {
     #[cfg(feature = "cluster")]
     Worker(worker::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    PythonSession(python::Args),
 }
 
 impl Cli {
@@ -96,6 +99,7 @@ impl Cli {
             #[cfg(feature = "cluster")]
             Command::Worker(args) => worker::run(args),
             Command::Completions(args) => completions::run(args),
+            Command::PythonSession(args) => python::run(args),
         }
     }
 }

@@ -19,4 +19,14 @@ impl ClusterArgs {
     ) -> Result<T, Failure> {
         with_session(builder, read, work)
     }
+
+    pub fn attach<T>(
+        &self,
+        builder: SessionBuilder,
+        _: &ResourceArgs,
+        _: Option<&std::path::Path>,
+        work: impl FnOnce(SessionBuilder) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        work(builder)
+    }
 }

@@ -26,7 +26,12 @@ pub fn with_session<T>(
     if let Some(path) = read.rejects.as_ref().filter(|path| *path != Path::new("-")) {
         builder = builder.side_output(path);
     }
-    let rejects = read.rejects.as_deref().map(|path| RejectsFile::create(path, read.logs_rejects)).transpose()?.map(Arc::new);
+    let rejects = read
+        .rejects
+        .as_deref()
+        .map(|path| RejectsFile::create(path, read.logs_rejects))
+        .transpose()?
+        .map(Arc::new);
     if let Some(rejects) = rejects.clone() {
         builder = builder.on_reject(move |reject| rejects.add(reject));
     }
@@ -75,7 +80,9 @@ impl RejectsFile {
             return Ok(Self(Mutex::new(Some(Writer::create(path, schema, &options)?))));
         }
         if !["csv", "tsv", "jsonl"].contains(&options.extension().as_str()) {
-            return Err(Failure::usage("with --follow, --rejects is added to line by line; name a .csv or .jsonl file"));
+            return Err(Failure::usage(
+                "with --follow, --rejects is added to line by line; name a .csv or .jsonl file",
+            ));
         }
         let file = File::options().create(true).append(true).open(path);
         let file = file.map_err(|cause| Failure::Failed(format!("{}: {cause}", path.display())))?;

@@ -68,11 +68,14 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
         ("--rejects", args.read.rejects.as_deref()),
     ])?;
     let is_prompt = args.sql.is_none() && args.script.files.is_empty();
-    if is_prompt && (!is_interactive() || args.output.output.is_some() || args.chart.is_some() || has_rounds) {
+    if is_prompt && (!is_interactive() || args.output.output.is_some() || args.chart.is_some() || has_rounds)
+    {
         return Err(Failure::usage("there is no query to run; give SQL, or a file of it with -f"));
     }
-    let is_binary =
-        !has_rounds && !args.shards.are_given() && args.chart.is_none() && args.output.options()?.format().is_binary();
+    let is_binary = !has_rounds
+        && !args.shards.are_given()
+        && args.chart.is_none()
+        && args.output.options()?.format().is_binary();
     let builder = args.script.bind(args.resources.builder()).spill_always(args.spill_always);
     let builder = builder.skip_optional_rules(args.no_optional_rules).keep_samples(is_prompt);
     args.cluster.with_session(builder, &args.resources, &args.read, |session| {
@@ -88,7 +91,9 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
             return Err(Failure::Usage(format!("one query is kept current, and there are {count}")));
         }
         if has_rounds && args.rounds.follow && script::results(&steps[steps.len() - 1..]) == 0 {
-            return Err(Failure::usage("with --follow, the last statement must be the query, since it never ends"));
+            return Err(Failure::usage(
+                "with --follow, the last statement must be the query, since it never ends",
+            ));
         }
         if count > 1 && is_binary || count != 1 && args.output.output.is_some() {
             let advice = if count > 1 { "; COPY ... TO writes each to its own" } else { "" };
@@ -104,7 +109,9 @@ pub fn run(mut args: Args) -> Result<(), Failure> {
                 drop(bar);
                 target.draw(&chart?)
             }
-            None if has_rounds => args.rounds.run((session, query), args.state.as_deref(), (&args.output, &args.shards)),
+            None if has_rounds => {
+                args.rounds.run((session, query), args.state.as_deref(), (&args.output, &args.shards))
+            }
             None if query.is_explain() && is_plain => {
                 Ok(io::stdout().write_all(plan_text(query)?.as_bytes())?)
             }

@@ -1,8 +1,9 @@
 //! `chunkmill worker`
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use chunkmill::cluster::Worker;
+use chunkmill::cluster::{Options, Worker};
 
 use super::args::ResourceArgs;
 use super::progress::{counted, say};
@@ -24,6 +25,9 @@ pub struct Args {
     /// Serve rows to clients and other workers here
     #[arg(long, value_name = "HOST[:PORT]", default_value = "127.0.0.1")]
     bind: String,
+    /// Run the Python functions of any client that has the token, with this interpreter [default: the one beside this program, or python3]
+    #[arg(long, value_name = "PYTHON", num_args = 0..=1)]
+    allow_python: Option<Option<PathBuf>>,
     #[command(flatten)]
     resources: ResourceArgs,
 }
@@ -31,6 +35,11 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     args.resources.tune_allocator();
     let options = args.resources.for_cluster(cluster::options().bind(args.bind));
+    // A wheel puts this program beside the interpreter that has the package.
+    let beside =
+        || std::env::current_exe().ok().map(|own| own.with_file_name("python3")).filter(|it| it.exists());
+    let python = args.allow_python.map(|given| given.or_else(beside).unwrap_or_else(|| "python3".into()));
+    let options = python.into_iter().fold(options, Options::allow_python);
     let worker = Arc::new(Worker::start(&args.cluster, &options)?);
     let running = Arc::downgrade(&worker);
     interrupt::on_interrupt(move || running.upgrade().iter().for_each(|worker| worker.stop()));

@@ -49,12 +49,16 @@ pub fn for_store(error: &StoreError) -> Option<String> {
         StoreError::OtherQuery { .. } => {
             "INSERT INTO adds its rows all the same, and --overwrite loads everything again with this query"
         }
-        StoreError::OtherState { .. } | StoreError::NotAState { .. } => "give this query a --state of its own",
+        StoreError::OtherState { .. } | StoreError::NotAState { .. } => {
+            "give this query a --state of its own"
+        }
         StoreError::ShardsExist { .. } => {
             "pass --append to add to them, --overwrite-partitions to replace the partitions that are written, or \
              --overwrite to replace them all"
         }
-        StoreError::OtherShards { .. } => "give the same --partition-by and format as before, or another --output",
+        StoreError::OtherShards { .. } => {
+            "give the same --partition-by and format as before, or another --output"
+        }
         StoreError::ChunkCount { .. } => "change --chunks",
         StoreError::AggWithoutIndex => "pass --index with --agg",
         StoreError::NotSummable { .. } => "add it to --index, or load a SELECT without it",

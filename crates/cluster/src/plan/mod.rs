@@ -10,6 +10,7 @@ mod scans;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use chunkmill_python::CallExec;
 use chunkmill_table::remote::{Engine, Remote, Reporter};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
@@ -62,7 +63,7 @@ struct Cut<'a> {
 
 impl Cut<'_> {
     fn at(&self, plan: Plan, delivery: Delivery) -> Result<Plan> {
-        if !plan.exists(|node| Ok(scans::file_scan(node).is_some()))? {
+        if !plan.exists(|node| Ok(scans::file_scan(node).is_some() || node.is::<CallExec>()))? {
             return Ok(plan);
         }
         if !gathers(&plan) && !plan.exists(|node| Ok(needs_one_process(node)))? {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use chunkmill_python::{CallExec, Function, Host, Scalar};
 use chunkmill_table::remote::TextParts;
 use chunkmill_table::store::WriteChunksExec;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{DataFusionError, Result, ScalarValue, internal_datafusion_err};
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion_proto::physical_plan::{
@@ -27,6 +29,7 @@ mod kind {
     pub const JOIN: u8 = 2;
     pub const WRITE: u8 = 3;
     pub const LOAD: u8 = 4;
+    pub const CALL: u8 = 5;
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -59,12 +62,18 @@ struct Piece {
 pub struct Codec {
     shuffles: BallistaPhysicalExtensionCodec,
     only_passes_on: bool,
+    /// Where the Python functions of a plan run, if they may.
+    python: Option<Host>,
 }
 
 impl Codec {
     /// Leaves lists of files packed, since Ballista copies a stage's whole plan for each of its tasks.
     pub fn for_scheduler() -> Self {
         Self { only_passes_on: true, ..Self::default() }
+    }
+
+    pub fn for_worker(python: Option<Host>) -> Self {
+        Self { python, ..Self::default() }
     }
 
     pub fn encode(&self, plan: &Plan) -> Result<Vec<u8>> {
@@ -143,6 +152,8 @@ impl PhysicalExtensionCodec for Codec {
             (kind::WRITE, serde_json::to_vec(write.settings()).map_err(external)?)
         } else if let Some(load) = node.downcast_ref::<LoadExec>() {
             (kind::LOAD, serde_json::to_vec(&load.call).map_err(external)?)
+        } else if let Some(call) = node.downcast_ref::<CallExec>() {
+            (kind::CALL, [&call.piece.to_le_bytes()[..], &call.function.to_bytes()?].concat())
         } else {
             let mut bytes = Vec::new();
             self.shuffles.try_encode(node, &mut bytes, converter)?;
@@ -176,7 +187,24 @@ impl PhysicalExtensionCodec for Codec {
             (Some((&kind::LOAD, bytes)), [input]) => {
                 LoadExec::above(input.clone(), serde_json::from_slice(bytes).map_err(external)?)
             }
+            (Some((&kind::CALL, bytes)), [input]) => {
+                let (piece, function) = bytes
+                    .split_first_chunk()
+                    .ok_or_else(|| internal_datafusion_err!("a call is cut short"))?;
+                let function = Arc::new(Function::from_bytes(function)?);
+                CallExec::above(input.clone(), function, u64::from_le_bytes(*piece), self.python.clone())
+            }
             _ => return Err(internal_datafusion_err!("a step of an unknown kind")),
         })
+    }
+
+    /// Any other function travels as its name.
+    fn try_encode_udf(&self, function: &ScalarUDF, buffer: &mut Vec<u8>) -> Result<()> {
+        buffer.extend(function.inner().downcast_ref().map(Scalar::to_bytes).transpose()?.unwrap_or_default());
+        Ok(())
+    }
+
+    fn try_decode_udf(&self, _: &str, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
+        Scalar::from_bytes(buffer, self.python.clone())
     }
 }

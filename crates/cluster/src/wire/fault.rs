@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use ballista_core::serde::protobuf::failed_task::FailedReason;
 use ballista_core::serde::protobuf::{ExecutionError, FailedTask};
+use chunkmill_python::Failure;
 use chunkmill_table::remote::{pack_error, unpack_error};
 use datafusion::common::DataFusionError;
 use serde::{Deserialize, Serialize};
@@ -25,11 +26,15 @@ pub enum Fault {
         cause: String,
     },
     NotDistributable,
+    Python(Box<Failure>),
 }
 
 impl Fault {
     pub fn of_query(error: DataFusionError, worker: &str) -> Self {
-        Self::Query(pack_error(error, worker))
+        match chunkmill_exec::cause::<Failure>(&error) {
+            Some(failure) => Self::Python(failure.clone().into()),
+            None => Self::Query(pack_error(error, worker)),
+        }
     }
 }
 
@@ -52,6 +57,7 @@ pub fn job_error(message: &str) -> DataFusionError {
         match serde_json::from_slice(&hex::decode(digits).ok()?).ok()? {
             Fault::Query(packed) => unpack_error(&packed),
             Fault::TmpDir { worker, folder, cause } => Some(Error::TmpDir { worker, folder, cause }.into()),
+            Fault::Python(failure) => Some((*failure).into()),
             Fault::NotDistributable => Some(Error::NotDistributable.into()),
         }
     };

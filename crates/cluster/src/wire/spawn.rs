@@ -13,6 +13,7 @@ pub struct SpawnConfig {
     pub threads: Option<usize>,
     pub memory_limit: Option<u64>,
     pub tmp_dir: PathBuf,
+    pub python: Option<PathBuf>,
 }
 
 impl SpawnConfig {

@@ -51,7 +51,7 @@ impl Worker {
     ///
     /// A program that connects to `local:N` calls this first thing, with all its loaders in `options`.
     pub fn serve_if_spawned(options: &Options) {
-        let Some(SpawnConfig { scheduler, workers, threads, memory_limit, tmp_dir }) =
+        let Some(SpawnConfig { scheduler, workers, threads, memory_limit, tmp_dir, python }) =
             SpawnConfig::from_env()
         else {
             return;
@@ -62,6 +62,7 @@ impl Worker {
             threads,
             memory_limit,
             tmp_dir,
+            python,
             ..options.clone()
         };
         let outcome = Self::start_among(workers, &scheduler, &options).and_then(|worker| {

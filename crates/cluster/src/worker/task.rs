@@ -17,6 +17,8 @@ use ballista_core::serde::protobuf::{
 };
 use ballista_core::serde::scheduler::PartitionId;
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine};
+use chunkmill_exec::Watch;
+use chunkmill_python::{Host, Pool};
 use chunkmill_table::remote::Engine;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DataFusionError, Result};
@@ -52,6 +54,8 @@ pub struct Runner {
     fetch_bytes: usize,
     shuffles: DefaultExecutionEngine,
     threads: Handle,
+    /// Set if it may run Python.
+    interpreters: Option<Arc<Pool>>,
     options: Options,
 }
 
@@ -74,6 +78,7 @@ impl Runner {
         Ok(Self {
             address,
             folder: folder.to_string_lossy().into_owned(),
+            interpreters: options.python.as_ref().map(|python| Arc::new(Pool::new(python, engine.threads()))),
             engine,
             config,
             fetch_bytes,
@@ -123,7 +128,9 @@ impl Runner {
         task: TaskDefinition,
         stop: CancellationToken,
     ) -> Result<Vec<ShuffleWritePartition>, FailedTask> {
-        let (writer, context) = self.prepare(&task).map_err(|error| self.failure(error))?;
+        let calls = stop.child_token();
+        let _ends_calls = calls.clone().drop_guard();
+        let (writer, context) = self.prepare(&task, calls).map_err(|error| self.failure(error))?;
         // A task sees only its own rows, so it would group or join them as if they were all.
         if writer.children().len() != 1 || has_exchange(&writer) {
             return Err(Fault::NotDistributable.into());
@@ -153,11 +160,13 @@ impl Runner {
         })
     }
 
-    fn prepare(&self, task: &TaskDefinition) -> Result<(Plan, Arc<TaskContext>)> {
+    fn prepare(&self, task: &TaskDefinition, stop: CancellationToken) -> Result<(Plan, Arc<TaskContext>)> {
         let context = TaskContext::from(self.engine.state())
             .with_session_config(task_config(&self.config, &task.props))
             .with_runtime(self.engine.task_runtime()?);
-        let plan = unpinned(Codec::default().decode(&task.plan, &context)?)?;
+        let (memory, watch) = (context.memory_pool().clone(), Watch::new(None, stop));
+        let host = self.interpreters.clone().map(|pool| Host { pool, memory, threads: 1, watch });
+        let plan = unpinned(Codec::for_worker(host).decode(&task.plan, &context)?)?;
         let on_note = self.options.on_note.clone();
         let plan = self.engine.adopt(plan, &context, move |note| on_note(&format!("note: {note}")))?;
         Ok((plan, Arc::new(context)))

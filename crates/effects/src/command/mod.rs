@@ -2,7 +2,7 @@
 
 mod child;
 mod script;
-mod watchdog;
+pub(crate) mod watchdog;
 
 use std::fmt;
 use std::io::{self, Seek, Write};
@@ -113,7 +113,7 @@ pub(crate) struct BoundCommand {
     stdin: Option<Template>,
     limits: Limits,
     keeps_stderr: bool,
-    watchdog: Option<Watchdog>,
+    watchdog: Option<std::sync::Arc<Watchdog>>,
 }
 
 impl BoundCommand {

@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -17,21 +18,22 @@ const SCRIPT: &str =
 /// Each job has a line of its own, which it overwrites in place.
 const LINE_BYTES: usize = 12;
 
-pub(super) struct Watchdog {
+/// Outlives this process by a moment, to kill the process groups that it is watching.
+pub struct Watchdog {
     shell: Child,
     groups: File,
     free_lines: Mutex<Vec<usize>>,
 }
 
 /// Takes its group off the list when dropped.
-pub(super) struct Watch<'a> {
-    watchdog: &'a Watchdog,
+pub struct Watched {
+    watchdog: Arc<Watchdog>,
     line: usize,
 }
 
 impl Watchdog {
     /// Returns `None` on a system without a shell, such as a minimal container, which ends with its first process.
-    pub(super) fn start(jobs: usize) -> io::Result<Option<Self>> {
+    pub fn start(jobs: usize) -> io::Result<Option<Arc<Self>>> {
         let groups = tempfile::tempfile()?;
         groups.write_all_at(line("").repeat(jobs).as_bytes(), 0)?;
         let mut command = Command::new("/bin/sh");
@@ -39,26 +41,28 @@ impl Watchdog {
         command.stdin(Stdio::piped()).stdout(groups.try_clone()?).stderr(Stdio::null());
         // In a group of its own, it survives a signal to ours.
         match command.process_group(0).spawn() {
-            Ok(shell) => Ok(Some(Self { shell, groups, free_lines: Mutex::new((0..jobs).collect()) })),
+            Ok(shell) => Ok(Some(Self { shell, groups, free_lines: Mutex::new((0..jobs).collect()) }.into())),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    pub(super) fn watch(&self, group: u32) -> io::Result<Watch<'_>> {
-        let line = self.free_lines.lock().pop().expect("no more programs run than there are jobs");
-        let watch = Watch { watchdog: self, line };
+    /// Watches one more group, if there are fewer than it was started for.
+    pub fn watch(self: &Arc<Self>, group: u32) -> io::Result<Watched> {
+        let line =
+            self.free_lines.lock().pop().ok_or_else(|| io::Error::other("too many programs run at once"))?;
+        let watch = Watched { watchdog: self.clone(), line };
         watch.write(&group.to_string()).map(|()| watch)
     }
 }
 
-impl Watch<'_> {
+impl Watched {
     fn write(&self, text: &str) -> io::Result<()> {
         self.watchdog.groups.write_all_at(line(text).as_bytes(), (self.line * LINE_BYTES) as u64)
     }
 }
 
-impl Drop for Watch<'_> {
+impl Drop for Watched {
     fn drop(&mut self) {
         _ = self.write("");
         self.watchdog.free_lines.lock().push(self.line);

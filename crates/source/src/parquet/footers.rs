@@ -123,6 +123,15 @@ impl Footers {
         self.files[position].as_ref()?.as_ref()
     }
 
+    /// How many rows a file has, if its footer says.
+    pub fn rows(&self, position: usize) -> Option<u64> {
+        match self.files.get(position)?.as_ref()? {
+            None => Some(0),
+            Some(Footer { rows: Precision::Exact(rows), .. }) => Some(*rows as u64),
+            Some(_) => None,
+        }
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.fields.iter().any(|field| same_name(field.name(), name))
     }

@@ -139,7 +139,10 @@ impl<'a> Binder<'a> {
             return self.value_macro((&call.name, definition), receiver, &call.arguments);
         }
         if let Some(external) = self.objects.and_then(|objects| objects.externals.get(&call.name)) {
-            refuse([(is_modified || written.over.is_some(), "OVER, FILTER, DISTINCT or ORDER BY on this function")])?;
+            refuse([(
+                is_modified || written.over.is_some(),
+                "OVER, FILTER, DISTINCT or ORDER BY on this function",
+            )])?;
             let Arguments { values, names, .. } = self.arguments(&call, receiver)?;
             refuse([(names.iter().any(Option::is_some), "a named argument of this function")])?;
             self.uses.is_external = true;

@@ -81,15 +81,24 @@ impl Binder<'_> {
     }
 
     /// Casts each value to its column's type, unless that would round it. The column then widens instead.
-    fn inserted(&mut self, plan: Plan, items: Vec<Item>, columns: &[FieldRef], by_name: bool) -> Result<Relation> {
+    fn inserted(
+        &mut self,
+        plan: Plan,
+        items: Vec<Item>,
+        columns: &[FieldRef],
+        by_name: bool,
+    ) -> Result<Relation> {
         if !by_name && items.len() != columns.len() {
             let names: Vec<_> = columns.iter().map(|column| column.name().as_str()).collect();
             fail!(Type, "INSERT gives {} values for the columns {}", items.len(), names.join(", "));
         }
         let items = items.into_iter().enumerate().map(|(position, item)| {
             let named = || columns.iter().find(|column| super::same_name(column.name(), &item.name));
-            let Some(column) = (if by_name { named() } else { columns.get(position) }) else { return Ok(item) };
-            let (own, wanted) = (item.expr.data_type.clone(), self.zone().apply_to(&types::canonical(column)));
+            let Some(column) = (if by_name { named() } else { columns.get(position) }) else {
+                return Ok(item);
+            };
+            let (own, wanted) =
+                (item.expr.data_type.clone(), self.zone().apply_to(&types::canonical(column)));
             let to = match (&own, &wanted) {
                 (_, DataType::Null) | (DataType::Timestamp(..), DataType::Date32) => &own,
                 (DataType::Decimal128(_, own), DataType::Decimal128(_, scale)) if own <= scale => &wanted,

@@ -62,7 +62,8 @@ pub(super) fn insert(tokens: &[TokenWithSpan]) -> Result<(Tokens, Tokens, Placin
 /// The tokens of the path, and of the query for those of the [`EDITED_ROWS`] that stay.
 pub(super) fn delete(tokens: &[TokenWithSpan]) -> Result<(Tokens, Tokens)> {
     let (path, mut alias) = target(tokens, "FROM")?;
-    let condition = alias.split_off(alias.iter().position(|it| is(&it.token, &["where"])).unwrap_or(alias.len()));
+    let condition =
+        alias.split_off(alias.iter().position(|it| is(&it.token, &["where"])).unwrap_or(alias.len()));
     if alias.len() > 2 || alias.first().is_some_and(|first| is(&first.token, &["using"])) {
         fail!(Unsupported, "DELETE takes one store and a WHERE, in which a subquery may read other tables");
     }
@@ -70,7 +71,8 @@ pub(super) fn delete(tokens: &[TokenWithSpan]) -> Result<(Tokens, Tokens)> {
     let name = |name: &str| beside(&tokens[0], [Token::make_word(name, Some('"'))]);
     if alias.is_empty() {
         let written = path[0].token.to_string();
-        let file = Path::new(written.trim_matches(['\'', '"'])).file_name().unwrap_or_default().to_string_lossy();
+        let file =
+            Path::new(written.trim_matches(['\'', '"'])).file_name().unwrap_or_default().to_string_lossy();
         alias = name(file.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or("store"));
     }
     let stays = match condition.split_first() {

@@ -91,7 +91,6 @@ impl Statement {
         self.words = self.words.iter().chain(table.words()).cloned().collect();
         self.spelling = format!("{name} = {} ; {}", table.identity(), self.spelling).into();
         self.views.set(name, Some(table.clone()));
-
     }
 
     /// Lets `name` stand for a function of the caller's.

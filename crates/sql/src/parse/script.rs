@@ -13,7 +13,9 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use super::definitions::{Kept, Macro, Objects, Slot, Views};
 use super::grammar::is;
 use super::tokens::{self, beside};
-use super::{CopyTo, Explain, Placing, Statement, brackets, copy, edit, expect, forms, read_all, read_first, take};
+use super::{
+    CopyTo, Explain, Placing, Statement, brackets, copy, edit, expect, forms, read_all, read_first, take,
+};
 use crate::error::{Text, error, fail};
 use crate::{Cause, Error, Result};
 
@@ -184,7 +186,10 @@ impl Reading<'_> {
             && let Some(kind) = self.script.find(Kind::Table, &name.value.to_lowercase())
         {
             let noun = kind.noun();
-            return Err(unsupported(word, &format!("{name} is a {noun}, and only a store changes; make it anew")));
+            return Err(unsupported(
+                word,
+                &format!("{name} is a {noun}, and only a store changes; make it anew"),
+            ));
         }
         Ok(CopyTo { target: self.value(path)?, options: Vec::new() }.into())
     }

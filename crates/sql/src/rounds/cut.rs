@@ -39,7 +39,9 @@ pub(super) struct Found {
 enum Rows {
     Fixed,
     /// New rows of the sources give new rows here, and the old ones stay.
-    Growing { is_sorted: bool },
+    Growing {
+        is_sorted: bool,
+    },
     /// Any may change, so they are made again in each round.
     Changing,
 }
@@ -55,7 +57,10 @@ struct Walk<'a> {
 }
 
 /// `plan`, and the definitions that it uses.
-pub(super) fn with_definitions<'a>(plan: &'a Plan, context: &'a Context) -> impl DoubleEndedIterator<Item = &'a Plan> {
+pub(super) fn with_definitions<'a>(
+    plan: &'a Plan,
+    context: &'a Context,
+) -> impl DoubleEndedIterator<Item = &'a Plan> {
     let definitions = used_definitions(plan, context).into_iter().map(|at| &context.definitions[at].plan);
     [plan].into_iter().chain(definitions)
 }
@@ -86,7 +91,8 @@ fn lower_plans<'a>(bound: &'a Bound, places: &[Place]) -> Vec<&'a Plan> {
 
 pub(super) fn expressions<'a>(bound: &'a Bound, places: &[Place]) -> Vec<&'a Expr> {
     let mut all = Vec::new();
-    for plan in lower_plans(bound, places).into_iter().flat_map(|plan| with_definitions(plan, &bound.context)) {
+    for plan in lower_plans(bound, places).into_iter().flat_map(|plan| with_definitions(plan, &bound.context))
+    {
         plan.for_each(&mut |node| {
             node.operator.for_each_expr(&mut |expr| all.push(expr));
             if let Operator::Values(_, rows) = &node.operator {
@@ -158,7 +164,9 @@ impl Walk<'_> {
             (Operator::Join(..), [Rows::Fixed, _] | [_, Rows::Fixed]) => {
                 Err(refusal("an outer join or a subquery that tests other rows against those that grow"))
             }
-            (Operator::Join(..), _) => Err(refusal("a join of the rows that grow to themselves, or to their aggregate,")),
+            (Operator::Join(..), _) => {
+                Err(refusal("a join of the rows that grow to themselves, or to their aggregate,"))
+            }
             (Operator::Union { .. }, _) if plan.operator.is_recursion() => Err(refusal("a recursive query")),
             (Operator::Union { .. }, _) => {
                 let Some(other) = inputs.iter().position(|rows| !matches!(rows, Rows::Growing { .. })) else {
@@ -172,7 +180,9 @@ impl Walk<'_> {
                 "first, last, any_value, list, string_agg or OVER () with no ORDER BY of its own",
             )),
             (Operator::Limit { .. }, _) => Err(refusal("LIMIT before an aggregate, or with none,")),
-            _ => Err(refusal("a window function, DISTINCT ON or ASOF JOIN before an aggregate, or with none,")),
+            _ => {
+                Err(refusal("a window function, DISTINCT ON or ASOF JOIN before an aggregate, or with none,"))
+            }
         }
     }
 

@@ -13,8 +13,18 @@ use super::split::StateColumn;
 use crate::plan::{Context, Operator, Plan};
 
 /// The kernels that can make a value of a null.
-const NULL_TAKERS: [&str; 10] =
-    ["coalesce", "concat", "concat_ws", "greatest", "least", "hash", "list_value", "struct", "to_json", "nullif"];
+const NULL_TAKERS: [&str; 10] = [
+    "coalesce",
+    "concat",
+    "concat_ws",
+    "greatest",
+    "least",
+    "hash",
+    "list_value",
+    "struct",
+    "to_json",
+    "nullif",
+];
 
 /// A column or a nested field of a source, as a state uses it.
 #[derive(Clone, Debug, PartialEq)]
@@ -126,7 +136,9 @@ impl Lineage {
                 Kind::Compare(operator) => matches!(operator, IsDistinctFrom | IsNotDistinctFrom),
                 kind => matches!(kind, Kind::IsNull | Kind::Case | Kind::And | Kind::Or),
             };
-            let own = value.as_column().map_or_else(|| Some(self.inputs(&value.args)), |id| self.columns.get(&id).cloned());
+            let own = value
+                .as_column()
+                .map_or_else(|| Some(self.inputs(&value.args)), |id| self.columns.get(&id).cloned());
             for (name, is_needed) in own.into_iter().flatten() {
                 *all.entry(name).or_default() |= is_needed && !takes_nulls;
             }
@@ -142,7 +154,8 @@ impl Lineage {
             let name = format!("{}({})", column.role, uses.join(", "));
             let count = counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
             let field = types::exported(&format!("{name} {count}"), &context.info(column.id).data_type);
-            let needs = inputs.into_iter().filter(|(_, is_needed)| *is_needed).map(|(name, _)| name).collect();
+            let needs =
+                inputs.into_iter().filter(|(_, is_needed)| *is_needed).map(|(name, _)| name).collect();
             Kept { field: Arc::new(field), uses, needs }
         });
         kept.collect()

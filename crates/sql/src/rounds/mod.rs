@@ -63,7 +63,9 @@ pub(crate) fn apply(
     let mut outline = Outline { followed: found.followed, joined: found.joined, ..Outline::default() };
     let places = match found.places {
         _ if bound.is_question => Err(refusal("a PIVOT that does not list its values with IN")),
-        Ok(places) if phase == Phase::Whole && asks_the_time(bound, &places, (statement, options), sources)? => {
+        Ok(places)
+            if phase == Phase::Whole && asks_the_time(bound, &places, (statement, options), sources)? =>
+        {
             Err(refusal("now() or current_date before an aggregate, or with none,"))
         }
         places => places,
@@ -84,7 +86,11 @@ pub(crate) fn apply(
             .collect();
         let mut state = || {
             let fields = kept.iter().map(|kept| kept.field.clone()).collect();
-            let own = |column: &Column| ScanColumn { id: column.id, path: vec![column.name.clone()], is_spelled: false };
+            let own = |column: &Column| ScanColumn {
+                id: column.id,
+                path: vec![column.name.clone()],
+                is_spelled: false,
+            };
             let (source, columns) = (sources.kept(position, fields)?, columns.iter().map(own).collect());
             let scan = Scan { source, label: "state".to_owned(), columns, ..Scan::default() };
             Result::<_>::Ok(Plan::leaf(Operator::Scan(scan.into())))
@@ -122,5 +128,8 @@ fn asks_the_time(
 }
 
 fn refusal(what: &str) -> Error {
-    error!(Unsupported, "{what} cannot be kept current, since it would not give what all the rows together give")
+    error!(
+        Unsupported,
+        "{what} cannot be kept current, since it would not give what all the rows together give"
+    )
 }

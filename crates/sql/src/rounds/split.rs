@@ -82,7 +82,8 @@ fn merged_by(call: &AggregateCall) -> Option<(&'static str, &'static str)> {
 
 /// A nested value is sorted by bytes that another release may spell differently.
 fn is_plain(value: &Expr) -> bool {
-    !value.data_type.is_nested() && !matches!(value.data_type, types::BLOB | types::INTERVAL | DataType::BinaryView)
+    !value.data_type.is_nested()
+        && !matches!(value.data_type, types::BLOB | types::INTERVAL | DataType::BinaryView)
 }
 
 fn is_mergeable(call: &AggregateCall) -> bool {
@@ -155,7 +156,11 @@ impl Builder<'_> {
         let rows = self.column("values", &count, operands(), Merging::By("sum"));
         let sum = self.column("total", &sum, operands(), Merging::By("sum"));
         let divided = |value: Expr, less: i64| {
-            if_above(&rows, less, apply("/", [float(value)?, float(apply("-", [rows.clone(), Expr::literal(less)])?)?])?)
+            if_above(
+                &rows,
+                less,
+                apply("/", [float(value)?, float(apply("-", [rows.clone(), Expr::literal(less)])?)?])?,
+            )
         };
         if !SPREADS.contains(&name) {
             return divided(sum, 0);
@@ -219,7 +224,8 @@ impl Split {
             builder.column("key", &functions::opaque(Expr::literal(true)), Vec::new(), Merging::None);
         }
         let Builder { columns, keys: state_keys, calls: partial, totals, .. } = builder;
-        let part = if holds_rows { input.map(state_keys) } else { input.aggregate(state_keys, partial).map(totals) };
+        let part =
+            if holds_rows { input.map(state_keys) } else { input.aggregate(state_keys, partial).map(totals) };
         Ok(Self { part, columns, keys, calls, results, holds_rows })
     }
 
@@ -272,7 +278,8 @@ impl Split {
     /// The aggregate's rows, from those of its states.
     pub fn answer(mut self, states: Plan, context: &mut Context) -> Result<Plan> {
         let (calls, merged) = self.merging(context)?;
-        let merged_value = |part: &Expr| Some(merged.iter().find(|it| Some(it.0) == part.as_column())?.1.clone());
+        let merged_value =
+            |part: &Expr| Some(merged.iter().find(|it| Some(it.0) == part.as_column())?.1.clone());
         self.results.iter_mut().for_each(|(_, result)| result.replace(&mut |part| merged_value(part)));
         Ok(states.aggregate(self.keys, [calls, self.calls].concat()).map(self.results))
     }

@@ -22,12 +22,7 @@ struct Demand {
 pub(super) fn apply(plan: &mut Plan, order: Order, context: &mut Context, sources: Option<&dyn Sources>) {
     let mut orders = vec![Order::Any; context.definitions.len()];
     let definitions = super::used_definitions(plan, context);
-    visit(
-        plan,
-        Demand { order, is_result: true, ..Demand::default() },
-        &mut orders,
-        sources,
-    );
+    visit(plan, Demand { order, is_result: true, ..Demand::default() }, &mut orders, sources);
     for definition in definitions {
         let demand = Demand { order: orders[definition], is_result: true, ..Demand::default() };
         context.definitions[definition].order = demand.order;

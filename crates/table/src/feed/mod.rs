@@ -121,16 +121,23 @@ impl Feed {
     ///
     /// Which those are shows only once the query is bound. So the first time, they are opened twice. `earlier` is what
     /// is known of the first.
-    pub fn settle(&self, phases: &mut Phases, earlier: Option<Seen>, joins_may_change: bool) -> Result<Outline> {
+    pub fn settle(
+        &self,
+        phases: &mut Phases,
+        earlier: Option<Seen>,
+        joins_may_change: bool,
+    ) -> Result<Outline> {
         phases.plan(Some(Phase::Whole))?;
         if self.roles.is_none() {
             let Outline { followed, joined, .. } = phases.outline().clone();
             let roles = Roles { followed, joined: if joins_may_change { Vec::new() } else { joined } };
             for &position in roles.followed.iter().chain(&roles.joined) {
                 let seen = earlier.clone().filter(|_| roles.followed[0] == position);
-                let is_opened = |request: &Request| !self.follows && request.paths.iter().any(|it| is_pipe(it));
+                let is_opened =
+                    |request: &Request| !self.follows && request.paths.iter().any(|it| is_pipe(it));
                 if position < phases.requests().len() && !is_opened(&phases.requests()[position]) {
-                    phases.reopen(position, |request, at| self.open_as(&roles, position, request, seen, at))?;
+                    phases
+                        .reopen(position, |request, at| self.open_as(&roles, position, request, seen, at))?;
                 } else {
                     self.found.lock().entry(position).or_default().has_rows = true;
                 }
@@ -148,7 +155,9 @@ impl Feed {
     /// Whether `test` holds for what has been found of some followed source.
     pub fn any(&self, test: impl Fn(&Found) -> bool) -> bool {
         let found = self.found.lock();
-        self.with_roles(|roles| roles.iter().flat_map(|it| &it.followed).filter_map(|at| found.get(at)).any(test))
+        self.with_roles(|roles| {
+            roles.iter().flat_map(|it| &it.followed).filter_map(|at| found.get(at)).any(test)
+        })
     }
 
     /// The roles, stamps and marks as they will be if the round is committed.
@@ -187,7 +196,8 @@ impl Feed {
     fn list_or_nothing(&self, request: &Request, at: &ScanContext) -> Result<Listing> {
         let mut all = Listing::default();
         for path in &request.paths {
-            let is_awaited = self.roles.is_some() || self.follows && (Path::new(path).is_dir() || path.contains(['*', ':']));
+            let is_awaited = self.roles.is_some()
+                || self.follows && (Path::new(path).is_dir() || path.contains(['*', ':']));
             match self.list(&Request { paths: vec![path.clone()], ..request.clone() }, at) {
                 Err(Error::Read(scan::Error::NoMatch { .. })) if is_awaited => {}
                 listing => {
@@ -226,7 +236,8 @@ impl Feed {
                 Some(Source::of_files(request, listing, seen, at)?)
             }
             None if roles.joined.contains(&position) => {
-                let (content, listing) = self.content(request, mark.content.clone().filter(|_| is_untouched), at)?;
+                let (content, listing) =
+                    self.content(request, mark.content.clone().filter(|_| is_untouched), at)?;
                 if mark.content.is_some_and(|known| known != content) {
                     let message = format!(
                         "{} has changed since earlier rows were joined to it; start afresh, or join it after the aggregate",
@@ -253,7 +264,13 @@ impl Feed {
         Ok(found)
     }
 
-    fn open_pipe(&self, request: &Request, seen: Seen, found: &mut Found, at: &ScanContext) -> Result<Source> {
+    fn open_pipe(
+        &self,
+        request: &Request,
+        seen: Seen,
+        found: &mut Found,
+        at: &ScanContext,
+    ) -> Result<Source> {
         let ([path], None) = (&request.paths[..], &self.session.0.remote) else {
             return Err(Error::Usage("a pipe is followed alone, and not on a cluster".into()));
         };
@@ -270,19 +287,36 @@ impl Feed {
         options.decoder_bytes = options.decoder_bytes.min(at.budget.decoder_bytes());
         let threads = if at.budget.is_tight() { 1 } else { at.budget.threads };
         let is_cancelled = &|| watch.check().is_err();
-        work(Surveyor { text: Some(&options), is_live: self.is_live, looks_beside: true, threads, is_cancelled })
+        work(Surveyor {
+            text: Some(&options),
+            is_live: self.is_live,
+            looks_beside: true,
+            threads,
+            is_cancelled,
+        })
     }
 
     /// The files of the followed source of this `rank` that have new rows, each cut to those.
-    fn new_rows(&self, rank: usize, request: &Request, found: &mut Found, at: &ScanContext) -> Result<Listing> {
+    fn new_rows(
+        &self,
+        rank: usize,
+        request: &Request,
+        found: &mut Found,
+        at: &ScanContext,
+    ) -> Result<Listing> {
         let listing = self.list_or_nothing(request, at)?;
         let Some((stamps, folder)) = Stamp::of_all(&listing.inputs).zip(self.folder.as_ref()) else {
             found.has_rows = true;
             return Ok(listing);
         };
         let outputs: Vec<_> = self.outputs.iter().filter_map(|output| output.canonicalize().ok()).collect();
-        if let Some(file) = stamps.iter().find(|file| outputs.iter().any(|it| Path::new(&file.path).starts_with(it))) {
-            return Err(Error::Usage(format!("the source includes {}, which this command writes", file.path)));
+        if let Some(file) =
+            stamps.iter().find(|file| outputs.iter().any(|it| Path::new(&file.path).starts_with(it)))
+        {
+            return Err(Error::Usage(format!(
+                "the source includes {}, which this command writes",
+                file.path
+            )));
         }
         let files = self.stamps.iter().filter(|stamp| stamp.query_and_source().1 == rank).cloned().collect();
         let is_sealed = !self.can_correct || self.if_changed != IfChanged::Replace;
@@ -296,7 +330,8 @@ impl Feed {
         };
         let name = |&position: &usize| changes.inputs[position].name().to_owned();
         found.known = changes.known.iter().map(|at| (name(at), changes.stamps[*at].clone())).collect();
-        (found.added, found.grown) = (changes.added.iter().map(name).collect(), changes.grown.iter().map(name).collect());
+        (found.added, found.grown) =
+            (changes.added.iter().map(name).collect(), changes.grown.iter().map(name).collect());
         for &position in &changes.added {
             changes.stamps[position].set_query(self.query.lock().as_deref(), rank);
             stamps.push(changes.stamps[position].clone());
@@ -304,19 +339,24 @@ impl Feed {
         let read: BTreeMap<usize, Resume> =
             changes.added.iter().map(|&position| (position, Resume::default())).chain(tails).collect();
         found.has_rows = read.keys().any(|&position| !changes.stamps[position].is_bare);
-        let beside: BTreeSet<_> = changes.stamps[listing.inputs.len()..].iter().map(|file| &file.path).collect();
+        let beside: BTreeSet<_> =
+            changes.stamps[listing.inputs.len()..].iter().map(|file| &file.path).collect();
         let present = stamps.iter().filter(|file| !file.is_gone).map(|file| &file.path);
         found.mark.beside = present.filter(|path| beside.contains(path)).cloned().collect();
-        found.is_complete = found.mark.beside.is_empty() && stamps.iter().all(|file| !file.is_gone || file.is_bare);
+        found.is_complete =
+            found.mark.beside.is_empty() && stamps.iter().all(|file| !file.is_gone || file.is_bare);
         for (position, rest) in &changes.waiting {
             found.mark.waiting.push(match rest {
-                Rest::Record => format!("the last record of {} has no line break yet, so it waits", name(position)),
+                Rest::Record => {
+                    format!("the last record of {} has no line break yet, so it waits", name(position))
+                }
                 _ => format!("{} is not yet whole, so it waits", name(position)),
             });
         }
         found.stamps = Some(stamps);
         let cut = |(position, resume): (usize, Resume)| {
-            let (input, stamp) = (changes.inputs[position].clone().resumed(resume), &changes.stamps[position]);
+            let (input, stamp) =
+                (changes.inputs[position].clone().resumed(resume), &changes.stamps[position]);
             let end = stamp.content.as_ref().filter(|_| stamp.has_rest).map(|content| content.bytes);
             input.until(end.unwrap_or(u64::MAX))
         };
@@ -324,7 +364,12 @@ impl Feed {
     }
 
     /// A hash of all that a table holds, unless it is `known`, and its files unless it is a store.
-    fn content(&self, request: &Request, known: Option<String>, at: &ScanContext) -> Result<(String, Option<Listing>)> {
+    fn content(
+        &self,
+        request: &Request,
+        known: Option<String>,
+        at: &ScanContext,
+    ) -> Result<(String, Option<Listing>)> {
         let hash = |parts: Vec<String>| format!("{:032x}", XxHash3_128::oneshot(parts.join(" ").as_bytes()));
         if let [path] = &request.paths[..]
             && let Some(store) = Store::find(path)?
@@ -336,15 +381,23 @@ impl Feed {
         }
         let listing = self.list(request, at)?;
         let inputs: Vec<_> = listing.inputs.iter().filter(|_| known.is_none()).collect();
-        let surveys =
-            self.survey(request, at, |it| Surveyor { is_live: false, ..it }.survey_all(&inputs, &Known::default()))?;
-        let content = known.unwrap_or_else(|| hash(surveys.into_iter().map(|survey| survey.whole.xxh3).collect()));
+        let surveys = self.survey(request, at, |it| {
+            Surveyor { is_live: false, ..it }.survey_all(&inputs, &Known::default())
+        })?;
+        let content =
+            known.unwrap_or_else(|| hash(surveys.into_iter().map(|survey| survey.whole.xxh3).collect()));
         Ok((content, Some(listing)))
     }
 
     /// Opens a source whose role is not yet known, without the files that cannot be read yet.
-    fn open_whole_files(&self, position: SourceId, request: &Request, at: &ScanContext) -> Result<Option<Source>> {
-        let (mut found, is_piped) = (self.look(request, &[])?, request.paths.iter().any(|path| is_pipe(path)));
+    fn open_whole_files(
+        &self,
+        position: SourceId,
+        request: &Request,
+        at: &ScanContext,
+    ) -> Result<Option<Source>> {
+        let (mut found, is_piped) =
+            (self.look(request, &[])?, request.paths.iter().any(|path| is_pipe(path)));
         let is_store = matches!(&request.paths[..], [path] if Store::find(path)?.is_some());
         let source = if is_piped && self.follows {
             Some(self.open_pipe(request, Seen::default(), &mut found, at)?)

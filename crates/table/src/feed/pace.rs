@@ -29,7 +29,11 @@ fn is_race(error: &Error) -> bool {
 
 impl Feed {
     /// Runs a round, and again if a rotation comes between. `None` if it must wait for the first rows.
-    pub fn round<T>(&mut self, watch: &Watch, mut round: impl FnMut(&mut Self) -> Result<T>) -> Result<Option<T>> {
+    pub fn round<T>(
+        &mut self,
+        watch: &Watch,
+        mut round: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
         for tries in 1.. {
             (*self.found.get_mut(), *self.settled.get_mut()) = Default::default();
             match round(self) {
@@ -63,13 +67,20 @@ impl Feed {
     pub fn wait(&self, watch: &Watch, interval: Option<Duration>) -> Result<bool> {
         let (found, pipe, mut spent) = (self.found.lock(), self.pipe.lock(), Duration::ZERO);
         let is_remote = found.values().flat_map(|found| &found.paths).any(|path| path.contains("://"));
-        let usual = if is_remote { BUCKET_INTERVAL } else if pipe.is_some() { PIPE_INTERVAL } else { INTERVAL };
+        let usual = if is_remote {
+            BUCKET_INTERVAL
+        } else if pipe.is_some() {
+            PIPE_INTERVAL
+        } else {
+            INTERVAL
+        };
         while pipe.as_ref().is_none_or(|pipe| !pipe.has_ended) {
             // Looking takes at most half the time.
             pause(watch, interval.unwrap_or(usual).max(spent))?;
             let start = Instant::now();
             let has_changed = |found: &super::Found| {
-                !found.paths.is_empty() && chunkmill_source::glance(&found.paths).ok().as_ref() != Some(&found.mark.glance)
+                !found.paths.is_empty()
+                    && chunkmill_source::glance(&found.paths).ok().as_ref() != Some(&found.mark.glance)
             };
             if pipe.as_ref().is_some_and(|pipe| pipe.has_news()) || found.values().any(has_changed) {
                 return Ok(true);

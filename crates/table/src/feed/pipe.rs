@@ -40,8 +40,10 @@ impl Pipe {
     /// Starts to read `path`, which is `-` for standard input.
     pub fn open(path: &str, options: &ReadOptions) -> Self {
         let name = if path == "-" { "standard input" } else { path }.to_owned();
-        let arrived = Arc::new((Mutex::new(Arrived { room: WAITING_BYTES, ..Arrived::default() }), Condvar::new()));
-        let (shared, path, own_name, given) = (arrived.clone(), path.to_owned(), name.clone(), options.clone());
+        let arrived =
+            Arc::new((Mutex::new(Arrived { room: WAITING_BYTES, ..Arrived::default() }), Condvar::new()));
+        let (shared, path, own_name, given) =
+            (arrived.clone(), path.to_owned(), name.clone(), options.clone());
         // A read from a pipe cannot be interrupted, so this is never joined.
         std::thread::spawn(move || {
             let outcome = pump(&path, &own_name, &given, &shared);
@@ -49,7 +51,17 @@ impl Pipe {
         });
         let (head, mut options) = (Vec::new(), options.clone());
         options.encoding = None;
-        Self { name, arrived, options, head, is_head_cut: false, lines: 0, seen: 0, taken: 0, has_ended: false }
+        Self {
+            name,
+            arrived,
+            options,
+            head,
+            is_head_cut: false,
+            lines: 0,
+            seen: 0,
+            taken: 0,
+            has_ended: false,
+        }
     }
 
     /// How what it gives is read, which is UTF-8 by then.
@@ -70,7 +82,8 @@ impl Pipe {
         (self.seen, self.has_ended) = (text.len() - self.head.len(), outcome.transpose()?.is_some());
         let resume = Resume { bytes: self.head.len() as u64, lines: self.lines };
         let input = Input::ranged(&*self.name, Arc::new(text)).resumed(resume);
-        self.taken = if self.has_ended { self.seen } else { self.whole(&input)?.saturating_sub(self.head.len()) };
+        self.taken =
+            if self.has_ended { self.seen } else { self.whole(&input)?.saturating_sub(self.head.len()) };
         if self.taken == 0 && self.seen > self.options.max_record_bytes.max(WAITING_BYTES) {
             let cause = io::Error::other("no record ends in it; only text can be followed in a pipe");
             return Err(scan::Error::io(&self.name, cause).into());
@@ -115,9 +128,15 @@ impl Drop for Pipe {
     }
 }
 
-fn pump(path: &str, name: &str, options: &ReadOptions, (arrived, has_room): &(Mutex<Arrived>, Condvar)) -> scan::Result<()> {
+fn pump(
+    path: &str,
+    name: &str,
+    options: &ReadOptions,
+    (arrived, has_room): &(Mutex<Arrived>, Condvar),
+) -> scan::Result<()> {
     let failed = |cause| scan::Error::io(name, cause);
-    let bytes: scan::Stream = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
+    let bytes: scan::Stream =
+        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
     let mut text = scan::open(&Input::pipe(name, Relay::of_pipe(bytes, Arc::default())), options)?;
     let mut block = vec![0; HEAD_BYTES];
     loop {

@@ -175,13 +175,21 @@ impl Follower {
         let is_idle = !feed.any(|found| found.has_rows || found.stamps.is_some())
             && roles.is_some() == record.roles.is_some()
             && contents.record.has_shards == record.has_shards
-            && contents.printed.iter().map(|it| &it.name).eq(state.contents.printed.iter().map(|it| &it.name));
+            && contents.printed.iter().map(|it| &it.name).eq(state
+                .contents
+                .printed
+                .iter()
+                .map(|it| &it.name));
         if !is_idle {
             state.commit(*contents, stamps.clone())?;
         }
         *printed = hashes.or(printed.take());
         // While files are followed, it is usual for something to be half written.
-        marks.values().flat_map(|mark| &mark.waiting).filter(|_| !feed.follows).for_each(|it| watch.note(it.clone()));
+        marks
+            .values()
+            .flat_map(|mark| &mark.waiting)
+            .filter(|_| !feed.follows)
+            .for_each(|it| watch.note(it.clone()));
         feed.advance((roles, stamps, marks))
     }
 

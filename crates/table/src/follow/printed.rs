@@ -30,7 +30,11 @@ fn schema() -> SchemaRef {
 }
 
 /// Gives `sink` all the rows, and flushes it.
-pub(super) fn print(rows: &Spool, sink: &mut dyn Sink, mut pick: impl FnMut(RecordBatch) -> Result<RecordBatch>) -> Result<()> {
+pub(super) fn print(
+    rows: &Spool,
+    sink: &mut dyn Sink,
+    mut pick: impl FnMut(RecordBatch) -> Result<RecordBatch>,
+) -> Result<()> {
     sink.begin(rows.schema().clone())?;
     rows.batches()?.try_for_each(|batch| sink.write(pick(batch?)?))?;
     sink.flush()
@@ -71,9 +75,13 @@ impl Printed {
         if self.0.is_empty() {
             return Ok(Vec::new());
         }
-        let mut writer = ChunkWriter::create(folder, &schema(), &Purpose::Chunk { index: Vec::new() }, BUFFER_BYTES)?;
+        let mut writer =
+            ChunkWriter::create(folder, &schema(), &Purpose::Chunk { index: Vec::new() }, BUFFER_BYTES)?;
         for hashes in self.0.chunks(BATCH_ROWS) {
-            writer.write(&RecordBatch::try_new(schema(), vec![Arc::new(UInt64Array::from(hashes.to_vec()))])?)?;
+            writer.write(&RecordBatch::try_new(
+                schema(),
+                vec![Arc::new(UInt64Array::from(hashes.to_vec()))],
+            )?)?;
         }
         Ok(vec![writer.finish()?()?.chunk])
     }

@@ -47,7 +47,8 @@ fn due_for_merging(chunks: &[Chunk]) -> Option<usize> {
     let starts: Vec<_> = (0..chunks.len()).filter(|&at| !chunks[at].is_loose).collect();
     let is_due = |(run, pair): &(usize, &[usize])| {
         let later = bytes(&chunks[pair[1]..]);
-        bytes(&chunks[pair[0]..pair[1]]) <= later && (starts.len() - run > MERGED_RUNS || later >= LARGE_BYTES)
+        bytes(&chunks[pair[0]..pair[1]]) <= later
+            && (starts.len() - run > MERGED_RUNS || later >= LARGE_BYTES)
     };
     starts.windows(2).enumerate().find(is_due).map(|(_, pair)| pair[0])
 }
@@ -108,7 +109,8 @@ impl Round<'_, '_> {
     }
 
     fn stage(&mut self, phase: Phase) -> Result<Vec<Chunk>> {
-        let chunks = self.phases.run(Some(phase), |attempt| stage_chunks(attempt, &self.state.transaction))?;
+        let chunks =
+            self.phases.run(Some(phase), |attempt| stage_chunks(attempt, &self.state.transaction))?;
         Ok(chunks.into_iter().enumerate().map(|(at, chunk)| Chunk { is_loose: at > 0, ..chunk }).collect())
     }
 
@@ -130,7 +132,9 @@ impl Round<'_, '_> {
         match verdicts.max().filter(|_| has_rows).unwrap_or(Verdict::Holds) {
             Verdict::Holds => {}
             _ if !self.feed.any(|found| !found.is_complete) => return Ok(false),
-            Verdict::Likely(change) => self.phases.note(format!("{change}; its earlier values count as plain digits")),
+            Verdict::Likely(change) => {
+                self.phases.note(format!("{change}; its earlier values count as plain digits"))
+            }
             Verdict::Void(change) => {
                 let message = format!(
                     "{change}, which changes what its earlier rows mean to this query, and their files are not all there to \
@@ -155,7 +159,13 @@ impl Round<'_, '_> {
         Ok(true)
     }
 
-    fn write_shards(&mut self, phase: Option<Phase>, path: &Path, shards: &Shards, options: &OutputOptions) -> Result<()> {
+    fn write_shards(
+        &mut self,
+        phase: Option<Phase>,
+        path: &Path,
+        shards: &Shards,
+        options: &OutputOptions,
+    ) -> Result<()> {
         let is_aggregate = phase == Some(Phase::Answer);
         let if_exists = match shards.if_exists {
             given if !self.next.record.has_shards => given,

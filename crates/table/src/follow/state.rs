@@ -75,8 +75,10 @@ impl Contents {
         if let Some(found) = record["version"].as_u64().filter(|&found| found > FORMAT_VERSION) {
             return Err(StoreError::NewerFormat { store, found, newest: FORMAT_VERSION }.into());
         }
-        let damaged = |cause: serde_json::Error| StoreError::DamagedManifest { path: store, cause: cause.to_string() };
-        let (record, mut parts) = (serde_json::from_value(record).map_err(damaged)?, manifest.parts.into_iter());
+        let damaged =
+            |cause: serde_json::Error| StoreError::DamagedManifest { path: store, cause: cause.to_string() };
+        let (record, mut parts) =
+            (serde_json::from_value(record).map_err(damaged)?, manifest.parts.into_iter());
         let Part { files, chunks: printed, .. } = parts.next().unwrap_or_default();
         Ok((Self { record, printed, chunks: parts.map(|part| part.chunks).collect() }, files))
     }
@@ -96,11 +98,14 @@ impl State {
         let (settings, id) = (&query.session.0, uuid::Uuid::new_v4().simple().to_string());
         let scratch = &settings.scratch;
         let temporary = path.is_none().then(|| StagedFolder::create(&scratch.0.join(format!("state-{id}"))));
-        let temporary =
-            temporary.transpose().map_err(|cause| Error::TmpDir { folder: scratch.0.clone(), cause: cause.into() })?;
+        let temporary = temporary
+            .transpose()
+            .map_err(|cause| Error::TmpDir { folder: scratch.0.clone(), cause: cause.into() })?;
         let own = path.map(|path| settings.locate(&path.to_string_lossy()).into());
-        let transaction = Transaction::begin(&own.or(temporary.as_ref().map(StagedFolder::scratch)).unwrap_or_default())?;
-        let (folder, text, options) = (transaction.folder(), query.identity(), chosen_options(&settings.options));
+        let transaction =
+            Transaction::begin(&own.or(temporary.as_ref().map(StagedFolder::scratch)).unwrap_or_default())?;
+        let (folder, text, options) =
+            (transaction.folder(), query.identity(), chosen_options(&settings.options));
         let (mut contents, stamps) = match Manifest::read(folder)? {
             Some(manifest) => Contents::of(manifest, folder)?,
             None => {
@@ -113,7 +118,11 @@ impl State {
             // Only its id counts, as nothing has been read.
             (contents.record.query, contents.record.options) = (text, options);
         } else if *known != text || *known_options != options {
-            let other = if *known == text { format!("other reading options, {}", Value::from(known_options.clone())) } else { format!("another query, {known}") };
+            let other = if *known == text {
+                format!("other reading options, {}", Value::from(known_options.clone()))
+            } else {
+                format!("another query, {known}")
+            };
             return Err(StoreError::OtherState { store: folder.to_string(), other }.into());
         }
         Ok((Self { transaction, contents, temporary }, stamps))

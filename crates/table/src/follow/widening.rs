@@ -29,7 +29,8 @@ pub(super) enum Verdict {
 
 impl Layout {
     pub fn of(cut: &Cut) -> Self {
-        let uses: Vec<_> = cut.uses.iter().map(|it| Field::new(&it.name, it.data_type.clone(), true)).collect();
+        let uses: Vec<_> =
+            cut.uses.iter().map(|it| Field::new(&it.name, it.data_type.clone(), true)).collect();
         let kept = cut.kept.iter().map(|kept| (kept.field.name().clone(), kept.uses.clone())).collect();
         Self { uses: Arc::new(Schema::new(uses)), kept }
     }
@@ -48,7 +49,8 @@ impl Layout {
         let is_left = |name: &String| now.kept.iter().any(|kept| kept.field.name() == name);
         let dropped = self.kept.iter().filter(|(name, uses)| !is_left(name) && uses.iter().any(had_values));
         let changed = added.map(|kept| &kept.uses).chain(dropped.map(|(_, uses)| uses));
-        let changed = changed.map(|uses| Verdict::Void(format!("the type of {} has changed", uses.join(" or "))));
+        let changed =
+            changed.map(|uses| Verdict::Void(format!("the type of {} has changed", uses.join(" or "))));
         let widened = now.uses.iter().map(|now| verdict(self.type_of(&now.name), &now.data_type, now));
         widened.chain(changed).max().unwrap_or(Verdict::Holds)
     }
@@ -57,13 +59,19 @@ impl Layout {
 fn verdict(old: &DataType, new: &DataType, used: &Use) -> Verdict {
     use DataType::{Date32, List, Null, Struct, Timestamp};
     let change = || format!("{} has changed from {} to {}", used.name, sql_name(old), sql_name(new));
-    let is_wider = old.is_numeric() && new.is_numeric() || matches!((old, new), (Date32 | Timestamp(..), Timestamp(..)));
+    let is_wider =
+        old.is_numeric() && new.is_numeric() || matches!((old, new), (Date32 | Timestamp(..), Timestamp(..)));
     match (old, new) {
         _ if old == new || *old == Null => Verdict::Holds,
         (List(old), List(new)) => verdict(old.data_type(), new.data_type(), used),
         (Struct(old), Struct(new)) if !used.shows_type => {
-            let of = |field: &Arc<Field>| Some(verdict(field.data_type(), new.find(field.name())?.1.data_type(), used));
-            old.iter().map(|field| of(field).unwrap_or_else(|| Verdict::Void(change()))).max().unwrap_or(Verdict::Holds)
+            let of = |field: &Arc<Field>| {
+                Some(verdict(field.data_type(), new.find(field.name())?.1.data_type(), used))
+            };
+            old.iter()
+                .map(|field| of(field).unwrap_or_else(|| Verdict::Void(change())))
+                .max()
+                .unwrap_or(Verdict::Holds)
         }
         _ if is_wider && !used.shows_type => Verdict::Holds,
         _ if types::is_whole(old) && new.is_string() && !used.shows_order => Verdict::Likely(change()),

@@ -27,8 +27,14 @@ impl<'a> Append<'a> {
     /// The store's own index and way of folding hold unless `options` gives another way.
     pub fn new(staging: &'a Staging<'a>, old: &'a Store, options: &LoadOptions) -> crate::Result<Self> {
         let (index, own) = (&options.index, old.index());
-        if !index.is_empty() && !(index.len() == own.len() && index.iter().zip(own).all(|(a, b)| same_name(a, b))) {
-            let reason = if own.is_empty() { "it has no index".to_owned() } else { format!("its index is {}", own.join(",")) };
+        if !index.is_empty()
+            && !(index.len() == own.len() && index.iter().zip(own).all(|(a, b)| same_name(a, b)))
+        {
+            let reason = if own.is_empty() {
+                "it has no index".to_owned()
+            } else {
+                format!("its index is {}", own.join(","))
+            };
             return Err(StoreError::CannotAppend { store: old.folder.to_string(), reason }.into());
         }
         if options.agg.is_some() && own.is_empty() {
@@ -42,11 +48,13 @@ impl<'a> Append<'a> {
     ///
     /// If they come from files that are known by their `stamps`, or go between the old rows, no part stays apart.
     pub fn stage(&self, attempt: &Attempt, has_stamps: bool) -> Result<Manifest> {
-        let (mut rewriter, is_loose) = (Rewriter::new(attempt, self.staging, self.old)?, self.chunks.is_none());
+        let (mut rewriter, is_loose) =
+            (Rewriter::new(attempt, self.staging, self.old)?, self.chunks.is_none());
         let mut parts = self.old.manifest.parts.clone();
         if !self.old.index().is_empty() {
             let keys = sort::key_positions(attempt, self.old.index())?;
-            let drafts = sort::sorted(attempt, self.staging, &keys, self.agg.map_or(Ties::AnyOrder, Ties::Folded))?;
+            let drafts =
+                sort::sorted(attempt, self.staging, &keys, self.agg.map_or(Ties::AnyOrder, Ties::Folded))?;
             rewriter.extend(&drafts.schema, "")?;
             let chunks = rewriter.merge(&drafts, &keys, self.agg, is_loose)?;
             let manifest = rewriter.finish(sealed(&parts, chunks))?;
@@ -55,7 +63,9 @@ impl<'a> Append<'a> {
         rewriter.extend(&*schema::stored(attempt.plan.schema().as_arrow()).map_err(Error::from)?, "")?;
         let plans = Origin::of(attempt)?.in_order(attempt, false)?;
         let new = match self.chunks {
-            None => self.staging.chunks(attempt, plans.into_iter().map(|plan| (plan, Job::chunks())).collect())?,
+            None => {
+                self.staging.chunks(attempt, plans.into_iter().map(|plan| (plan, Job::chunks())).collect())?
+            }
             chunks => {
                 let drafts = Drafts::of(attempt, self.staging, plans)?;
                 self.staging.chunks(attempt, drafts.chunk_jobs(attempt, chunks, &[])?)?
@@ -64,7 +74,8 @@ impl<'a> Append<'a> {
         for part in &mut parts {
             part.chunks = rewriter.fit_old(&part.chunks)?;
         }
-        let chunks = rewriter.fit_new(&new.concat())?.into_iter().map(|chunk| Chunk { is_loose, ..chunk }).collect();
+        let chunks =
+            rewriter.fit_new(&new.concat())?.into_iter().map(|chunk| Chunk { is_loose, ..chunk }).collect();
         parts.push(Part { files: Vec::new(), chunks, is_sealed: true });
         if has_stamps {
             parts = sealed(&parts, parts.iter().flat_map(|part| part.chunks.clone()).collect());

@@ -21,7 +21,8 @@ fn begin(path: &Path) -> crate::Result<(Transaction, Store)> {
     Store::open(path)?;
     let transaction = Transaction::begin(path)?;
     let folder = transaction.folder().clone();
-    let manifest = Manifest::read(&folder)?.ok_or_else(|| StoreError::NotAStore { store: folder.to_string() })?;
+    let manifest =
+        Manifest::read(&folder)?.ok_or_else(|| StoreError::NotAStore { store: folder.to_string() })?;
     Ok((transaction, Store::for_writer(folder, manifest)))
 }
 
@@ -30,7 +31,8 @@ impl Query {
         let (transaction, store) = begin(path)?;
         let mut columns = store.schema().fields().to_vec();
         if let Placing::Listed(names) = placing {
-            let refusal = |name, fault| Error::query(ErrorKind::Name, format!("{name} is {fault} {}", path.display()));
+            let refusal =
+                |name, fault| Error::query(ErrorKind::Name, format!("{name} is {fault} {}", path.display()));
             let listed = names.iter().enumerate().map(|(position, name)| {
                 if names[..position].iter().any(|earlier| same_name(earlier, name)) {
                     return Err(refusal(name, "listed twice for"));
@@ -70,7 +72,8 @@ impl Query {
                     if staying > 0 {
                         phases.set_output(Output::Rows);
                         let rest = phases.run(None, |attempt| rewrite(attempt, &staging, store.index()))?;
-                        part.chunks.extend(rest.into_iter().map(|it| Chunk { is_loose: chunk.is_loose, ..it }));
+                        part.chunks
+                            .extend(rest.into_iter().map(|it| Chunk { is_loose: chunk.is_loose, ..it }));
                     }
                 }
             }
@@ -93,6 +96,7 @@ fn count(attempt: &Attempt) -> Result<u64> {
 fn rewrite(attempt: &Attempt, staging: &Staging, index: &[String]) -> Result<Vec<Chunk>> {
     let keys = sort::key_positions(attempt, index)?;
     // A subquery in the condition is a join, which keeps no order.
-    let plan = if keys.is_empty() { attempt.plan.clone() } else { sort::sort(attempt.plan.clone(), &keys, None)? };
+    let plan =
+        if keys.is_empty() { attempt.plan.clone() } else { sort::sort(attempt.plan.clone(), &keys, None)? };
     Ok(staging.chunks(attempt, vec![(attempt.physical(&plan)?, Job::one_chunk(&keys))])?.concat())
 }

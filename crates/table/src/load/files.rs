@@ -181,7 +181,8 @@ pub(super) fn check_known<'a>(
 ) -> crate::Result<()> {
     let store_name = store.folder.to_string();
     if !may_repeat && store.manifest.parts.iter().any(Part::is_of_unknown_files) {
-        let reason = "it has no record of the files that it was loaded from, so it cannot tell which are new".into();
+        let reason =
+            "it has no record of the files that it was loaded from, so it cannot tell which are new".into();
         return Err(StoreError::CannotAppend { store: store_name, reason }.into());
     }
     match known.find(|(_, stamp)| stamp.query_and_source().0 != query) {
@@ -197,7 +198,6 @@ fn compare(
     old: &Store,
     options: &LoadOptions,
 ) -> Result<Changes> {
-
     let watch = attempt.watch;
     let is_cancelled = || watch.check().is_err();
     let surveyor = &files.surveyor(attempt, &is_cancelled);
@@ -206,7 +206,12 @@ fn compare(
     let changes = append::compare(&old.folder, &parts, (&files.inputs, stamps), surveyor, options.if_changed);
     watch.check()?;
     let changes = changes.map_err(Error::from)?;
-    check_known(old, None, changes.known.iter().map(|&at| (files.inputs[at].name(), &changes.stamps[at])), false)?;
+    check_known(
+        old,
+        None,
+        changes.known.iter().map(|&at| (files.inputs[at].name(), &changes.stamps[at])),
+        false,
+    )?;
     for (position, was) in &changes.renamed {
         watch
             .note(format!("{} holds what {was} did, so it counts as loaded", files.inputs[*position].name()));

@@ -45,33 +45,45 @@ impl Order {
     }
 
     fn bounds(&self, chunks: &[Chunk], pick: fn(&KeyRange) -> Option<&str>) -> Result<Rows> {
-        let texts = |key: usize| Arc::new(chunks.iter().map(|it| pick(&it.keys[key])).collect::<StringArray>()) as _;
+        let texts =
+            |key: usize| Arc::new(chunks.iter().map(|it| pick(&it.keys[key])).collect::<StringArray>()) as _;
         self.rows(&(0..self.types.len()).map(texts).collect::<Vec<_>>())
     }
 }
 
 impl Rewriter<'_> {
     /// The store's chunks with the rows of `drafts`, which are sorted and folded by their columns at `new_keys`.
-    pub fn merge(&self, drafts: &Drafts, new_keys: &[usize], agg: Option<Agg>, is_loose: bool) -> Result<Vec<Chunk>> {
+    pub fn merge(
+        &self,
+        drafts: &Drafts,
+        new_keys: &[usize],
+        agg: Option<Agg>,
+        is_loose: bool,
+    ) -> Result<Vec<Chunk>> {
         let keys = self.keys()?;
         let order = Order::new(keys.iter().map(|&key| self.schema.field(key).data_type().clone()).collect())?;
         let old = self.fit_old(&self.old.chunks().cloned().collect::<Vec<_>>())?;
-        let (firsts, lasts) = (order.bounds(&old, |it| it.first.as_deref())?, order.bounds(&old, |it| it.last.as_deref())?);
+        let (firsts, lasts) =
+            (order.bounds(&old, |it| it.first.as_deref())?, order.bounds(&old, |it| it.last.as_deref())?);
         // The rows of a key are folded together, even if they fill several chunks.
         let positions = Vec::from_iter(0..old.len());
-        let units: Vec<_> = positions.chunk_by(|&a, &b| agg.is_some() && lasts.row(a) == firsts.row(b)).collect();
+        let units: Vec<_> =
+            positions.chunk_by(|&a, &b| agg.is_some() && lasts.row(a) == firsts.row(b)).collect();
 
         // Each unit has a slot for the rows before it, and one for those within its range.
         let (mut counts, mut unit) = (vec![0_u64; 2 * units.len() + 1], 0);
         if drafts.rows() > 0 {
-            self.attempt.execute(drafts.read(0..drafts.rows(), Some(new_keys.to_vec()))?).for_each(|batch| {
-                for key in &order.rows(batch.columns())? {
-                    unit += units[unit..].iter().take_while(|it| key > lasts.row(it[it.len() - 1])).count();
-                    let is_within = units.get(unit).is_some_and(|it| key >= firsts.row(it[0]));
-                    counts[2 * unit + usize::from(is_within)] += 1;
-                }
-                Ok(())
-            })?;
+            self.attempt.execute(drafts.read(0..drafts.rows(), Some(new_keys.to_vec()))?).for_each(
+                |batch| {
+                    for key in &order.rows(batch.columns())? {
+                        unit +=
+                            units[unit..].iter().take_while(|it| key > lasts.row(it[it.len() - 1])).count();
+                        let is_within = units.get(unit).is_some_and(|it| key >= firsts.row(it[0]));
+                        counts[2 * unit + usize::from(is_within)] += 1;
+                    }
+                    Ok(())
+                },
+            )?;
         }
         let (mut jobs, mut start) = (Vec::new(), 0);
         for count in counts.iter().filter(|&&count| count > 0) {
@@ -105,7 +117,8 @@ impl Rewriter<'_> {
         let table = chunkmill_source::InOrder(Arc::new(self.table(chunks)));
         let mut keys = keys.to_vec();
         keys.sort_unstable();
-        let scan = self.attempt.settings.runtime.block_on(table.scan(self.attempt.state, Some(&keys), &[], None))?;
+        let scan =
+            self.attempt.settings.runtime.block_on(table.scan(self.attempt.state, Some(&keys), &[], None))?;
         let (mut changes, mut repeats) = (KeyChanges::default(), false);
         self.attempt.execute(scan).for_each(|batch| {
             repeats |= changes.find(batch.columns())?.contains(&false);
@@ -114,14 +127,25 @@ impl Rewriter<'_> {
         Ok(repeats)
     }
 
-    fn merged(&self, old: &[Chunk], new: &[Chunk], keys: &[usize], agg: Option<Agg>) -> Result<(Arc<dyn ExecutionPlan>, Job)> {
+    fn merged(
+        &self,
+        old: &[Chunk],
+        new: &[Chunk],
+        keys: &[usize],
+        agg: Option<Agg>,
+    ) -> Result<(Arc<dyn ExecutionPlan>, Job)> {
         let scan = |chunks: &[Chunk], age: Option<i64>| -> Result<LogicalPlan> {
-            let scan = LogicalPlanBuilder::scan("rows", provider_as_source(Arc::new(self.table(chunks))), None)?;
-            let age = age.map(|age| functions::opaque(functions::Expr::literal(age)).lower(&|_| Ok(ident(ROW_NUMBER))));
+            let scan =
+                LogicalPlanBuilder::scan("rows", provider_as_source(Arc::new(self.table(chunks))), None)?;
+            let age = age.map(|age| {
+                functions::opaque(functions::Expr::literal(age)).lower(&|_| Ok(ident(ROW_NUMBER)))
+            });
             let columns = scan.schema().columns().into_iter().map(Expr::Column);
             scan.project(columns.chain(age.transpose()?.map(|age| age.alias(ROW_NUMBER))))?.build()
         };
-        let both = |ages: [Option<i64>; 2]| LogicalPlanBuilder::from(scan(old, ages[0])?).union(scan(new, ages[1])?)?.build();
+        let both = |ages: [Option<i64>; 2]| {
+            LogicalPlanBuilder::from(scan(old, ages[0])?).union(scan(new, ages[1])?)?.build()
+        };
         let mut job = Job::sorted_chunks(keys);
         let plan = match agg {
             None => sort(both([None; 2])?, keys, None)?,

@@ -11,13 +11,13 @@
 mod append;
 mod drafts;
 mod edit;
-mod merge;
-mod rewrite;
 mod files;
 mod fill;
+mod merge;
 mod options;
 mod origin;
 mod recognise;
+mod rewrite;
 mod run;
 mod shards;
 mod sort;
@@ -25,6 +25,7 @@ mod staging;
 mod write_exec;
 
 pub use options::{Agg, IfExists, LoadOptions};
+pub(crate) use origin::Origin;
 pub use run::Loaded;
 pub(crate) use shards::ShardJob;
 pub use shards::Shards;

@@ -22,7 +22,7 @@ use crate::query::Attempt;
 const SMALLEST_SPLIT: u64 = 64 << 10;
 const SMALL_DECODER_BYTES: u64 = 4 << 20;
 
-pub(super) enum Origin<'a> {
+pub(crate) enum Origin<'a> {
     /// Every row and column of some files.
     Files(Files),
     /// Every row and column of a store.
@@ -30,7 +30,7 @@ pub(super) enum Origin<'a> {
     Query,
 }
 
-pub(super) struct Files {
+pub(crate) struct Files {
     pub inputs: Arc<[Input]>,
     table: Arc<dyn TableProvider>,
 }
@@ -65,14 +65,7 @@ impl<'a> Origin<'a> {
         let runtime = &attempt.settings.runtime;
         match self {
             Self::Files(files) => {
-                let sizes = files.sizes(0..files.inputs.len());
-                let pieces = layout::default_chunks(sizes.iter().sum(), attempt.settings.budget.threads);
-                let mut groups = Vec::new();
-                for run in layout::runs(&sizes, pieces) {
-                    let positions: Vec<_> = run.files.collect();
-                    let even = files.cut_evenly(&positions, run.chunks);
-                    groups.extend(even.unwrap_or_else(|| files.cut_between(&positions, run.chunks)));
-                }
+                let groups = files.cut_in_order(attempt.settings.budget.threads, 0);
                 groups.iter().map(|cuts| files.read(attempt, cuts, groups.len())).collect()
             }
             Self::Store(store) => {
@@ -97,6 +90,19 @@ impl<'a> Origin<'a> {
 }
 
 impl Files {
+    /// Consecutive groups of the size of a chunk, and at least so many where the files allow it.
+    pub fn cut_in_order(&self, threads: usize, least: usize) -> Vec<Vec<Cut>> {
+        let (sizes, mut groups) = (self.sizes(0..self.inputs.len()), Vec::new());
+        let bytes = sizes.iter().sum();
+        let least = least.min(sizes.len().max((bytes / SMALLEST_SPLIT) as usize));
+        for run in layout::runs(&sizes, layout::default_chunks(bytes, threads).max(least)) {
+            let positions: Vec<_> = run.files.collect();
+            let even = self.cut_evenly(&positions, run.chunks);
+            groups.extend(even.unwrap_or_else(|| self.cut_between(&positions, run.chunks)));
+        }
+        groups
+    }
+
     /// The same source with other text files at some positions.
     pub fn replacing(&self, others: impl IntoIterator<Item = (usize, Input)>) -> Self {
         let mut inputs = self.inputs.to_vec();

@@ -39,7 +39,10 @@ impl<'a> Rewriter<'a> {
     /// Makes room for rows with these columns. `cause` ends what is said of a change.
     pub fn extend(&mut self, new: &Schema, cause: &str) -> crate::Result<()> {
         let extended = schema::extended(&self.schema, new, self.old.index()).map_err(|reason| {
-            StoreError::CannotAppend { store: self.old.folder.to_string(), reason: format!("{reason}{cause}") }
+            StoreError::CannotAppend {
+                store: self.old.folder.to_string(),
+                reason: format!("{reason}{cause}"),
+            }
         })?;
         extended.changes.iter().for_each(|change| self.attempt.watch.note(format!("{change}{cause}")));
         (self.schema, self.is_stale) = (extended.schema, extended.is_stale);
@@ -69,7 +72,11 @@ impl<'a> Rewriter<'a> {
         let job = Job::one_chunk(&self.keys()?);
         let jobs = chunks.chunks(1).map(|chunk| Ok((self.read(chunk)?, job.clone())));
         let converted = self.staging.chunks(self.attempt, jobs.collect::<Result<_>>()?)?.concat();
-        Ok(converted.into_iter().zip(chunks).map(|(new, old)| Chunk { is_loose: old.is_loose, ..new }).collect())
+        Ok(converted
+            .into_iter()
+            .zip(chunks)
+            .map(|(new, old)| Chunk { is_loose: old.is_loose, ..new })
+            .collect())
     }
 
     /// Chunks that the store had, in types that it can read.
@@ -84,7 +91,10 @@ impl<'a> Rewriter<'a> {
 
     /// The manifest with these parts, in which the small chunks that appends have left are merged.
     pub fn finish(&self, mut parts: Vec<Part>) -> Result<Manifest> {
-        let owned = parts.iter().enumerate().flat_map(|(part, own)| own.chunks.iter().map(move |it| (part, it.clone())));
+        let owned = parts
+            .iter()
+            .enumerate()
+            .flat_map(|(part, own)| own.chunks.iter().map(move |it| (part, it.clone())));
         let (owners, chunks): (Vec<usize>, Vec<Chunk>) = owned.unzip();
         let (groups, job) = (due_for_merging(&chunks), Job::sorted_chunks(&self.keys()?));
         let jobs = groups.iter().map(|group| Ok((self.read(&chunks[group.clone()])?, job.clone())));

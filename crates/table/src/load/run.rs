@@ -50,7 +50,12 @@ pub struct Loaded {
 
 impl Session {
     /// Loads a [source](Self::source) into the store at `output`, which changes in one step or not at all.
-    pub fn load(&self, source: &str, output: impl AsRef<Path>, options: &LoadOptions) -> crate::Result<Loaded> {
+    pub fn load(
+        &self,
+        source: &str,
+        output: impl AsRef<Path>,
+        options: &LoadOptions,
+    ) -> crate::Result<Loaded> {
         self.source(source)?.load(output, options)
     }
 }
@@ -106,7 +111,8 @@ fn load(query: &Query, output: &Path, options: &LoadOptions, feed: &mut Feed) ->
     if old.is_some() && options.if_exists == IfExists::Refuse {
         return Err(StoreError::Exists { store: folder.to_string() }.into());
     }
-    let old = old.filter(|_| options.if_exists == IfExists::Append).map(|it| Store::for_writer(folder.clone(), it));
+    let old =
+        old.filter(|_| options.if_exists == IfExists::Append).map(|it| Store::for_writer(folder.clone(), it));
     if old.is_none() && options.agg.is_some() && options.index.is_empty() {
         return Err(StoreError::AggWithoutIndex.into());
     }
@@ -120,7 +126,8 @@ fn load(query: &Query, output: &Path, options: &LoadOptions, feed: &mut Feed) ->
     })?;
     let (Report { added, grown, changed, resumed }, store) = (report, transaction.commit(manifest)?);
     feed.advance(next)?;
-    let is_changed = old.as_ref().is_none_or(|old| old.chunks().map(Chunk::name).ne(store.chunks().map(Chunk::name)));
+    let is_changed =
+        old.as_ref().is_none_or(|old| old.chunks().map(Chunk::name).ne(store.chunks().map(Chunk::name)));
     Ok(Loaded { store, added, grown, changed, is_append: old.is_some(), is_changed, resumed })
 }
 
@@ -192,7 +199,12 @@ impl Load<'_> {
         format!("{:016x}", XxHash3_64::oneshot(text.as_bytes()))
     }
 
-    fn stage_new_rows(&self, phases: &mut Phases, append: Option<Append>, query: Option<String>) -> crate::Result<(Manifest, Report)> {
+    fn stage_new_rows(
+        &self,
+        phases: &mut Phases,
+        append: Option<Append>,
+        query: Option<String>,
+    ) -> crate::Result<(Manifest, Report)> {
         let Self { old, feed, .. } = *self;
         let earlier = old.filter(|old| old.manifest.seen_by == query);
         let earlier = earlier.and_then(|old| serde_json::from_value(old.manifest.seen.clone()).ok());
@@ -201,7 +213,8 @@ impl Load<'_> {
         let (has_files, has_rows) = (feed.any(|it| it.stamps.is_some()), feed.any(|it| it.has_rows));
         let mut report = Report::default();
         for found in feed.found.lock().values() {
-            let may_repeat = found.stamps.is_none() || append.as_ref().and_then(|it| it.agg).is_some_and(|it| it != Agg::Sum);
+            let may_repeat = found.stamps.is_none()
+                || append.as_ref().and_then(|it| it.agg).is_some_and(|it| it != Agg::Sum);
             let known = found.known.iter().map(|(name, stamp)| (name.as_str(), stamp));
             old.map_or(Ok(()), |old| check_known(old, query.as_deref(), known, may_repeat))?;
             report.added.extend_from_slice(&found.added);
@@ -211,8 +224,13 @@ impl Load<'_> {
         if feed.follows || has_rows && feed.any(|found| !found.known.is_empty()) {
             outline.obstacle.map_or(Ok(()), Err)?;
             if !outline.cuts.is_empty() {
-                let reason = "its rows are an aggregate, which the new rows of the same files would change".to_owned();
-                return Err(StoreError::CannotAppend { store: self.staging.transaction.folder().to_string(), reason }.into());
+                let reason =
+                    "its rows are an aggregate, which the new rows of the same files would change".to_owned();
+                return Err(StoreError::CannotAppend {
+                    store: self.staging.transaction.folder().to_string(),
+                    reason,
+                }
+                .into());
             }
         }
         if query.is_none() {
@@ -220,9 +238,9 @@ impl Load<'_> {
         }
         let mut manifest = match append.zip(old) {
             None => phases.run(None, |attempt| self.stage_first(attempt, None))?,
-            Some((_, old)) if !has_rows && !outline.followed.is_empty() => {
-                old.manifest.with_parts(&old.folder, sealed(&old.manifest.parts, old.chunks().cloned().collect()))
-            }
+            Some((_, old)) if !has_rows && !outline.followed.is_empty() => old
+                .manifest
+                .with_parts(&old.folder, sealed(&old.manifest.parts, old.chunks().cloned().collect())),
             Some((append, _)) => phases.run(None, |attempt| append.stage(attempt, has_files))?,
         };
         if let Some(last) = manifest.parts.last_mut().filter(|_| has_files) {
@@ -235,10 +253,13 @@ impl Load<'_> {
     fn stage_first(&self, attempt: &Attempt, query: Option<&str>) -> Result<Manifest> {
         let (staging, LoadOptions { chunks, index, agg, .. }) = (self.staging, self.options);
         let origin = Origin::of(attempt)?;
-        let inherited = if let Origin::Store(store) = origin { Some(store).filter(|_| index.is_empty()) } else { None };
+        let inherited =
+            if let Origin::Store(store) = origin { Some(store).filter(|_| index.is_empty()) } else { None };
         let keys = sort::key_positions(attempt, inherited.map_or(index, Store::index))?;
         let drafts = match (&origin, chunks) {
-            _ if !index.is_empty() => Some(sort::sorted(attempt, staging, &keys, agg.map_or(Ties::AnyOrder, Ties::Folded))?),
+            _ if !index.is_empty() => {
+                Some(sort::sorted(attempt, staging, &keys, agg.map_or(Ties::AnyOrder, Ties::Folded))?)
+            }
             (Origin::Query, None) => None,
             _ => Some(Drafts::of(attempt, staging, origin.in_order(attempt, false)?)?),
         };
@@ -252,7 +273,8 @@ impl Load<'_> {
         let chunks = staging.chunks(attempt, jobs)?.concat();
         let parts = sealed(&self.files_read(attempt, query)?, chunks);
         let index = keys.iter().map(|&key| schema.field(key).name().clone()).collect();
-        let agg = agg.map(|agg| agg.name().to_owned()).or(inherited.and_then(|store| store.manifest.agg.clone()));
+        let agg =
+            agg.map(|agg| agg.name().to_owned()).or(inherited.and_then(|store| store.manifest.agg.clone()));
         Ok(Manifest { agg, ..Manifest::new(staging.transaction.folder(), schema, index, parts) })
     }
 
@@ -267,13 +289,21 @@ impl Load<'_> {
             }
             let Some(mut files) = Stamp::of_all(source.inputs()) else { continue };
             let (text, is_cancelled) = (source.text().map(|text| &*text.options), &|| watch.check().is_err());
-            let threads = if attempt.settings.budget.is_tight() { 1 } else { attempt.settings.budget.threads };
+            let threads =
+                if attempt.settings.budget.is_tight() { 1 } else { attempt.settings.budget.threads };
             let surveyor = Surveyor { text, is_live: false, looks_beside: false, threads, is_cancelled };
             let inputs: Vec<_> = source.inputs().iter().filter(|_| is_surveyed).collect();
-            files.iter_mut().zip(surveyor.survey_all(&inputs, &Known::default())?).for_each(|(file, it)| file.note_content(&it));
+            files
+                .iter_mut()
+                .zip(surveyor.survey_all(&inputs, &Known::default())?)
+                .for_each(|(file, it)| file.note_content(&it));
             parts.push(Part { files, chunks: Vec::new(), is_sealed: true });
         }
-        parts.iter_mut().flat_map(|part| &mut part.files).filter(|_| query.is_some()).for_each(|it| it.set_query(query, 0));
+        parts
+            .iter_mut()
+            .flat_map(|part| &mut part.files)
+            .filter(|_| query.is_some())
+            .for_each(|it| it.set_query(query, 0));
         Ok(parts)
     }
 }

@@ -126,12 +126,18 @@ impl<'a> ShardJob<'a> {
     pub fn commit(self, session: &Session, receipt: Option<&[u8]>) -> crate::Result<()> {
         let has_no_rows = |file: &Path| {
             let first = format!("SELECT 1 FROM '{}' LIMIT 1", file.to_string_lossy().replace('\'', "''"));
-            let is_empty = |query: Query| query.batches().all(|batch| batch.is_ok_and(|it| it.num_rows() == 0));
+            let is_empty =
+                |query: Query| query.batches().all(|batch| batch.is_ok_and(|it| it.num_rows() == 0));
             // Without a header, one row may look like one.
             let could_be = file.metadata().is_ok_and(|it| it.len() == 0) || self.options.has_names();
             could_be && session.sql(&first).is_ok_and(is_empty)
         };
-        Ok(self.folder.commit(self.files, (&self.options.extension(), self.is_empty), has_no_rows, receipt)?)
+        Ok(self.folder.commit(
+            self.files,
+            (&self.options.extension(), self.is_empty),
+            has_no_rows,
+            receipt,
+        )?)
     }
 }
 

@@ -78,7 +78,11 @@ pub(super) fn sorted(attempt: &Attempt, staging: &Staging, keys: &[usize], ties:
     Ok(Drafts::new(staging, schema, staging.run(attempt, vec![(physical, job)])?))
 }
 
-pub(super) fn sort(plan: LogicalPlan, keys: &[usize], row_number_ascends: Option<bool>) -> Result<LogicalPlan> {
+pub(super) fn sort(
+    plan: LogicalPlan,
+    keys: &[usize],
+    row_number_ascends: Option<bool>,
+) -> Result<LogicalPlan> {
     let keys = keys.iter().map(|&key| Expr::from(plan.schema().qualified_field(key)).sort(true, false));
     let last = row_number_ascends.map(|ascends| ident(ROW_NUMBER).sort(ascends, false));
     let order: Vec<_> = keys.chain(last).collect();

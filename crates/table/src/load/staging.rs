@@ -39,7 +39,11 @@ impl<'a> Staging<'a> {
     }
 
     /// Like [`run`](Self::run), for jobs that make chunks.
-    pub fn chunks(&self, attempt: &Attempt, jobs: Vec<(Arc<dyn ExecutionPlan>, Job)>) -> Result<Vec<Vec<Chunk>>> {
+    pub fn chunks(
+        &self,
+        attempt: &Attempt,
+        jobs: Vec<(Arc<dyn ExecutionPlan>, Job)>,
+    ) -> Result<Vec<Vec<Chunk>>> {
         let chunks = |files: Vec<Staged>| files.into_iter().map(|file| file.chunk).collect();
         Ok(self.run(attempt, jobs)?.into_iter().map(chunks).collect())
     }

@@ -5,7 +5,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use chunkmill_exec::{Launch, Spool, SpoolWriter, Watch, task_context, with_own_operators, with_stock_operators};
+use chunkmill_exec::{
+    Launch, Spool, SpoolWriter, Watch, task_context, with_own_operators, with_stock_operators,
+};
 use chunkmill_source::Source;
 use chunkmill_source::store::StoreTable;
 use chunkmill_store::folder::Folder;

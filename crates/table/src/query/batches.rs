@@ -31,16 +31,17 @@ struct Forward {
     watch: Watch,
     /// The schema, until there has been a batch.
     unannounced: Option<SchemaRef>,
+    has_rows: bool,
 }
 
 impl Sink for Forward {
     fn begin(&mut self, schema: SchemaRef) -> Result<()> {
-        self.unannounced = Some(schema);
+        self.unannounced = Some(schema).filter(|_| !self.has_rows);
         Ok(())
     }
 
     fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        self.unannounced = None;
+        (self.unannounced, self.has_rows) = (None, true);
         // A cancelled query must end, and free its memory, even if nobody takes the batch.
         block_on(async {
             tokio::select! {
@@ -52,11 +53,20 @@ impl Sink for Forward {
 }
 
 impl Batches {
-    pub(super) fn start(query: &Query) -> Self {
+    /// The batches that `write` gives its sink.
+    pub(crate) fn start(
+        query: &Query,
+        write: impl FnOnce(&Query, &mut dyn Sink) -> Result<()> + Send + 'static,
+    ) -> Self {
         let (sender, items) = channel(1);
         let running = query.start(|query| {
-            let mut sink = Forward { items: sender, watch: query.session.handle().watch, unannounced: None };
-            query.write_to(&mut sink)?;
+            let mut sink = Forward {
+                items: sender,
+                watch: query.session.handle().watch,
+                unannounced: None,
+                has_rows: false,
+            };
+            write(query, &mut sink)?;
             sink.unannounced.take().map_or(Ok(()), |schema| sink.write(RecordBatch::new_empty(schema)))
         });
         Self { items, running }

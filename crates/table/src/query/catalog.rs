@@ -7,15 +7,15 @@ use std::sync::Arc;
 use chunkmill_exec::{SharedTable, Watch};
 use chunkmill_output::collision::lands_on;
 use chunkmill_scan::{Cause, Input, Selection};
-use chunkmill_source::store::StoreTable;
-use chunkmill_store::folder::Folder;
-use chunkmill_store::{Chunk, Store, schema};
 use chunkmill_source::read::Rejects;
+use chunkmill_source::store::StoreTable;
 use chunkmill_source::{self as source, Constants, Content, InOrder, ScanContext, Source, Twin};
 use chunkmill_sql::{
-    ColumnStatistics, Doubt, EDITED_ROWS, Growth, Needs, Order, Origin, Request, SourceId, Sources, Statistics, Table,
-    spelled_name,
+    ColumnStatistics, Doubt, EDITED_ROWS, Growth, Needs, Order, Origin, Request, SourceId, Sources,
+    Statistics, Table, spelled_name,
 };
+use chunkmill_store::folder::Folder;
+use chunkmill_store::{Chunk, Store, schema};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{MemTable, TableProvider};
@@ -24,8 +24,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::attempt::launcher;
 use super::options;
+use super::produced::{ProducedTable, Producer, Production};
 use crate::session::Settings;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Session};
 
 /// A table that is run once may keep this fraction of the pool.
 const SHARED_FRACTION: usize = 16;
@@ -35,7 +36,8 @@ const FIRST_PROVIDED: SourceId = usize::MAX / 2;
 /// Has a say in how a query's files are opened.
 pub(crate) trait Opener {
     /// `None` leaves the source at this position to be opened as it is.
-    fn open(&self, position: SourceId, request: &source::Request, at: &ScanContext) -> Result<Option<Source>>;
+    fn open(&self, position: SourceId, request: &source::Request, at: &ScanContext)
+    -> Result<Option<Source>>;
 
     /// Whether the source is followed, once that has been settled.
     fn is_followed(&self, position: SourceId) -> Option<bool>;
@@ -57,6 +59,7 @@ pub(super) struct Opened {
     /// How each was opened.
     pub located: Vec<source::Request>,
     pub kept: Option<Kept>,
+    pub productions: Vec<(String, Production)>,
     /// Set if the query is only checked: the files and folders that an earlier statement is yet to write.
     pub unwritten: Option<Vec<PathBuf>>,
 }
@@ -82,6 +85,8 @@ pub(super) struct Scans {
     pub all: Vec<(SourceId, source::Needs)>,
     /// The columns and fields that are parsed.
     pub used: BTreeSet<Origin>,
+    /// The scans that may yet meet a wider type, each with whether a `LIMIT` may end it.
+    pub guessed: Vec<(Arc<dyn TableProvider>, bool)>,
     /// Whether a source has gained columns since the query was bound.
     pub is_stale: bool,
 }
@@ -97,6 +102,7 @@ pub(super) struct Catalog<'a> {
     pub provided: Vec<(String, Arc<dyn TableProvider>)>,
     pub opened: &'a mut Opened,
     pub opener: Option<&'a dyn Opener>,
+    pub producers: (&'a Session, &'a [(String, Arc<dyn Producer>)]),
     pub scans: Scans,
     /// The error that ended the planning, which the binder can only carry as text.
     pub failure: Option<Error>,
@@ -127,7 +133,10 @@ impl Catalog<'_> {
         let store = Store::of_chunks(folder, schema, chunks.get(position).map_or(&[], Vec::as_slice));
         let at = self.settings.scan_context(self.state, self.attempt, None);
         // Floats that are added up in the same order give the same total, so a group that is as it was looks so.
-        self.provided.push(("\0".to_owned(), Arc::new(InOrder(Arc::new(StoreTable::new(store, FIRST_PROVIDED, &at))))));
+        self.provided.push((
+            "\0".to_owned(),
+            Arc::new(InOrder(Arc::new(StoreTable::new(store, FIRST_PROVIDED, &at)))),
+        ));
         Ok(self.provided_table(self.provided.len() - 1))
     }
 
@@ -135,8 +144,21 @@ impl Catalog<'_> {
         if let Some(at) = self.provided.iter().position(|(name, _)| request.paths == [name.as_str()]) {
             return Ok(self.provided_table(at));
         }
+        if let Some((name, producer)) =
+            self.producers.1.iter().find(|(name, _)| request.paths == [name.as_str()])
+        {
+            let productions = &mut self.opened.productions;
+            if productions.iter().all(|(started, _)| started != name) {
+                productions
+                    .push((name.clone(), Production::start(&**producer, self.producers.0, self.query)?));
+            }
+            let tables = productions.iter().filter(|(started, _)| started == name).map(|(_, it)| it.table());
+            self.provided.extend(tables.map(|table| (name.clone(), Arc::new(table) as _)));
+            return Ok(self.provided_table(self.provided.len() - 1));
+        }
         if request.paths == [EDITED_ROWS] {
-            let schema = self.opened.kept.as_ref().and_then(|kept| kept.schema.clone()).ok_or_else(pending)?;
+            let schema =
+                self.opened.kept.as_ref().and_then(|kept| kept.schema.clone()).ok_or_else(pending)?;
             return self.kept_table(0, schema);
         }
         let at = self.settings.scan_context(self.state, self.query, None);
@@ -177,7 +199,11 @@ impl Catalog<'_> {
 
     fn provider(&mut self, position: SourceId, needs: &Needs) -> Result<Arc<dyn TableProvider>> {
         if let Some(at) = position.checked_sub(FIRST_PROVIDED) {
-            return Ok(self.provided[at].1.clone());
+            let table = &self.provided[at].1;
+            let Some(produced) = table.downcast_ref::<ProducedTable>() else { return Ok(table.clone()) };
+            let table = Arc::new(produced.for_scan(needs));
+            self.scans.guessed.push((table.clone(), needs.stops_early));
+            return Ok(table);
         }
         let source = &mut self.opened.sources[position];
         let label = source.table.clone();
@@ -195,6 +221,10 @@ impl Catalog<'_> {
             &own,
             &self.settings.scan_context(self.state, self.attempt, self.rejects),
         )?;
+        let can_be_read_twice = source.inputs().iter().all(|input| input.size().is_some());
+        if can_be_read_twice && source.text().is_some_and(|text| !text.guess.is_final) {
+            self.scans.guessed.push((table.clone(), needs.stops_early));
+        }
         self.scans
             .used
             .extend(needs.typed.iter().map(|path| Origin { source: position, path: path.clone() }));
@@ -260,20 +290,26 @@ impl Sources for Catalog<'_> {
     }
 
     fn growth(&self, position: SourceId) -> Growth {
-        let Some((source, request)) = self.opened.sources.get(position).zip(self.opened.located.get(position)) else {
+        let Some((source, request)) =
+            self.opened.sources.get(position).zip(self.opened.located.get(position))
+        else {
             return Growth::Held;
         };
         let is_named = |input: &Input| input.size().is_some() && request.paths == [input.name()];
         match (self.opener.and_then(|opener| opener.is_followed(position)), source.inputs()) {
             _ if matches!(source.content, Content::Store(_)) => Growth::Store,
             (Some(false), _) => Growth::File,
-            (None, [only]) if is_named(only) || only.part().is_some_and(|(whole, _)| is_named(whole)) => Growth::File,
+            (None, [only]) if is_named(only) || only.part().is_some_and(|(whole, _)| is_named(whole)) => {
+                Growth::File
+            }
             _ => Growth::Files,
         }
     }
 
     fn kept(&mut self, cut: usize, columns: Vec<FieldRef>) -> chunkmill_sql::Result<SourceId> {
-        let table = schema::stored(&Schema::new(columns)).map_err(Error::from).and_then(|it| self.kept_table(cut, it));
+        let table = schema::stored(&Schema::new(columns))
+            .map_err(Error::from)
+            .and_then(|it| self.kept_table(cut, it));
         Ok(self.keep(table)?.source)
     }
 
@@ -293,6 +329,9 @@ impl Sources for Catalog<'_> {
 
 /// A table that states its rows has been broadcast.
 fn statistics_in_memory(table: &dyn TableProvider) -> Statistics {
+    if let Some(produced) = table.downcast_ref::<ProducedTable>() {
+        return Statistics { rows: produced.likely_rows(), ..Statistics::default() };
+    }
     let held = table.statistics().and_then(|it| it.num_rows.get_value().copied());
     let batches = table.downcast_ref::<MemTable>().into_iter().flat_map(|table| &table.batches);
     let listed =

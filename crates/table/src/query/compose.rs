@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use chunkmill_sql::Output;
+use chunkmill_sql::{External, Output};
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::{Action, Query};
+use super::{Action, Producer, Query};
 use crate::{Error, Result};
 
 type Extend = dyn Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + Send + Sync;
@@ -17,6 +17,9 @@ type Extend = dyn Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + S
 pub(super) struct Additions {
     /// Tables that are not opened from a path, by the name that the query calls them.
     pub providers: Vec<(String, Arc<dyn TableProvider>)>,
+    /// Tables whose rows each run asks the caller for.
+    pub producers: Vec<(String, Arc<dyn Producer>)>,
+    pub keeps_order: bool,
     /// To be run first, unless they have been.
     pub before: Vec<Action>,
     pub output: Output,
@@ -34,6 +37,26 @@ impl Query {
     /// Lets `name` stand for `provider`.
     pub(crate) fn providing(mut self, name: String, provider: Arc<dyn TableProvider>) -> Self {
         self.additions.providers.push((name, provider));
+        self
+    }
+
+    /// Lets `name` stand for what `producer` gives.
+    pub(crate) fn producing(mut self, name: String, producer: Arc<dyn Producer>) -> Self {
+        self.additions.producers.push((name, producer));
+        self
+    }
+
+    /// Keeps the order of the rows from file to file too.
+    #[doc(hidden)]
+    pub fn in_order(mut self) -> Self {
+        self.additions.keeps_order = true;
+        self
+    }
+
+    /// Lets `name` stand for a function of the caller's.
+    #[doc(hidden)]
+    pub fn calling(mut self, name: &str, function: External) -> Self {
+        self.statement.define_external(name, function);
         self
     }
 
@@ -64,6 +87,7 @@ impl Query {
         }
         tables.iter().for_each(|(name, table)| self.statement.define(name, &table.statement));
         self.additions.providers.extend(tables.iter().flat_map(|(_, it)| it.additions.providers.clone()));
+        self.additions.producers.extend(tables.iter().flat_map(|(_, it)| it.additions.producers.clone()));
         self.additions.before.splice(0..0, tables.iter().flat_map(|(_, it)| it.additions.before.clone()));
         Ok(self)
     }

@@ -96,8 +96,12 @@ impl Target {
             ("overwrite_partitions", IfShards::ReplacePartitions),
             ("overwrite", IfShards::Replace),
         ] {
-            if option(copy, &[name], flag)? == Some(true) && replace(&mut if_shards, choice) != IfShards::Refuse {
-                return Err(refusal("COPY takes one of APPEND, OVERWRITE_PARTITIONS and OVERWRITE".to_owned()));
+            if option(copy, &[name], flag)? == Some(true)
+                && replace(&mut if_shards, choice) != IfShards::Refuse
+            {
+                return Err(refusal(
+                    "COPY takes one of APPEND, OVERWRITE_PARTITIONS and OVERWRITE".to_owned(),
+                ));
             }
         }
         let keys = option(copy, &["partition_by"], texts)?;

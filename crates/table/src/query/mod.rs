@@ -3,6 +3,7 @@
 //! - `run` is that loop: it gives each `attempt` a plan for the current guess, from the sources in a `catalog`.
 //! - `recover` decides what a failed attempt has taught, if anything.
 //! - `deliver` hands rows to a `sink`, holding them back while that cannot take them back.
+//! - Rows that are `produced` by the caller are kept as they come, so that no attempt asks for one twice.
 //! - A caller that runs several plans on the same sources goes through `phases`.
 //! - A `script` also has each `action`: a `copy` to files, or the making of a `temporary` table or a variable.
 
@@ -17,6 +18,7 @@ mod deliver;
 mod doubts;
 mod options;
 mod phases;
+mod produced;
 mod recover;
 mod run;
 mod script;
@@ -28,14 +30,16 @@ use std::path::{Path, PathBuf};
 pub use action::Action;
 pub(crate) use attempt::{Attempt, Event, Rows};
 pub use batches::Batches;
+pub(crate) use catalog::{Kept, Opener};
 use chunkmill_sql::{Cause, Statement};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-pub(crate) use catalog::{Kept, Opener};
 pub(crate) use deliver::deliver;
 pub(crate) use phases::Phases;
+pub use produced::{Produced, Producer};
 use run::Run;
+pub(crate) use run::Settling;
 pub use script::{Script, Step, is_query};
 pub use sink::{FileSink, Sink};
 pub(crate) use temporary::TemporaryTable;
@@ -121,7 +125,7 @@ impl Query {
 
     /// The result as Arrow batches, for a loop or an async task. Dropping it stops the query.
     pub fn batches(&self) -> Batches {
-        Batches::start(self)
+        Batches::start(self, |query, sink| query.write_to(sink))
     }
 
     /// Runs `work`, such as a [`save`](Self::save), on a thread of its own, with a handle to follow and cancel it.

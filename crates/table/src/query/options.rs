@@ -83,7 +83,9 @@ pub(super) fn of(asked: &chunkmill_sql::Request, defaults: &ReadOptions) -> Resu
     let Some(function) = &asked.function else { return Ok(request) };
     let refusal = |kind, message: String| Error::Sql(chunkmill_sql::Error::new(kind, message));
     let unknown = || refusal(ErrorKind::Name, format!("there is no table function {function}"));
-    request.options.format = Some(format_of(function).ok_or_else(unknown)?);
+    if function != "read_files" {
+        request.options.format = Some(format_of(function).ok_or_else(unknown)?);
+    }
     let is_log = function == "read_log";
     request.options.log = is_log.then_some(LogFormat::Auto);
     let known = if is_log { LOG_OPTIONS } else { OPTIONS };

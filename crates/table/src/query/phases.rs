@@ -5,7 +5,7 @@ use chunkmill_sql::{Outline, Output, Phase, SourceId};
 use datafusion::logical_expr::LogicalPlan;
 
 use super::run::Run;
-use super::{Attempt, Kept};
+use super::{Attempt, Kept, Settling};
 use crate::{QueryHandle, Result};
 
 pub(crate) struct Phases<'a> {
@@ -66,6 +66,10 @@ impl Phases<'_> {
 
     pub fn set_kept(&mut self, kept: Kept) {
         self.run.opened.kept = Some(kept);
+    }
+
+    pub fn set_settling(&mut self, settling: Settling) {
+        self.run.settling = settling;
     }
 
     pub fn set_output(&mut self, output: Output) {

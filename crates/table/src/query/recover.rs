@@ -11,6 +11,7 @@ use datafusion::common::DataFusionError;
 
 use super::attempt::Stage;
 use super::doubts;
+use super::produced::Widened;
 use super::run::Run;
 use crate::{Error, Result};
 
@@ -35,7 +36,11 @@ impl Run<'_> {
         if can_restart && cause::<UnreadFooter>(&error).is_some() && self.read_all_footers()? {
             return Ok(());
         }
+        if can_restart && cause::<Widened>(&error).is_some() {
+            return Ok(());
+        }
         match Error::from(error) {
+            Error::Sql(refusal) if stage == Stage::Planning && self.read_on_produced(&refusal)? => Ok(()),
             Error::Sql(refusal) => match refusal.cause().clone() {
                 Cause::UnknownName { name, sources, .. } if can_restart && self.find(&name, &sources)? => {
                     Ok(())
@@ -53,6 +58,13 @@ impl Run<'_> {
             },
             other => Err(other),
         }
+    }
+
+    /// The first rows that are produced may lack a column, or any value of it.
+    fn read_on_produced(&self, refusal: &chunkmill_sql::Error) -> Result<bool> {
+        let may_help = matches!(refusal.cause(), Cause::UnknownName { .. } | Cause::Columns(_));
+        let mut productions = self.opened.productions.iter().filter(|_| may_help);
+        productions.try_fold(false, |has_widened, (_, production)| Ok(has_widened || production.read_on()?))
     }
 
     fn read_all_footers(&mut self) -> Result<bool> {

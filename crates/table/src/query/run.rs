@@ -10,8 +10,9 @@ use chunkmill_sql::{Options, Origin, Outline};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::common::{DataFusionError, Result};
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
 use super::attempt::{Scope, Stage};
 use super::catalog::{Catalog, Opened, Opener, Scans, pending};
@@ -20,6 +21,17 @@ use crate::session::Settings;
 
 /// The least that a value of a result takes. A pivot is far wider than the rows that it reads.
 const CELL_BYTES: usize = 8;
+
+/// When the sources are first read through for their types, so that the query will not have to start again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Settling {
+    /// If it calls a function of the caller's, which must see no row twice.
+    ForFunctions,
+    /// Also if its rows have no order, so that those which were given cannot be passed over the next time.
+    IfUnordered,
+    /// Also unless a `LIMIT` may end the scan.
+    UnlessLimited,
+}
 
 pub(super) struct Run<'a> {
     pub settings: &'a Settings,
@@ -34,6 +46,7 @@ pub(super) struct Run<'a> {
     pub scans: Scans,
     pub textual: Vec<Origin>,
     pub outline: Outline,
+    pub settling: Settling,
     pub state: SessionState,
     /// How often the sources have been searched for the sake of a name or a type.
     pub searches: usize,
@@ -56,6 +69,7 @@ impl<'a> Run<'a> {
             options: Options {
                 output,
                 now: now(),
+                keeps_order: query.additions.keeps_order,
                 skips_optional_rules: settings.skips_optional_rules,
                 ..Options::default()
             },
@@ -64,6 +78,7 @@ impl<'a> Run<'a> {
             textual: Vec::new(),
             outline: Outline::default(),
             opener: None,
+            settling: Settling::ForFunctions,
             state: settings.planner()?,
             searches: 0,
         })
@@ -78,7 +93,10 @@ impl<'a> Run<'a> {
             let outcome = self.plan(&scope.watch, rejects.as_ref()).and_then(|plan| {
                 let Self { settings, state, opened: Opened { sources, .. }, .. } = &*self;
                 scope.allow_for(settings, sources);
-                scope.watch.reset_progress();
+                // A producer's own scans count from its start.
+                if self.opened.productions.is_empty() {
+                    scope.watch.reset_progress();
+                }
                 work(&Attempt { settings, state, sources, plan, watch: &scope.watch, stage: &stage })
             });
             drop(scope);
@@ -122,6 +140,7 @@ impl<'a> Run<'a> {
                 provided: self.query.additions.providers.clone(),
                 opened: &mut self.opened,
                 opener: self.opener,
+                producers: (&self.query.session, &self.query.additions.producers),
                 scans: Scans::default(),
                 failure: None,
             };
@@ -138,6 +157,15 @@ impl<'a> Run<'a> {
                 (planned, None) => break planned.map_err(crate::Error::Sql)?,
             }
         };
+        let is_needed = planned.is_external || self.settling != Settling::ForFunctions && !planned.is_ordered;
+        for (table, stops_early) in std::mem::take(&mut self.scans.guessed) {
+            let is_wanted = is_needed || self.settling == Settling::UnlessLimited && !stops_early;
+            if is_wanted && self.opened.unwritten.is_none() {
+                let rows = LogicalPlanBuilder::scan("settled", provider_as_source(table), Some(Vec::new()))?;
+                let count = chunkmill_functions::count_rows().lower(&|_| Ok(lit(1)))?;
+                self.answer(rows.aggregate(Vec::<Expr>::new(), [count])?.build()?, attempt)?;
+            }
+        }
         (self.textual, self.outline) = (planned.textual, planned.outline);
         self.fit_to_scans(&planned.plan)?;
         self.query.additions.last_step.iter().try_fold(planned.plan, |plan, step| step(plan))

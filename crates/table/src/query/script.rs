@@ -88,7 +88,13 @@ impl Step {
 impl Session {
     /// One query, which other statements may precede. No file is opened until it runs.
     pub fn sql(&self, sql: &str) -> Result<Query> {
-        match <[Query; 1]>::try_from(self.script(sql)?) {
+        self.sql_after("", sql)
+    }
+
+    /// The same, after the statements of a `prelude` that its errors do not count among their lines.
+    #[doc(hidden)]
+    pub fn sql_after(&self, prelude: &str, sql: &str) -> Result<Query> {
+        match <[Query; 1]>::try_from(self.parse(prelude, sql, None)?) {
             Ok([query]) => Ok(query),
             Err(queries) => Err(Error::Usage(format!("expected one query, found {}", queries.len()))),
         }
@@ -97,16 +103,18 @@ impl Session {
     /// The queries of a script, in order. An [`Action`] runs before the first query after it does, so a script that ends
     /// with one needs a [`Script`].
     pub fn script(&self, sql: &str) -> Result<Vec<Query>> {
-        self.parse(sql, None)
+        self.parse("", sql, None)
     }
 
     /// Like [`script`](Self::script), with a name for errors to give, such as the path of its file.
     pub fn named_script(&self, sql: &str, name: &str) -> Result<Vec<Query>> {
-        self.parse(sql, Some(name))
+        self.parse("", sql, Some(name))
     }
 
-    fn parse(&self, sql: &str, name: Option<&str>) -> Result<Vec<Query>> {
-        let (steps, mut actions, mut queries) = (Script::new(self).add(sql, name)?, Vec::new(), Vec::new());
+    fn parse(&self, prelude: &str, sql: &str, name: Option<&str>) -> Result<Vec<Query>> {
+        let (mut script, mut actions, mut queries) = (Script::new(self), Vec::new(), Vec::new());
+        let mut steps = script.add(prelude, None)?;
+        steps.extend(script.add(sql, name)?);
         if let Some(Step::Action(_)) = steps.last() {
             return Err(Error::Usage("the last statement must be a query".into()));
         }

@@ -19,6 +19,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::load::LoadOptions;
+use crate::query::Producer;
 use crate::{Error, Query, Result, Running, Session};
 
 /// Rows in files, in a store or in memory, or the result of a query over other tables.
@@ -83,8 +84,7 @@ impl Table {
 
     /// The result of a query in which each of the names stands for its table. It may name paths too.
     pub fn sql(session: &Session, sql: &str, tables: &[(&str, &Self)]) -> Result<Self> {
-        let queries: Vec<_> = tables.iter().map(|(name, table)| (*name, &table.query)).collect();
-        Ok(Self { query: session.sql(sql)?.using(&queries)? })
+        Self::over(session.sql(sql)?, tables)
     }
 
     /// The result of a query.
@@ -93,10 +93,27 @@ impl Table {
     }
 
     fn provided(session: &Session, provider: Arc<dyn TableProvider>) -> Result<Self> {
+        Self::named(session, |query, name| query.providing(name, provider))
+    }
+
+    /// The rows that `producer` gives, afresh for each use.
+    #[doc(hidden)]
+    pub fn produced(session: &Session, producer: Arc<dyn Producer>) -> Result<Self> {
+        Self::named(session, |query, name| query.producing(name, producer))
+    }
+
+    /// The result of `query`, in which each of the names stands for its table.
+    #[doc(hidden)]
+    pub fn over(query: Query, tables: &[(&str, &Self)]) -> Result<Self> {
+        let queries: Vec<_> = tables.iter().map(|(name, table)| (*name, &table.query)).collect();
+        Ok(Self { query: query.using(&queries)? })
+    }
+
+    /// The table that `define` gives a name of its own.
+    fn named(session: &Session, define: impl FnOnce(Query, String) -> Query) -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(1);
         let name = format!("rows in memory #{}", COUNT.fetch_add(1, Relaxed));
-        let query = session.sql(&format!("SELECT * FROM {}", quoted(&name)))?;
-        Ok(Self { query: query.providing(name, provider) })
+        Ok(Self { query: define(session.sql(&format!("SELECT * FROM {}", quoted(&name)))?, name) })
     }
 
     /// Writes the rows to the store at `path`, as [`Session::load`] does, and opens it.
