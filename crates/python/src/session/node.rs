@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use chunkmill_table::external::{self, Locator, Produced, Producer, Resources};
-use chunkmill_table::{Result, Session, Table};
+use chunkmill_table::{Result, Script, Session, Table};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -90,19 +90,19 @@ impl Graph {
         }
         let table = match &self.nodes[node] {
             Node::Sql { text, prelude, tables, functions } => {
-                let mut query = session.sql_after(prelude, text)?;
+                let mut script = Script::new(session);
                 for Named { function, code, signature } in functions {
                     let (own, signature) =
                         (self.function(function, *code)?, self.link.attachment(*signature)?);
-                    query = query
-                        .calling(&function.name, Scalar::external(own, signature, Some(self.host(session)))?);
+                    script.define_external(
+                        &function.name,
+                        Scalar::external(own, signature, Some(self.host(session)))?,
+                    );
                 }
-                let own = tables.iter().map(|(_, node)| self.table_among(*node, session, made));
-                let own = own.collect::<Result<Vec<_>>>()?;
-                Table::over(
-                    query,
-                    &tables.iter().map(|(name, _)| name.as_str()).zip(&own).collect::<Vec<_>>(),
-                )?
+                for (name, node) in tables {
+                    script.define(name, self.table_among(*node, session, made)?.query());
+                }
+                Table::of(&script.query(prelude, text)?)?
             }
             _ => Table::produced(session, Arc::new(NodeProducer(self.clone(), node)))?,
         };

@@ -86,19 +86,6 @@ impl Statement {
         &self.words
     }
 
-    /// Lets `name` stand for the rows of another query, as a view does.
-    pub fn define(&mut self, name: &str, table: &Self) {
-        self.words = self.words.iter().chain(table.words()).cloned().collect();
-        self.spelling = format!("{name} = {} ; {}", table.identity(), self.spelling).into();
-        self.views.set(name, Some(table.clone()));
-    }
-
-    /// Lets `name` stand for a function of the caller's.
-    pub fn define_external(&mut self, name: &str, external: External) {
-        let objects = Arc::make_mut(self.objects.get_or_insert_default());
-        objects.externals.insert(name.to_lowercase(), external);
-    }
-
     /// All that decides what it means, with no regard to spaces, comments and letter case: its text, the definitions
     /// before it, and the values of its parameters and variables.
     pub fn identity(&self) -> String {

@@ -87,6 +87,18 @@ impl Script {
         Ok(steps)
     }
 
+    /// Lets `name` stand for the rows of another query, as a view does.
+    pub fn define(&mut self, name: &str, table: &Statement) {
+        self.words = self.words.iter().chain(table.words()).cloned().collect();
+        self.objects().said.push(format!("{name} = {}", table.identity()).into());
+        self.views.set(name, Some(table.clone()));
+    }
+
+    /// Lets `name` stand for a function of the caller's.
+    pub fn define_external(&mut self, name: &str, external: crate::External) {
+        self.objects().externals.insert(name.to_lowercase(), external);
+    }
+
     /// The names of the views and tables, in lower case.
     pub fn tables(&self) -> BTreeSet<String> {
         self.views.names().chain(self.objects.tables.keys()).cloned().collect()

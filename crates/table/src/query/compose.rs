@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use chunkmill_sql::{External, Output};
+use chunkmill_sql::Output;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::{Action, Producer, Query};
-use crate::{Error, Result};
 
 type Extend = dyn Fn(LogicalPlan) -> datafusion::common::Result<LogicalPlan> + Send + Sync;
 
@@ -53,15 +52,8 @@ impl Query {
         self
     }
 
-    /// Lets `name` stand for a function of the caller's.
-    #[doc(hidden)]
-    pub fn calling(mut self, name: &str, function: External) -> Self {
-        self.statement.define_external(name, function);
-        self
-    }
-
     pub(super) fn after(mut self, actions: Vec<Action>) -> Self {
-        self.additions.before = actions;
+        self.additions.before.extend(actions);
         self
     }
 
@@ -78,17 +70,5 @@ impl Query {
     ) -> Self {
         self.additions.last_step = Some(Arc::new(step));
         self
-    }
-
-    /// Lets each of the names stand for its query, which must give its rows as they are.
-    pub(crate) fn using(mut self, tables: &[(&str, &Self)]) -> Result<Self> {
-        if self.is_explain() {
-            return Err(Error::Usage("a table is the result of a SELECT, not of an EXPLAIN".into()));
-        }
-        tables.iter().for_each(|(name, table)| self.statement.define(name, &table.statement));
-        self.additions.providers.extend(tables.iter().flat_map(|(_, it)| it.additions.providers.clone()));
-        self.additions.producers.extend(tables.iter().flat_map(|(_, it)| it.additions.producers.clone()));
-        self.additions.before.splice(0..0, tables.iter().flat_map(|(_, it)| it.additions.before.clone()));
-        Ok(self)
     }
 }

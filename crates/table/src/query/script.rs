@@ -4,6 +4,7 @@ use std::path::Path;
 
 use chunkmill_source::Description;
 
+use super::compose::Additions;
 use super::{Action, Query};
 use crate::stack::on_deep_stack;
 use crate::{Error, Result, Session};
@@ -29,6 +30,8 @@ use crate::{Error, Result, Session};
 pub struct Script {
     session: Session,
     definitions: chunkmill_sql::Script,
+    /// Those of the queries that it has been given as views.
+    additions: Additions,
 }
 
 /// A statement that reads rows. Those of one [`Script`] must run in their order.
@@ -44,14 +47,57 @@ pub enum Step {
 impl Script {
     /// A script that has only the session's parameters so far.
     pub fn new(session: &Session) -> Self {
-        Self { session: session.clone(), definitions: chunkmill_sql::Script::new(&session.0.parameters) }
+        let definitions = chunkmill_sql::Script::new(&session.0.parameters);
+        Self { session: session.clone(), definitions, additions: Additions::default() }
+    }
+
+    /// Lets `name` stand for a query, which must give its rows as they are.
+    #[doc(hidden)]
+    pub fn define(&mut self, name: &str, table: &Query) {
+        self.definitions.define(name, &table.statement);
+        self.additions.providers.extend_from_slice(&table.additions.providers);
+        self.additions.producers.extend_from_slice(&table.additions.producers);
+        self.additions.before.extend_from_slice(&table.additions.before);
+    }
+
+    /// Lets `name` stand for a function of the caller's.
+    #[doc(hidden)]
+    pub fn define_external(&mut self, name: &str, function: chunkmill_sql::External) {
+        self.definitions.define_external(name, function);
+    }
+
+    /// The one query of `sql`, after the statements of a `prelude` that its errors do not count among their lines.
+    #[doc(hidden)]
+    pub fn query(self, prelude: &str, sql: &str) -> Result<Query> {
+        match <[Query; 1]>::try_from(self.queries(prelude, sql, None)?) {
+            Ok([query]) => Ok(query),
+            Err(queries) => Err(Error::Usage(format!("expected one query, found {}", queries.len()))),
+        }
+    }
+
+    fn queries(mut self, prelude: &str, sql: &str, name: Option<&str>) -> Result<Vec<Query>> {
+        let (mut steps, mut actions, mut queries) = (self.add(prelude, None)?, Vec::new(), Vec::new());
+        steps.extend(self.add(sql, name)?);
+        if let Some(Step::Action(_)) = steps.last() {
+            return Err(Error::Usage("the last statement must be a query".into()));
+        }
+        for step in steps {
+            match step {
+                Step::Action(action) => actions.push(action),
+                Step::Query(query) => queries.push(query.after(actions.clone())),
+            }
+        }
+        Ok(queries)
     }
 
     /// The steps of `sql`. Errors call it `name`, such as the path of its file. No file is opened yet.
     pub fn add(&mut self, sql: &str, name: Option<&str>) -> Result<Vec<Step>> {
         let steps =
             on_deep_stack(|| self.definitions.add(sql, name))?.into_iter().map(|(statement, step)| {
-                let query = Query::new(self.session.clone(), statement);
+                let query = Query {
+                    additions: self.additions.clone(),
+                    ..Query::new(self.session.clone(), statement)
+                };
                 match step {
                     chunkmill_sql::Step::Show => Step::Query(query),
                     step => Step::Action(Action::new(query, step)),
@@ -88,43 +134,18 @@ impl Step {
 impl Session {
     /// One query, which other statements may precede. No file is opened until it runs.
     pub fn sql(&self, sql: &str) -> Result<Query> {
-        self.sql_after("", sql)
-    }
-
-    /// The same, after the statements of a `prelude` that its errors do not count among their lines.
-    #[doc(hidden)]
-    pub fn sql_after(&self, prelude: &str, sql: &str) -> Result<Query> {
-        match <[Query; 1]>::try_from(self.parse(prelude, sql, None)?) {
-            Ok([query]) => Ok(query),
-            Err(queries) => Err(Error::Usage(format!("expected one query, found {}", queries.len()))),
-        }
+        Script::new(self).query("", sql)
     }
 
     /// The queries of a script, in order. An [`Action`] runs before the first query after it does, so a script that ends
     /// with one needs a [`Script`].
     pub fn script(&self, sql: &str) -> Result<Vec<Query>> {
-        self.parse("", sql, None)
+        Script::new(self).queries("", sql, None)
     }
 
     /// Like [`script`](Self::script), with a name for errors to give, such as the path of its file.
     pub fn named_script(&self, sql: &str, name: &str) -> Result<Vec<Query>> {
-        self.parse("", sql, Some(name))
-    }
-
-    fn parse(&self, prelude: &str, sql: &str, name: Option<&str>) -> Result<Vec<Query>> {
-        let (mut script, mut actions, mut queries) = (Script::new(self), Vec::new(), Vec::new());
-        let mut steps = script.add(prelude, None)?;
-        steps.extend(script.add(sql, name)?);
-        if let Some(Step::Action(_)) = steps.last() {
-            return Err(Error::Usage("the last statement must be a query".into()));
-        }
-        for step in steps {
-            match step {
-                Step::Action(action) => actions.push(action),
-                Step::Query(query) => queries.push(query.after(actions.clone())),
-            }
-        }
-        Ok(queries)
+        Script::new(self).queries("", sql, Some(name))
     }
 
     /// All rows of a file, glob, folder or store, of standard input (`-`), or of a `SELECT`.

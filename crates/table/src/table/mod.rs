@@ -72,7 +72,7 @@ pub enum Join {
 impl Table {
     /// A file, glob, folder or store, standard input (`-`), or a `SELECT`.
     pub fn read(session: &Session, source: &str) -> Result<Self> {
-        Ok(Self { query: session.source(source)?.using(&[])? })
+        Self::of(&session.source(source)?)
     }
 
     /// The store at `path`. Only its manifest is read.
@@ -84,12 +84,17 @@ impl Table {
 
     /// The result of a query in which each of the names stands for its table. It may name paths too.
     pub fn sql(session: &Session, sql: &str, tables: &[(&str, &Self)]) -> Result<Self> {
-        Self::over(session.sql(sql)?, tables)
+        let mut script = crate::Script::new(session);
+        tables.iter().for_each(|(name, table)| script.define(name, &table.query));
+        Self::of(&script.query("", sql)?)
     }
 
     /// The result of a query.
     pub fn of(query: &Query) -> Result<Self> {
-        Ok(Self { query: query.clone().using(&[])? })
+        if query.is_explain() {
+            return Err(crate::Error::Usage("a table is the result of a SELECT, not of an EXPLAIN".into()));
+        }
+        Ok(Self { query: query.clone() })
     }
 
     fn provided(session: &Session, provider: Arc<dyn TableProvider>) -> Result<Self> {
@@ -100,13 +105,6 @@ impl Table {
     #[doc(hidden)]
     pub fn produced(session: &Session, producer: Arc<dyn Producer>) -> Result<Self> {
         Self::named(session, |query, name| query.producing(name, producer))
-    }
-
-    /// The result of `query`, in which each of the names stands for its table.
-    #[doc(hidden)]
-    pub fn over(query: Query, tables: &[(&str, &Self)]) -> Result<Self> {
-        let queries: Vec<_> = tables.iter().map(|(name, table)| (*name, &table.query)).collect();
-        Ok(Self { query: query.using(&queries)? })
     }
 
     /// The table that `define` gives a name of its own.
