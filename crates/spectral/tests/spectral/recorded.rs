@@ -1,4 +1,4 @@
-//! Against what `bench/run/record.py` had SciPy, PyWavelets and NumPy calculate.
+//! Against what `bench/run/record_references.py` had SciPy, PyWavelets and NumPy calculate.
 
 use chunkmill_spectral::{Bandpass, Denoiser, Shrinkage, Stft, Threshold, Welch};
 use serde_json::Value;

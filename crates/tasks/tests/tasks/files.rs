@@ -1,4 +1,4 @@
-//! The files that `bench/run/record.py` had h5py, NumPy, SciPy and PyArrow write.
+//! The files that `bench/run/record_references.py` had h5py, NumPy, SciPy and PyArrow write.
 
 use std::fs;
 use std::path::{Path, PathBuf};

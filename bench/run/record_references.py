@@ -1,6 +1,6 @@
 """Records the references and the files that the tests of signals use, so that those need no Python.
 
-Usage: record.py
+Usage: record_references.py
 
 It writes what SciPy, PyWavelets and NumPy make of a short signal, that signal as h5py, NumPy, SciPy and PyArrow
 save it, and the shot of the guide.
