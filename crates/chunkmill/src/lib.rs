@@ -54,6 +54,7 @@ struct StatsGuide;
 
 #[cfg(all(doctest, feature = "table"))]
 #[doc = include_str!("../../../docs/store.md")]
+#[doc = include_str!("../../../docs/follow.md")]
 struct StoreGuide;
 
 #[cfg(all(doctest, feature = "cluster"))]

@@ -1,12 +1,12 @@
 //! `chunkmill load --append`, as files grow, rotate and are replaced.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::harness::{Folder, Ran, gzip, lines};
 use crate::load::load;
+use crate::logrotate::{compress, grow, rename, set_time};
 
 fn append(folder: &Folder, flags: &str) -> Ran {
     load(folder, "in", &format!("-o bin --append {flags}"))
@@ -22,25 +22,6 @@ fn csv(range: std::ops::Range<usize>) -> String {
 
 fn stored(folder: &Folder) -> String {
     folder.sql("SELECT n FROM 'bin' ORDER BY n")
-}
-
-fn grow(folder: &Folder, name: &str, bytes: impl AsRef<[u8]>) {
-    File::options().append(true).open(folder.path(name)).unwrap().write_all(bytes.as_ref()).unwrap();
-}
-
-fn rename(folder: &Folder, from: &str, to: &str) {
-    fs::rename(folder.path(from), folder.path(to)).unwrap();
-}
-
-/// As `gzip` does it, which keeps the time.
-fn compress(folder: &Folder, from: &str, to: &str) {
-    folder.write(to, gzip(folder.read(from)));
-    set_time(folder, to, fs::metadata(folder.path(from)).unwrap().modified().unwrap());
-    fs::remove_file(folder.path(from)).unwrap();
-}
-
-fn set_time(folder: &Folder, name: &str, time: SystemTime) {
-    File::open(folder.path(name)).unwrap().set_modified(time).unwrap();
 }
 
 #[test]
@@ -246,18 +227,19 @@ fn stores_of_format_2_are_read_verified_and_appended_to() {
 }
 
 #[test]
-fn text_that_was_asked_for_stays_text_and_a_refusal_names_a_way_that_keeps_the_rows() {
+fn text_that_was_asked_for_stays_text_while_another_column_widens() {
     let folder = Folder::with([
         ("1.csv", "zip,n\n1067,1\n"),
         ("2.csv", "zip,n\n5,2\n"),
         ("3.csv", "zip,n\n6,25.50\n"),
     ]);
-    folder.run(&["load", "1.csv", "-o", "s", "--append", "--index", "n"]).ends(2, &["load it with no index"]);
     folder.run(&["load", "1.csv", "-o", "s", "--type", "zip=text"]).ok();
     folder.run(&["load", "2.csv", "-o", "s", "--append"]).ok();
-    folder
-        .run(&["load", "3.csv", "-o", "s", "--append"])
-        .ends(1, &["to float for 3.csv", "FROM 's' UNION ALL BY NAME"]);
-    folder.run(&["load", "FROM 's' UNION ALL BY NAME FROM '3.csv'", "-o", "s", "--overwrite"]).ok();
-    assert_eq!(folder.sql("SELECT max(zip) AS zip, sum(n) AS n FROM 's'"), "zip,n\n6,28.5\n");
+    fs::remove_file(folder.path("1.csv")).unwrap();
+    folder.run(&["load", "3.csv", "-o", "s", "--append"]).ok();
+    assert_eq!(folder.sql("FROM 's'"), "zip,n\n1067,1.0\n5,2.0\n6,25.5\n");
+    assert_eq!(
+        folder.sql("SELECT DISTINCT typeof(zip) = typeof('a') AS is_text FROM 's'"),
+        "is_text\ntrue\n"
+    );
 }

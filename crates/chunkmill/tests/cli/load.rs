@@ -155,18 +155,14 @@ fn append_refuses_what_it_cannot_do_rightly() {
     load(&folder, "*.csv", "-o bin --chunks 1").ok();
     load(&folder, "*.csv", "-o indexed --index id").ok();
     load(&folder, "SELECT id FROM '1.csv'", "-o selected").ok();
-    folder.write("3.csv", "id,units\n7,many\n");
     folder.write("2.csv", sales(4..7));
     for (source, store, cause) in [
-        ("3.csv", "bin", "'units' would have to change from integer to text"),
         ("2.csv", "bin", "1.csv"),
-        ("SELECT * FROM '1.csv'", "bin", "SELECT"),
-        ("indexed", "bin", "not a set of files"),
-        ("1.csv", "indexed", "indexed"),
-        ("1.csv", "selected", "not loaded from files"),
+        ("SELECT id FROM '1.csv'", "bin", "another query"),
+        ("2.csv", "indexed", "can no longer be told"),
+        ("1.csv", "selected", "another query"),
     ] {
-        load(&folder, source, &format!("-o {store} --append --changed replace"))
-            .ends(1, &[cause, "--overwrite"]);
+        load(&folder, source, &format!("-o {store} --append --changed replace")).ends(1, &[cause]);
     }
     assert_eq!(in_order(&folder, "bin"), sales(0..6));
 }

@@ -23,7 +23,7 @@ fn a_script_writes_several_outputs_and_reads_them_back() {
     assert_eq!(folder.run(&args).ok(), "n,east\n84,2\n");
     assert_eq!(folder.read("a.csv"), "east|10\neast|20\nwest|12\n");
     assert_eq!(folder.names("lake"), ["shop=east", "shop=west"]);
-    folder.run(&args).ends(1, &["give COPY the option OVERWRITE"]);
+    folder.run(&args).ends(1, &["give COPY the option APPEND, OVERWRITE_PARTITIONS or OVERWRITE"]);
     folder.sql("COPY (FROM 'in' LIMIT 1) TO 'lake' (PARTITION_BY shop, OVERWRITE)");
     assert_eq!(folder.read("lake/shop=east/part-00000.csv"), "q,amount\nq1,10\n");
 }

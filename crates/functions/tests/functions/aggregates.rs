@@ -90,7 +90,7 @@ fn every_aggregate() -> Vec<Call> {
             "text?" => Expr::quoted("|"),
             "text" => column(WORD),
             "boolean" => column(FLAG),
-            "float" | "any" => column([FLOAT, WHOLE][place]),
+            "float" | "any" => column([FLOAT, WHOLE][place % 2]),
             _ => column(WHOLE),
         });
         let args: Vec<_> = args.collect();

@@ -207,7 +207,7 @@ fn rows_are_those_of_the_row_groups_and_empty_files_add_none() {
 }
 
 #[test]
-fn a_store_widens_a_column_only_where_no_value_can_change() {
+fn a_store_widens_a_column_as_one_load_would() {
     let folder = Folder::new();
     let append = |name: &str, value: &str| {
         folder.save(name, &format!("SELECT {value} AS x"));
@@ -216,7 +216,8 @@ fn a_store_widens_a_column_only_where_no_value_can_change() {
     append("d/a.parquet", "DATE '2024-01-31'").ok();
     append("d/b.parquet", "TIMESTAMP '2024-02-01 10:00:00'").ok();
     assert_eq!(folder.sql("SELECT day(x) AS d, hour(x) AS h FROM 'store' ORDER BY x"), "d,h\n31,0\n1,10\n");
-    append("d/c.parquet", "'soon'").ends(1, &["'x' would have to change from timestamp to text"]);
+    append("d/c.parquet", "'soon'").ends(0, &["'x' has widened from timestamp to text"]);
+    assert_eq!(folder.sql("SELECT x[:10] AS day FROM 'store'"), "day\n2024-01-31\n2024-02-01\nsoon\n");
 }
 
 #[test]
