@@ -83,9 +83,10 @@ type Call = (&'static str, Vec<Expr>, Modifiers);
 fn every_aggregate() -> Vec<Call> {
     let functions = catalogue().filter(|it| it.class == Class::Aggregate && it.name != "reservoir_sample");
     let calls = functions.flat_map(|function| {
+        let share = 1 + usize::from(function.name.contains("weighted"));
         let parameters = function.signatures[0].parameters().enumerate();
         let args = parameters.map(|(place, parameter)| match parameter {
-            _ if place == 1 && function.name.contains("quantile") => Expr::literal(0.3),
+            _ if place == share && function.name.contains("quantile") => Expr::literal(0.3),
             "integer" => Expr::literal(2_i64),
             "text?" => Expr::quoted("|"),
             "text" => column(WORD),
