@@ -67,10 +67,10 @@ pub fn stream(query: &Query, reads_all: bool, on_locator: impl Fn(Locator) + Sen
                     let skipped = repeated.min(batch.num_rows());
                     let new = batch.slice(skipped, batch.num_rows() - skipped);
                     (repeated, given) = (repeated - skipped, given + new.num_rows());
-                    Ok(if new.num_rows() > 0 {
-                        sink.write(new)?
-                    } else {
-                    })
+                    if new.num_rows() > 0 {
+                        sink.write(new)?;
+                    }
+                    Ok(())
                 })
             })
         })

@@ -25,12 +25,15 @@ pub(super) struct Answer {
     pub refusal: Option<String>,
 }
 
+/// With its body.
+type Answered = (Answer, Vec<u8>);
+
 pub(super) struct Link {
     socket: Mutex<UnixStream>,
     /// The pickles and schemas that came before the request.
     pub attachments: Vec<Vec<u8>>,
     numbers: AtomicU64,
-    waiting: Mutex<HashMap<u64, Sender<(Answer, Vec<u8>)>>>,
+    waiting: Mutex<HashMap<u64, Sender<Answered>>>,
 }
 
 impl Link {
@@ -60,7 +63,7 @@ impl Link {
         frame::write(&*self.socket.lock(), header, body).map_err(|_| Error::Interrupted)
     }
 
-    pub fn ask(&self, mut question: Value, body: &[u8], watch: &Watch) -> Result<(Answer, Vec<u8>)> {
+    pub fn ask(&self, mut question: Value, body: &[u8], watch: &Watch) -> Result<Answered> {
         let (number, (sender, answer)) = (self.number(), channel());
         self.waiting.lock().insert(number, sender);
         question["question"] = number.into();

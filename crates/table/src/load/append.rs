@@ -27,9 +27,8 @@ impl<'a> Append<'a> {
     /// The store's own index and way of folding hold unless `options` gives another way.
     pub fn new(staging: &'a Staging<'a>, old: &'a Store, options: &LoadOptions) -> crate::Result<Self> {
         let (index, own) = (&options.index, old.index());
-        if !index.is_empty()
-            && !(index.len() == own.len() && index.iter().zip(own).all(|(a, b)| same_name(a, b)))
-        {
+        let is_own = index.len() == own.len() && index.iter().zip(own).all(|(a, b)| same_name(a, b));
+        if !index.is_empty() && !is_own {
             let reason = if own.is_empty() {
                 "it has no index".to_owned()
             } else {

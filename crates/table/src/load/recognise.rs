@@ -160,6 +160,9 @@ impl Recognition<'_> {
     }
 
     fn hash_rows(&self, plan: Arc<dyn ExecutionPlan>, mut visit: impl FnMut(u64)) -> Result<()> {
-        self.attempt.execute(plan).for_each(|batch| Ok(row_hashes(&batch)?.into_iter().for_each(&mut visit)))
+        self.attempt.execute(plan).for_each(|batch| {
+            row_hashes(&batch)?.into_iter().for_each(&mut visit);
+            Ok(())
+        })
     }
 }

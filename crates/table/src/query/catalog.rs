@@ -102,7 +102,8 @@ pub(super) struct Catalog<'a> {
     pub provided: Vec<(String, Arc<dyn TableProvider>)>,
     pub opened: &'a mut Opened,
     pub opener: Option<&'a dyn Opener>,
-    pub producers: (&'a Session, &'a [(String, Arc<dyn Producer>)]),
+    pub session: &'a Session,
+    pub producers: &'a [(String, Arc<dyn Producer>)],
     pub scans: Scans,
     /// The error that ended the planning, which the binder can only carry as text.
     pub failure: Option<Error>,
@@ -145,12 +146,11 @@ impl Catalog<'_> {
             return Ok(self.provided_table(at));
         }
         if let Some((name, producer)) =
-            self.producers.1.iter().find(|(name, _)| request.paths == [name.as_str()])
+            self.producers.iter().find(|(name, _)| request.paths == [name.as_str()])
         {
             let productions = &mut self.opened.productions;
             if productions.iter().all(|(started, _)| started != name) {
-                productions
-                    .push((name.clone(), Production::start(&**producer, self.producers.0, self.query)?));
+                productions.push((name.clone(), Production::start(&**producer, self.session, self.query)?));
             }
             let tables = productions.iter().filter(|(started, _)| started == name).map(|(_, it)| it.table());
             self.provided.extend(tables.map(|table| (name.clone(), Arc::new(table) as _)));

@@ -140,7 +140,8 @@ impl<'a> Run<'a> {
                 provided: self.query.additions.providers.clone(),
                 opened: &mut self.opened,
                 opener: self.opener,
-                producers: (&self.query.session, &self.query.additions.producers),
+                session: &self.query.session,
+                producers: &self.query.additions.producers,
                 scans: Scans::default(),
                 failure: None,
             };
@@ -182,7 +183,10 @@ impl<'a> Run<'a> {
             Attempt { settings: self.settings, state: &self.state, sources, plan, watch, stage: &stage };
         let (rows, mut batches) = (attempt.execute(attempt.physical(&attempt.plan)?), Vec::new());
         let schema = rows.schema.clone();
-        rows.for_each(|batch| Ok(batches.push(batch)))?;
+        rows.for_each(|batch| {
+            batches.push(batch);
+            Ok(())
+        })?;
         Ok(concat_batches(&schema, &batches)?)
     }
 
