@@ -25,6 +25,8 @@ pub struct Source {
     pub table: String,
     pub content: Content,
     shows_filename: bool,
+    /// The columns that the request gives a type.
+    typed: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +67,16 @@ fn files(
 }
 
 impl Source {
+    fn new(request: &Request, content: Content) -> Self {
+        let typed = request.options.types.iter().map(|(name, _)| name.clone()).collect();
+        Self { table: request.table.clone(), content, shows_filename: request.shows_filename, typed }
+    }
+
+    /// Whether the request says what the type of this column is.
+    pub fn is_typed(&self, name: &str) -> bool {
+        self.typed.iter().any(|typed| same_name(typed, name))
+    }
+
     /// `stdin` is what the path `-` reads. `likely_files` picks the files to sample, by what their paths say.
     pub fn open(
         request: Request,
@@ -73,8 +85,7 @@ impl Source {
         recent: Option<&Recent<Content>>,
         at: &ScanContext,
     ) -> Result<Self> {
-        let (table, shows_filename) = (request.table.clone(), request.shows_filename);
-        let source = |content| Self { table, content, shows_filename };
+        let source = |content| Self::new(&request, content);
         if let [path] = &request.paths[..]
             && let Some(store) = Store::find(path)?
         {
@@ -108,8 +119,7 @@ impl Source {
     /// The source as if it had only these files, or none, with the columns that it had `earlier` too.
     pub fn of_files(request: &Request, listing: Listing, earlier: Seen, at: &ScanContext) -> Result<Self> {
         let (files, options) = files(request, listing, earlier, at)?;
-        let (table, shows_filename) = (request.table.clone(), request.shows_filename);
-        Self::sample(files, options, |content| Self { table, content, shows_filename }, at)
+        Self::sample(files, options, |content| Self::new(request, content), at)
     }
 
     /// All that is known of its columns, for [`of_files`](Self::of_files).
@@ -223,7 +233,7 @@ impl Source {
     /// Whether the source has a column of this name that the options can give a type.
     pub fn takes_type(&self, name: &str) -> bool {
         match &self.content {
-            Content::Store(_) => false,
+            Content::Store(store) => store.manifest.doubts.iter().any(|doubt| same_name(&doubt.column, name)),
             Content::Parquet(files, footers) => files.has_folder(name) || footers.has(name),
             Content::Text(text) => {
                 text.files.has_folder(name) || text.columns().iter().any(|it| same_name(it.name(), name))
@@ -234,7 +244,10 @@ impl Source {
     /// Why the column or field at `path` is text, if it does not sort as its values would.
     pub fn doubt(&self, path: &[String]) -> Option<Doubt> {
         match &self.content {
-            Content::Store(_) => None,
+            Content::Store(store) => {
+                let is_it = |doubt: &&Doubt| path == [doubt.column.as_str()] && !self.is_typed(&doubt.column);
+                store.manifest.doubts.iter().find(is_it).cloned()
+            }
             Content::Parquet(files, footers) => files.doubt(path).unwrap_or_else(|| {
                 footers.doubts.iter().find(|doubt| doubt.column == path.join(".")).cloned()
             }),

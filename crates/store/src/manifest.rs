@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use chunkmill_scan::Doubt;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
@@ -29,6 +30,9 @@ pub struct Manifest {
     /// The [query](Stamp::query) whose files those were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_by: Option<String>,
+    /// The columns that are text only because of a few values, and so are not ordered unasked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
     /// How the rows of each key were made one, if they were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agg: Option<String>,
@@ -120,15 +124,16 @@ pub fn parse_chunk_name(name: &str) -> Option<(u64, &str)> {
 impl Manifest {
     pub fn new(folder: &Folder, schema: SchemaRef, index: Vec<String>, parts: Vec<Part>) -> Self {
         let (written_at, seen) = (folder.absolute(), serde_json::Value::Null);
-        let (seen_by, agg, state) = (None, None, None);
-        Self { format_version: FORMAT_VERSION, schema, index, written_at, parts, seen, seen_by, agg, state }
+        let (format_version, seen_by, doubts, agg, state) = (FORMAT_VERSION, None, Vec::new(), None, None);
+        Self { format_version, schema, index, written_at, parts, seen, seen_by, doubts, agg, state }
     }
 
     /// The same store with other parts, in today's format.
     #[must_use]
     pub fn with_parts(&self, folder: &Folder, parts: Vec<Part>) -> Self {
         let (seen, seen_by, agg) = (self.seen.clone(), self.seen_by.clone(), self.agg.clone());
-        Self { seen, seen_by, agg, ..Self::new(folder, self.schema.clone(), self.index.clone(), parts) }
+        let new = Self::new(folder, self.schema.clone(), self.index.clone(), parts);
+        Self { seen, seen_by, agg, doubts: self.doubts.clone(), ..new }
     }
 
     pub fn expect_store(&self, folder: &Folder) -> Result<(), StoreError> {

@@ -57,6 +57,24 @@ fn a_select_adds_the_rows_of_new_records_and_a_pipe_adds_all() {
 }
 
 #[test]
+fn a_column_that_a_stray_value_has_made_text_is_not_ordered_unasked() {
+    for flags in ["", "--index id"] {
+        let folder = Folder::new();
+        for (day, rows) in ["1,9\n2,10\n3,11\n", "4,many\n", "5,12\n"].into_iter().enumerate() {
+            folder.write(&format!("{day}.csv"), format!("id,units\n{rows}"));
+            load(&folder, &format!("{day}.csv"), &format!("-o bin --append {flags}")).ok();
+        }
+        load(&folder, "bin", "-o copy --chunks 2").ok();
+        for store in ["bin", "copy"] {
+            let query = format!("SELECT max(units) AS m FROM '{store}'");
+            folder.run(&["sql", &query]).ends(1, &["cannot be ordered", "\"many\" (1.csv, line 2)"]);
+            assert_eq!(folder.run(&["sql", &query, "--type", "units=text"]).ok(), "m\nmany\n");
+        }
+        assert_eq!(folder.sql("SELECT max(try_cast(units AS INT)) AS m FROM 'bin'"), "m\n12\n");
+    }
+}
+
+#[test]
 fn many_small_appends_are_merged_in_their_order() {
     let folder = Folder::with([("in/a.csv", "n\n")]);
     for n in 0..20 {

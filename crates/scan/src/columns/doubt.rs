@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::column::Type;
 use crate::values::Kinds;
 use crate::{Cause, Likeness, Place, ReadOptions, Remedy, Shape, same_name};
 
 /// A column that was guessed to be text, and whose text does not sort as its values would.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Doubt {
     /// The column's name, or a field's path with dots.

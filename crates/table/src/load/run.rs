@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chunkmill_output::type_name;
-use chunkmill_scan::{Shape, Type, ValueType};
+use chunkmill_scan::{Doubt, Shape, Type, ValueType};
 use chunkmill_source::{Content, Seen, Source};
 use chunkmill_store::fingerprint::{Known, Surveyor};
 use chunkmill_store::manifest::{Manifest, Part};
@@ -163,11 +163,23 @@ impl Load<'_> {
 
     /// Stages the chunks, and returns the manifest that would commit them.
     fn stage(&self, phases: &mut Phases) -> crate::Result<(Manifest, Report)> {
-        let Self { staging, options, old, feed, .. } = *self;
         let plan = phases.plan(None)?;
         let origin = Origin::of_plan(&plan, phases.sources())?;
         let stamps = if let Origin::Files(files) = &origin { Stamp::of_all(&files.inputs) } else { None };
         let query = matches!(origin, Origin::Query).then(|| self.digest(phases));
+        let is_query = query.is_some();
+        let (manifest, report) = self.stage_rows(phases, stamps, query)?;
+        let doubts = self.doubts(&manifest, phases.sources().first(), is_query);
+        Ok((Manifest { doubts, ..manifest }, report))
+    }
+
+    fn stage_rows(
+        &self,
+        phases: &mut Phases,
+        stamps: Option<Vec<Stamp>>,
+        query: Option<String>,
+    ) -> crate::Result<(Manifest, Report)> {
+        let Self { staging, options, old, feed, .. } = *self;
         let append = old.map(|old| Append::new(staging, old, options)).transpose()?;
         let is_indexed = !options.index.is_empty() || old.is_some_and(|old| !old.index().is_empty());
         // Only that way can recognise the files of a store of format 1.
@@ -190,6 +202,20 @@ impl Load<'_> {
             return Ok((with_seen(manifest, phases.sources().first(), query), Report::default()));
         }
         self.stage_new_rows(phases, append, query)
+    }
+
+    /// Those of the files or the store that the rows come from as they are, and those that the store had.
+    fn doubts(&self, manifest: &Manifest, source: Option<&Source>, is_query: bool) -> Vec<Doubt> {
+        let earlier = self.old.map_or(&[][..], |old| &old.manifest.doubts);
+        let texts = manifest.schema.fields().iter().filter(|field| field.data_type().is_string());
+        // An index is in the order of the text.
+        let names = texts.map(|field| field.name()).filter(|name| !manifest.index.contains(name));
+        let doubt = |name: &String| {
+            let own = source.filter(|_| !is_query).and_then(|it| it.doubt(std::slice::from_ref(name)));
+            let earlier = earlier.iter().find(|doubt| doubt.column == *name).cloned();
+            own.or(earlier.filter(|_| !source.is_some_and(|it| it.is_typed(name))))
+        };
+        names.filter_map(doubt).collect()
     }
 
     /// A hash of the query without its paths, which may name another file each night.
