@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import datetime as dt
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -16,9 +16,41 @@ Row = dict[str, Any]
 # The engine's type for sums of whole numbers.
 HUGE = pa.decimal128(38, 0)
 _NUMBERS = frozenset({int, float})
+# Telling pyarrow the type saves it a pass.
+_TYPES: dict[frozenset[type], pa.DataType] = {
+    frozenset({int}): pa.int64(),
+    frozenset({float}): pa.float64(),
+    frozenset({str}): pa.string(),
+}
 
 
-def objects(column: pa.Array) -> list[Any]:
+class _Column:
+    """Values, with their types but that of `None`."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.values, self.kinds = values, frozenset(map(type, values)) - {type(None)}
+        # pyarrow would force such values into the type of the first, as a time into a date.
+        self.is_mixed = len(self.kinds) > 1 and self.kinds != _NUMBERS
+
+    def array(self, declared: pa.DataType) -> pa.Array:
+        """The values are read as what they are and then cast, since reading 1.5 as an integer would give 1."""
+        if self.is_mixed:
+            return pa.concat_arrays([_Column(list(run)).array(declared) for _, run in itertools.groupby(self.values, type)])
+        try:
+            array = pa.array(self.values, _TYPES.get(self.kinds))
+        except OverflowError:
+            array = pa.array(self.values, HUGE)
+        # The hint `datetime` does not say whether there is a time zone.
+        if declared == pa.null() or (pa.types.is_timestamp(declared) and pa.types.is_timestamp(array.type)):
+            return array
+        return array.cast(declared)
+
+
+def objects(column: pa.Array) -> Iterable[Any]:
+    if column.type in (pa.int64(), pa.float64()) and len(column) and not column.null_count:
+        # Python reads its own numbers several times as fast as pyarrow makes them.
+        numbers = memoryview(column.buffers()[1])[8 * column.offset : 8 * (column.offset + len(column))]
+        return numbers.cast("q") if column.type == pa.int64() else numbers.cast("d")
     values: list[Any] = column.to_pylist(maps_as_pydicts="strict") if column.type.num_fields else column.to_pylist()
     if column.type == HUGE:
         return [None if value is None else int(value) for value in values]
@@ -60,54 +92,40 @@ def as_row(value: Any) -> Row:
     return dict(value._asdict()) if hasattr(value, "_asdict") else {"value": value}
 
 
-def _columns(values: Sequence[Any]) -> dict[str, Sequence[Any]]:
-    kinds = set(map(type, values))
-    if kinds <= {int, float, str, bool}:
-        return {"value": values} if values else {}
-    rows = values if kinds == {dict} else [as_row(value) for value in values]
+def _columns(values: Sequence[Any]) -> dict[str, _Column]:
+    whole = _Column(values)
+    if whole.kinds <= {int, float, str, bool}:
+        return {"value": whole} if whole.kinds else {}
+    rows = values if whole.kinds == {dict} and None not in values else [as_row(value) for value in values]
     names = dict.fromkeys(itertools.chain.from_iterable(rows))
     if odd := [name for name in names if not isinstance(name, str)]:
         raise TypeError(f"a row's keys name its columns and must be text, which {odd[0]!r} is not")
-    return {name: [row.get(name) for row in rows] for name in names}
+    return {name: _Column([row.get(name) for row in rows]) for name in names}
 
 
-def _is_mixed(values: Sequence[Any]) -> bool:
-    """Whether pyarrow would force the values into the type of the first, as a time into a date."""
-    kinds = set(map(type, values)) - {type(None)}
-    return len(kinds) > 1 and kinds != _NUMBERS
-
-
-def array_of(name: str, values: Sequence[Any], declared: pa.DataType) -> pa.Array:
-    """The values are read as what they are and then cast, since reading 1.5 as an integer would give 1."""
+def _fitted(name: str, column: _Column, declared: pa.DataType) -> pa.Array:
     try:
-        if _is_mixed(values):
-            if declared == pa.null():
-                raise TypeError("they are of several types")
-            return pa.concat_arrays([array_of(name, list(run), declared) for _, run in itertools.groupby(values, type)])
-        try:
-            array = pa.array(values)
-        except OverflowError:
-            array = pa.array(values, HUGE)
-        # The hint `datetime` does not say whether there is a time zone.
-        if declared == pa.null() or (pa.types.is_timestamp(declared) and pa.types.is_timestamp(array.type)):
-            return array
-        return array.cast(declared)
+        return column.array(declared)
     except (pa.ArrowException, OverflowError, TypeError) as cause:
         kind = "a column" if declared == pa.null() else f"a column of {declared}"
         raise TypeError(f"the values of {name} do not fit in {kind}: {cause}") from None
 
 
+def array_of(name: str, values: Sequence[Any], declared: pa.DataType) -> pa.Array:
+    return _fitted(name, _Column(values), declared)
+
+
 def batches_of(values: Sequence[Any], declared: Mapping[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
     """One batch, unless a column's types are mixed. Then each run has its own, and the engine finds the wider type."""
-    columns: dict[str, Sequence[Any]] = {name: [None] * len(values) for name in declared}
-    columns |= _columns(values)
-    if mixed := [own for name, own in columns.items() if declared.get(name, pa.null()) == pa.null() and _is_mixed(own)]:
+    found = _columns(values)
+    columns = {name: found.get(name) or _Column([None] * len(values)) for name in declared} | found
+    if mixed := [own for name, own in columns.items() if declared.get(name, pa.null()) == pa.null() and own.is_mixed]:
         start = 0
-        for _, run in itertools.groupby(zip(*(map(type, own) for own in mixed), strict=True)):
+        for _, run in itertools.groupby(zip(*(map(type, own.values) for own in mixed), strict=True)):
             end = start + sum(1 for _ in run)
             yield from batches_of(values[start:end], declared)
             start = end
     elif columns:
-        yield pa.record_batch({name: array_of(name, own, declared.get(name, pa.null())) for name, own in columns.items()})
+        yield pa.record_batch({name: _fitted(name, own, declared.get(name, pa.null())) for name, own in columns.items()})
     elif values:
         yield pa.RecordBatch.from_struct_array(pa.array([{}] * len(values), pa.struct([])))
