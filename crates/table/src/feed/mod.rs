@@ -412,6 +412,15 @@ impl Feed {
             };
             listing.inputs.retain(is_whole);
             found.has_rows = listing.inputs.iter().any(|input| has_whole_rows(input, &request.options));
+            if !found.has_rows {
+                // With no good record beside it, a sample would take one that is half written for a broken file.
+                let whole_part = |input: Input| match scan::whole(&input, &request.options) {
+                    Ok(Whole::Nothing) => None,
+                    Ok(Whole::Text(bytes)) => Some(input.until(bytes)),
+                    _ => Some(input),
+                };
+                listing.inputs = listing.inputs.into_iter().filter_map(whole_part).collect();
+            }
             Some(Source::of_files(request, listing, Seen::default(), at)?)
         };
         self.found.lock().insert(position, found);

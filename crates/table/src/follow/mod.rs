@@ -15,7 +15,7 @@ use std::time::Duration;
 use chunkmill_output::OutputOptions;
 use chunkmill_store::{IfChanged, shard_folder};
 use printed::Printed;
-use round::{Outcome, Round};
+use round::{Done, Outcome, Round};
 use state::{Contents, State};
 
 use crate::feed::Feed;
@@ -151,17 +151,17 @@ impl Follower {
                     let session = &query.session;
                     Round { session, phases, feed, state, printed, next: next.clone() }.run(&mut destination)
                 })?;
-                let Outcome::Delivered(contents, stamps, hashes) = outcome else {
+                let Outcome::Done(done) = outcome else {
                     feed.start_afresh();
                     (next.chunks, next.record.layouts) = Default::default();
                     continue;
                 };
-                return Ok((contents, stamps, hashes));
+                return Ok(*done);
             }
         });
         let record = &state.contents.record;
-        let (contents, stamps, hashes) = match outcome {
-            Ok(Some(delivered)) => delivered,
+        let Done { contents, stamps, printed: hashes, answer } = match outcome {
+            Ok(Some(done)) => done,
             Ok(None) => return Ok(()),
             // A rebuild that failed has forgotten what the state still holds.
             Err(error) => {
@@ -181,7 +181,7 @@ impl Follower {
                 .iter()
                 .map(|it| &it.name));
         if !is_idle {
-            state.commit(*contents, stamps.clone())?;
+            state.commit(contents, stamps.clone())?;
         }
         *printed = hashes.or(printed.take());
         // While files are followed, it is usual for something to be half written.
@@ -190,7 +190,8 @@ impl Follower {
             .flat_map(|mark| &mark.waiting)
             .filter(|_| !feed.follows)
             .for_each(|it| watch.note(it.clone()));
-        feed.advance((roles, stamps, marks))
+        feed.advance((roles, stamps, marks))?;
+        answer.map_or(Ok(()), |answer| answer.publish(&query.session))
     }
 
     /// Takes up a round whose shards had appeared when its process was killed.
@@ -199,8 +200,6 @@ impl Follower {
         let receipt = shard_folder::receipt(shards).and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let receipt = receipt.and_then(|manifest| Contents::of(manifest, folder).ok());
         match receipt.filter(|(it, _)| it.record.id == own.record.id && it.record.round > own.record.round) {
-            // An aggregate's answer is simply written again.
-            Some((next, _)) if !next.chunks.is_empty() => self.state.contents.record.has_shards = true,
             Some((next, stamps)) => {
                 self.feed.advance((next.record.roles.clone(), stamps.clone(), next.record.marks.clone()))?;
                 self.state.commit(next, stamps)?;

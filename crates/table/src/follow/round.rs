@@ -1,4 +1,4 @@
-//! One round: the new rows are added to the state, the result is delivered, and only then is the state committed.
+//! One round: the new rows are added to the state, and the result is delivered or made ready.
 
 use std::path::Path;
 
@@ -32,10 +32,34 @@ pub(super) struct Round<'a, 'b> {
 }
 
 pub(super) enum Outcome {
-    /// The state to commit, and the hashes of what was printed.
-    Delivered(Box<Contents>, Vec<Stamp>, Option<Printed>),
+    Done(Box<Done>),
     /// The state is void, and the files are all there to make it anew.
     Rebuild,
+}
+
+pub(super) struct Done {
+    /// The state to commit.
+    pub contents: Contents,
+    pub stamps: Vec<Stamp>,
+    /// The hashes of what was printed.
+    pub printed: Option<Printed>,
+    pub answer: Option<Answer>,
+}
+
+/// An aggregate's answer, which appears only once the state is committed. Whoever sees it may delete the files that it
+/// counts, and after a kill between the two it is simply written again.
+pub(super) enum Answer {
+    File(FileSink),
+    Shards(ShardJob),
+}
+
+impl Answer {
+    pub fn publish(self, session: &Session) -> Result<()> {
+        match self {
+            Self::File(sink) => sink.finish().map(drop),
+            Self::Shards(job) => job.commit(session, None),
+        }
+    }
 }
 
 /// Where the last runs of chunks begin that are together as large as the run before them. So a row is merged only a few
@@ -63,14 +87,17 @@ impl Round<'_, '_> {
             return Ok(Outcome::Rebuild);
         }
         let (phase, mut printed) = (Some(if is_aggregate { Phase::Answer } else { Phase::Whole }), None);
+        let mut answer = None;
         self.next.record.round += 1;
         match destination {
             Destination::File(path, options) => {
                 let mut sink = FileSink::new(*path, self.session.fit((*options).clone()));
                 self.phases.run(phase, |attempt| deliver(attempt, &mut sink))?;
-                sink.finish()?;
+                answer = Some(Answer::File(sink));
             }
-            Destination::Shards(path, shards, options) => self.write_shards(phase, path, shards, options)?,
+            Destination::Shards(path, shards, options) => {
+                answer = self.write_shards(phase, path, shards, options)?
+            }
             Destination::Screen { answers, .. } if is_aggregate => {
                 print(&self.phases.run(phase, |attempt| attempt.spool())?, *answers, Ok)?;
             }
@@ -95,7 +122,7 @@ impl Round<'_, '_> {
             }
         }
         let stamps = self.note_sources();
-        Ok(Outcome::Delivered(self.next.into(), stamps, printed))
+        Ok(Outcome::Done(Box::new(Done { contents: self.next, stamps, printed, answer })))
     }
 
     fn note_sources(&mut self) -> Vec<Stamp> {
@@ -165,26 +192,30 @@ impl Round<'_, '_> {
         path: &Path,
         shards: &Shards,
         options: &OutputOptions,
-    ) -> Result<()> {
+    ) -> Result<Option<Answer>> {
         let is_aggregate = phase == Some(Phase::Answer);
         let if_exists = match shards.if_exists {
             given if !self.next.record.has_shards => given,
             IfShards::ReplacePartitions if is_aggregate => IfShards::ReplacePartitions,
             _ if is_aggregate => IfShards::Replace,
             _ if self.feed.any(|found| found.has_rows) => IfShards::Append,
-            _ => return Ok(()),
+            _ => return Ok(None),
         };
         let shards = shards.clone().if_exists(if_exists);
         let mut job = ShardJob::begin(path, &shards, options)?;
         let written = self.phases.run(phase, |attempt| job.stage(attempt))?;
         if written.rows == 0 && !is_aggregate && self.next.record.has_shards {
-            return Ok(());
+            return Ok(None);
         }
         self.next.record.has_shards = true;
+        if is_aggregate {
+            return Ok(Some(Answer::Shards(job)));
+        }
         // The shards appear before the state is committed. If we are killed between the two, the next run finds this.
         let stamps = self.note_sources();
         let receipt = self.state.temporary.is_none().then(|| self.next.manifest(self.state.folder(), stamps));
-        job.commit(self.session, receipt.and_then(|it| serde_json::to_vec(&it).ok()).as_deref())
+        job.commit(self.session, receipt.and_then(|it| serde_json::to_vec(&it).ok()).as_deref())?;
+        Ok(None)
     }
 }
 

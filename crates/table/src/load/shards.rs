@@ -89,31 +89,37 @@ impl Query {
 }
 
 /// The writing of one result to a folder.
-pub(crate) struct ShardJob<'a> {
+pub(crate) struct ShardJob {
     folder: ShardFolder,
-    shards: &'a Shards,
-    options: &'a OutputOptions,
+    shards: Shards,
+    options: OutputOptions,
     /// Each staged file, with its partition.
     files: Vec<(String, PathBuf)>,
     is_empty: bool,
 }
 
-impl<'a> ShardJob<'a> {
-    pub fn begin(path: &Path, shards: &'a Shards, options: &'a OutputOptions) -> crate::Result<Self> {
+impl ShardJob {
+    pub fn begin(path: &Path, shards: &Shards, options: &OutputOptions) -> crate::Result<Self> {
         check_chunks(shards.chunks)?;
         let folder = ShardFolder::begin(path, shards.if_exists)?;
-        Ok(Self { folder, shards, options, files: Vec::new(), is_empty: true })
+        Ok(Self {
+            folder,
+            shards: shards.clone(),
+            options: options.clone(),
+            files: Vec::new(),
+            is_empty: true,
+        })
     }
 
     pub fn stage(&mut self, attempt: &Attempt) -> Result<Written> {
         let staging = Staging::new(&self.folder.transaction, attempt.settings.budget.threads);
-        let (drafts, keys, columns) = draft(attempt, &staging, self.shards, self.options)?;
+        let (drafts, keys, columns) = draft(attempt, &staging, &self.shards, &self.options)?;
         let slices = slice_up(attempt, &drafts, &keys, self.shards.chunks)?;
         self.is_empty = drafts.rows() == 0;
         // With no rows there is no folder to name the keys, so the one file does.
         let lists_keys = self.is_empty && self.options.format() != Format::Lines;
         let columns = if lists_keys { [columns, keys].concat() } else { columns };
-        let files = staging.chunks(attempt, jobs(&drafts, &slices, &columns, self.options)?)?.concat();
+        let files = staging.chunks(attempt, jobs(&drafts, &slices, &columns, &self.options)?)?.concat();
         let mut written = Written::default();
         for file in &files {
             written.rows += file.rows;

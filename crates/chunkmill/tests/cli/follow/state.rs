@@ -61,6 +61,11 @@ fn a_record_or_a_parquet_file_that_is_half_written_waits() {
     grow(&folder, "in/a.csv", "00,d\n");
     assert_eq!(answer(&folder, query), "n\n321\n");
 
+    let (folder, count) = (Folder::with([("in/a.jsonl", "{\"n\": 1")]), "SELECT count(*) AS n FROM 'in'");
+    assert_eq!(answer(&folder, count), "n\n0\n");
+    grow(&folder, "in/a.jsonl", "0}\n");
+    assert_eq!(answer(&folder, count), "n\n1\n");
+
     let folder = Folder::new();
     folder.run(&["sql", "SELECT 5 AS n", "-o", "five.parquet"]).ok();
     folder.run(&["sql", "SELECT 2 AS n", "-o", "two.parquet"]).ok();
@@ -131,6 +136,16 @@ fn a_pipe_gets_the_new_rows_or_the_groups_that_changed() {
     grow(&folder, "in/a.csv", "a,5\nb,1\n");
     assert_eq!([print("rows", rows), print("groups", groups)], ["k,v\na,5\n", "k,m\na,5\n"]);
     assert_eq!([print("rows", rows), print("groups", groups)], ["k,v\n", "k,m\n"]);
+}
+
+#[test]
+fn an_aggregate_replaces_its_folder_of_shards() {
+    let (folder, query) = (Folder::new(), "SELECT k, sum(v) AS s FROM 'in' GROUP BY k");
+    for (day, rows, totals) in [(1, "a,1\n", "a,1\n"), (2, "a,2\nb,5\n", "a,3\nb,5\n")] {
+        folder.write(&format!("in/{day}.csv"), format!("k,v\n{rows}"));
+        folder.run(&["sql", query, "--state", "state", "-o", "out", "--partition-by", "k"]).ok();
+        assert_eq!(folder.sql("SELECT k, s FROM 'out' ORDER BY k"), format!("k,s\n{totals}"));
+    }
 }
 
 #[test]
