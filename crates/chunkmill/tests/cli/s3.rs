@@ -24,6 +24,19 @@ fn parquet(folder: &Folder, csv: &str) -> Vec<u8> {
 }
 
 #[test]
+fn a_state_counts_each_object_once() {
+    let (folder, s3) = with_three_ones(FakeS3::start());
+    let round = [TOTAL, &["--state", "state", "-o", "total.csv"]].concat();
+    for (key, content, total) in
+        [("in/b.csv", rows(2, 2), 7), ("in/a.csv", rows(1, 4), 8), ("other.csv", rows(9, 1), 8)]
+    {
+        s3.put(key, content);
+        s3.run(&folder, &round).ok();
+        assert_eq!(folder.read("total.csv"), format!("total\n{total}\n"));
+    }
+}
+
+#[test]
 fn folder_markers_are_not_files() {
     let (folder, s3) = (Folder::new(), FakeS3::start());
     s3.put("in/y=1/x.parquet/a.parquet", parquet(&folder, "n\n5\n"));
