@@ -130,7 +130,9 @@ def rounds(bench: Bench) -> Iterator[Figure]:
     with bench.following(query, "--state", state, "--interval", "1ms") as (printed, pid):
         printed.readline()
         for number in range(ROUNDS):
-            assert int(printed.readline()) == groups + 100 * number
+            # A round may see only a part of one write.
+            wanted = groups + 100 * number
+            assert next(total for total in map(int, printed) if total >= wanted) == wanted
             memory.append(int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6)
             with contextlib.suppress(FileNotFoundError):
                 sizes.append(sum(file.stat().st_size for file in state.rglob("*")) / 1e6)

@@ -29,6 +29,7 @@ def work(x):
         x = (x * 31 + 7) % 1000003
     return x + 1
 """
+TRIVIAL = "def work(x):\n    return x + 1\n"
 
 # What each imports, and its job.
 JOBS = {
@@ -84,7 +85,7 @@ def write_rows(folder: Path, rows: int) -> None:
     python(folder, f"import chunkmill as cm; print(cm.sql({query!r}).save('in.csv'))")
 
 
-def race(folder: Path, steps: int, names: list[str]) -> dict[str, float]:
+def race(folder: Path, function: str, names: list[str]) -> dict[str, float]:
     """The median seconds of each, whose answers must agree."""
     times: dict[str, list[float]] = {name: [] for name in names}
     totals = set()
@@ -92,9 +93,7 @@ def race(folder: Path, steps: int, names: list[str]) -> dict[str, float]:
         imports, job = JOBS[name]
         main = f"if __name__ == '__main__':\n    {imports}; import time\n    start = time.perf_counter()\n    {job}\n"
         total = "__import__('pyarrow.parquet').parquet.read_table('out.parquet').to_pandas().sum().sum()"
-        seconds, answer = python(
-            folder, f"{FUNCTION.format(steps=steps)}\n{main}    print(time.perf_counter() - start, {total})"
-        ).split()
+        seconds, answer = python(folder, f"{function}\n{main}    print(time.perf_counter() - start, {total})").split()
         subprocess.run(["rm", "-r", folder / "out.parquet"], check=True)
         times[name].append(float(seconds))
         totals.add(answer)
@@ -106,7 +105,7 @@ def slow(folder: Path) -> Iterator[Figure]:
     timing = "import timeit; print(min(timeit.repeat(lambda: work(123456), number=100, repeat=9)) / 100)"
     steps = round(1000 * 20e-6 / float(python(folder, FUNCTION.format(steps=1000) + timing)))
     write_rows(folder, SLOW_ROWS)
-    seconds = race(folder, steps, list(JOBS))
+    seconds = race(folder, FUNCTION.format(steps=steps), list(JOBS))
     ours = seconds.pop("chunkmill")
     yield Figure(f"{SLOW_ROWS:,} rows of 20 µs: chunkmill", f"{ours:.2f} s")
     for name, theirs in seconds.items():
@@ -116,7 +115,7 @@ def slow(folder: Path) -> Iterator[Figure]:
 
 def trivial(folder: Path) -> Iterator[Figure]:
     write_rows(folder, TRIVIAL_ROWS)
-    for name, seconds in race(folder, 0, ["chunkmill", "Polars", "DuckDB"]).items():
+    for name, seconds in race(folder, TRIVIAL, ["chunkmill", "Polars", "DuckDB"]).items():
         each, is_ours = seconds / TRIVIAL_ROWS * 1e6, name == "chunkmill"
         yield Figure(f"x + 1: {name}", f"{each:.2f} µs a row", "under 0.5" * is_ours, each < 0.5 or not is_ours)
 
@@ -146,7 +145,7 @@ def memory(folder: Path) -> Iterator[Figure]:
     for rows in (TRIVIAL_ROWS // 5, 2 * TRIVIAL_ROWS):
         write_rows(folder, rows)
         peaks.append(0.0)
-        program = f"import chunkmill as cm\n{FUNCTION.format(steps=0)}\n{JOBS['chunkmill'][1]}"
+        program = f"import chunkmill as cm\n{TRIVIAL}\n{JOBS['chunkmill'][1]}"
         with subprocess.Popen([sys.executable, "-c", program], cwd=folder) as job:
             while job.poll() is None:
                 peaks[-1] = max(peaks[-1], resident_mb(job.pid))
