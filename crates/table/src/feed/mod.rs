@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use chunkmill_scan::{self as scan, Input, ReadOptions, Resume, Whole};
-use chunkmill_source::{Listing, Request, ScanContext, Seen, Source, glance};
+use chunkmill_source::{Constants, Listing, Request, ScanContext, Seen, Source, glance};
 use chunkmill_sql::{Outline, Phase, SourceId};
 use chunkmill_store::append::{self, PartChange};
 use chunkmill_store::fingerprint::{Known, Rest, Surveyor};
@@ -141,6 +141,18 @@ impl Feed {
                 } else {
                     self.found.lock().entry(position).or_default().has_rows = true;
                 }
+            }
+            // The other files were opened as if they could grow, and so without a last line that has no line break.
+            let has_role =
+                |position: &SourceId| roles.followed.contains(position) || roles.joined.contains(position);
+            for position in (0..phases.requests().len()).filter(|it| self.is_live && !has_role(it)) {
+                phases.reopen(position, |request, at| {
+                    let is_file = !request.paths.iter().any(|path| is_pipe(path));
+                    let every_file = |constants: &Constants| (0..constants.0.num_rows()).collect();
+                    Ok(is_file
+                        .then(|| Source::open(request.clone(), None, every_file, None, at))
+                        .transpose()?)
+                })?;
             }
             *self.settled.lock() = Some(roles);
             phases.plan(Some(Phase::Whole))?;
@@ -406,21 +418,12 @@ impl Feed {
             None
         } else {
             let mut listing = self.list_or_nothing(request, at)?;
-            let is_whole = |input: &Input| {
-                let may_be_cut = input.local_path().is_some() && !is_plain_text(input.name());
-                !may_be_cut || !scan::whole(input, &request.options).is_ok_and(|it| it == Whole::Nothing)
-            };
-            listing.inputs.retain(is_whole);
-            found.has_rows = listing.inputs.iter().any(|input| has_whole_rows(input, &request.options));
-            if !found.has_rows {
-                // With no good record beside it, a sample would take one that is half written for a broken file.
-                let whole_part = |input: Input| match scan::whole(&input, &request.options) {
-                    Ok(Whole::Nothing) => None,
-                    Ok(Whole::Text(bytes)) => Some(input.until(bytes)),
-                    _ => Some(input),
-                };
-                listing.inputs = listing.inputs.into_iter().filter_map(whole_part).collect();
-            }
+            let inputs = listing
+                .inputs
+                .into_iter()
+                .filter_map(|input| whole_part(input, &request.options).transpose());
+            listing.inputs = inputs.collect::<scan::Result<_>>()?;
+            found.has_rows = listing.inputs.iter().any(|input| !is_bare(input, &request.options));
             Some(Source::of_files(request, listing, Seen::default(), at)?)
         };
         self.found.lock().insert(position, found);
@@ -428,23 +431,33 @@ impl Feed {
     }
 }
 
-/// Only saves looking into each of many files.
-fn is_plain_text(name: &str) -> bool {
-    [".csv", ".tsv", ".jsonl", ".ndjson", ".log"].iter().any(|ending| name.ends_with(ending))
-}
-
 fn is_bare(input: &Input, options: &ReadOptions) -> bool {
     chunkmill_source::read::sniff(input, options, &[], false).is_ok_and(|layout| !layout.has_rows())
 }
 
-/// Looks at no more than the start of the file.
-fn has_whole_rows(input: &Input, options: &ReadOptions) -> bool {
+/// A sample that has no good record would take one that is half written for a broken file.
+fn whole_part(input: Input, options: &ReadOptions) -> scan::Result<Option<Input>> {
+    /// A longer text has good records too, and finding its last one may mean reading it all.
     const SHORT_BYTES: u64 = 1 << 20;
-    match input.size().filter(|&size| size < SHORT_BYTES).map(|_| scan::whole(input, options)) {
-        Some(Ok(Whole::Nothing)) => false,
-        Some(Ok(Whole::Text(bytes))) => !is_bare(&input.clone().until(bytes), options),
-        _ => !is_bare(input, options),
+    let is_plain_text =
+        [".csv", ".tsv", ".jsonl", ".ndjson", ".log"].iter().any(|ending| input.name().ends_with(ending));
+    let Some(size @ 1..) = input.size().filter(|_| input.local_path().is_some()) else {
+        return Ok(Some(input));
+    };
+    // This only saves looking into each of many files.
+    let is_ended = || {
+        input
+            .bytes(size - 1..size)
+            .is_ok_and(|mut last| std::io::read_to_string(&mut last).is_ok_and(|it| it == "\n"))
+    };
+    if is_plain_text && (size >= SHORT_BYTES || is_ended()) {
+        return Ok(Some(input));
     }
+    Ok(match scan::whole(&input, options)? {
+        Whole::File => Some(input),
+        Whole::Text(bytes) => Some(input.until(bytes)),
+        Whole::Nothing => None,
+    })
 }
 
 impl Opener for Feed {

@@ -235,7 +235,7 @@ impl Load<'_> {
         let earlier = old.filter(|old| old.manifest.seen_by == query);
         let earlier = earlier.and_then(|old| serde_json::from_value(old.manifest.seen.clone()).ok());
         feed.query.lock().clone_from(&query);
-        let outline = feed.settle(phases, earlier.map(Seen::of_shape), true)?;
+        let outline = feed.settle(phases, earlier.map(Seen::of_shape), true);
         let (has_files, has_rows) = (feed.any(|it| it.stamps.is_some()), feed.any(|it| it.has_rows));
         let mut report = Report::default();
         for found in feed.found.lock().values() {
@@ -246,6 +246,8 @@ impl Load<'_> {
             report.added.extend_from_slice(&found.added);
             report.grown.extend_from_slice(&found.grown);
         }
+        // Only now, since files that another query has loaded give this one no columns.
+        let outline = outline?;
         // A query on nothing but new files may be of any kind. On the new rows among old ones, it would mean something else.
         if feed.follows || has_rows && feed.any(|found| !found.known.is_empty()) {
             outline.obstacle.map_or(Ok(()), Err)?;

@@ -139,6 +139,17 @@ fn a_pipe_gets_the_new_rows_or_the_groups_that_changed() {
 }
 
 #[test]
+fn a_table_that_is_joined_needs_no_last_line_break() {
+    for query in [
+        "SELECT name, sum(v) AS s FROM 'in' JOIN 'names.csv' USING (k) GROUP BY 1",
+        "SELECT name, s FROM (SELECT k, sum(v) AS s FROM 'in' GROUP BY k) JOIN 'names.csv' USING (k)",
+    ] {
+        let folder = Folder::with([("in/a.csv", "k,v\n2,7\n"), ("names.csv", "k,name\n1,ash\n2,birch")]);
+        assert_eq!([answer(&folder, query), answer(&folder, query)], ["name,s\nbirch,7\n"; 2]);
+    }
+}
+
+#[test]
 fn an_aggregate_replaces_its_folder_of_shards() {
     let (folder, query) = (Folder::new(), "SELECT k, sum(v) AS s FROM 'in' GROUP BY k");
     for (day, rows, totals) in [(1, "a,1\n", "a,1\n"), (2, "a,2\nb,5\n", "a,3\nb,5\n")] {
