@@ -83,10 +83,15 @@ type Call = (&'static str, Vec<Expr>, Modifiers);
 fn every_aggregate() -> Vec<Call> {
     let functions = catalogue().filter(|it| it.class == Class::Aggregate && it.name != "reservoir_sample");
     let calls = functions.flat_map(|function| {
-        let share = 1 + usize::from(function.name.contains("weighted"));
+        let constant = match function.name {
+            "ridge_regression" => Some(0),
+            name if name.contains("weighted_quantile") => Some(2),
+            name => (name.contains("quantile") || name.starts_with("ewm_")).then_some(1),
+        };
         let parameters = function.signatures[0].parameters().enumerate();
         let args = parameters.map(|(place, parameter)| match parameter {
-            _ if place == share && function.name.contains("quantile") => Expr::literal(0.3),
+            _ if Some(place) == constant => Expr::literal(0.3),
+            "float..." => column(PLACE),
             "integer" => Expr::literal(2_i64),
             "text?" => Expr::quoted("|"),
             "text" => column(WORD),
@@ -138,17 +143,31 @@ async fn grouped(rows: &RecordBatch, calls: &[Call], key: Option<usize>) -> Vec<
     run(rows, &outputs, |scan| scan.aggregate(keys, planned.0).unwrap().build().unwrap()).await
 }
 
+/// Equal, but for the rounding of floats at any depth.
+fn is_close(found: &ScalarValue, expected: &ScalarValue) -> bool {
+    let are_close = |a: &ArrayRef, b: &ArrayRef| {
+        let at = |values: &ArrayRef, row| ScalarValue::try_from_array(values, row).unwrap();
+        a.len() == b.len() && (0..a.len()).all(|row| is_close(&at(a, row), &at(b, row)))
+    };
+    match (found, expected) {
+        _ if found.is_null() || expected.is_null() || found == expected => found == expected,
+        (ScalarValue::Float64(Some(a)), ScalarValue::Float64(Some(b))) => {
+            (a - b).abs() <= 1e-9 * b.abs().max(1.0) || (a.is_nan() && b.is_nan())
+        }
+        (ScalarValue::List(a), ScalarValue::List(b)) => are_close(&a.value(0), &b.value(0)),
+        (ScalarValue::Struct(a), ScalarValue::Struct(b)) => {
+            a.columns().iter().zip(b.columns()).all(|(a, b)| are_close(a, b))
+        }
+        _ => false,
+    }
+}
+
 /// Checks `found` against the aggregates of the rows for which `counts` holds.
 async fn check(found: &[ScalarValue], rows: &RecordBatch, calls: &[Call], counts: impl Fn(i64) -> bool) {
     let chosen = (0..rows.num_rows() as i64).map(|row| Some(counts(row))).collect();
     let expected = grouped(&filter_record_batch(rows, &chosen).unwrap(), calls, None).await.remove(0);
     for ((found, expected), (name, _, modifiers)) in found.iter().zip(&expected).zip(calls) {
-        let is_close = matches!(
-            (found, expected),
-            (ScalarValue::Float64(Some(a)), ScalarValue::Float64(Some(b)))
-                if (a - b).abs() <= 1e-9 * b.abs().max(1.0) || (a.is_nan() && b.is_nan())
-        );
-        assert!(is_close || found == expected, "{name} gave {found:?}, not {expected:?}, with {modifiers:?}");
+        assert!(is_close(found, expected), "{name} gave {found:?}, not {expected:?}, with {modifiers:?}");
     }
 }
 
