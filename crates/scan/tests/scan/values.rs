@@ -64,6 +64,38 @@ fn a_mark_that_nothing_shows_is_not_guessed() {
     assert_eq!(lakhs.column("v"), json!([123456.5, 2500.0]));
 }
 
+/// Each length up to 17 has its place in the words that the quick readers load.
+#[test]
+fn numbers_of_every_length_are_read_exactly() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut number = |has_mark: bool| {
+        let digits = random.u32(1..16);
+        let mut text = format!("{:01$}", random.u64(1..10_u64.pow(digits)), digits as usize);
+        let whole = if has_mark { random.usize(..text.len()) } else { text.len() };
+        let fraction = text.split_off(whole);
+        let (sign, whole) = (if random.bool() { "-" } else { "" }, text.parse::<u64>().unwrap_or(0));
+        format!("{sign}{whole}{}{fraction}", if has_mark { "." } else { "" })
+    };
+    let rows: Vec<_> = (0..4000).map(|row| (number(row % 5 != 4), number(false))).collect();
+    let floats: Vec<f64> = rows.iter().map(|row| row.0.parse().unwrap()).collect();
+    let integers: Vec<i64> = rows.iter().map(|row| row.1.parse().unwrap()).collect();
+    let file: String = rows.iter().map(|(float, integer)| format!("{float};{integer}\n")).collect();
+    for file in [file.clone(), file.replace('.', ",")] {
+        let source = Source::csv(&format!("v;w\n{file}"));
+        assert_eq!((source.column("v"), source.column("w")), (json!(floats), json!(integers)));
+    }
+}
+
+#[test]
+fn a_late_value_that_only_looks_like_a_long_number_is_none() {
+    for odd in ["012345678", "-012345678", "1.2345.678", "1234-56789", "--12345678", "12345678x"] {
+        for usual in ["123456789", "1234.56789"] {
+            let source = Source::csv(&format!("v;w\n{}{odd};a\n", format!("{usual};a\n").repeat(30_000)));
+            assert_eq!(source.column("v")[30_000], json!(odd));
+        }
+    }
+}
+
 #[test]
 fn decimals_keep_every_digit_or_are_refused() {
     let read = |file: &str| Source::csv(file).typed("v", "DECIMAL(20, 2)");
