@@ -109,7 +109,7 @@ pub(crate) enum UnionKind {
     },
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Scan {
     pub source: SourceId,
     pub label: String,
@@ -124,7 +124,7 @@ pub(crate) struct Scan {
     pub fetch: Option<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ScanColumn {
     pub id: ColumnId,
     pub path: Vec<String>,

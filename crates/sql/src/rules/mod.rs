@@ -11,6 +11,7 @@ mod order;
 mod parse_once;
 mod partial;
 mod prune;
+mod repeats;
 mod scan_columns;
 mod sides;
 mod terms;
@@ -43,6 +44,7 @@ pub(crate) fn optimise(
     sources.check()?;
     let mut estimator = None;
     if is_optimised {
+        repeats::apply(plan, context);
         filters::apply(plan, context);
         estimator = estimator_for(plan, context, sources);
         for_each_plan(plan, context, &mut |plan, context| {

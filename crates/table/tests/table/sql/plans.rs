@@ -205,6 +205,20 @@ fn text_that_is_named_twice_is_parsed_once() {
 }
 
 #[test]
+fn an_aggregate_that_is_written_out_twice_is_run_once() {
+    let (star, totals) =
+        (Star::new(), "SELECT shop, sum(units) AS n FROM sales WHERE item < 900 GROUP BY shop");
+    let query = |inner: &str| format!("FROM ({totals}) WHERE n = (SELECT max(n) FROM ({inner}))");
+    star.check(&["parquet"], &query(totals), "Inner group shared shared");
+    for (old, new) in [("900", "900 + 0 * shop"), ("sum(units)", "sum(units + 0)")] {
+        assert!(!star.shape("parquet", &query(&totals.replace(old, new))).contains("shared"), "{new}");
+    }
+    let other =
+        "SELECT shop, max(item) FROM sales GROUP BY 1 UNION ALL SELECT shop, max(sale) FROM sales GROUP BY 1";
+    star.check(&["parquet"], other, "group sales group sales");
+}
+
+#[test]
 fn a_shared_query_leaves_out_only_the_rows_that_none_of_its_uses_wants() {
     let totals = "WITH t AS (SELECT shop, units, count(*) AS n FROM sales GROUP BY ALL)";
     let star = Star::new();
