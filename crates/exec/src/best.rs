@@ -44,6 +44,14 @@ pub(crate) struct Wanted {
     pub filter: Option<Arc<DynamicFilterPhysicalExpr>>,
 }
 
+impl Wanted {
+    /// Whether the cut-offs follow every row.
+    fn is_followed(&self) -> bool {
+        const MOST_FOLLOWED: usize = 8;
+        (1..=if matches!(self.counting, Counting::Values) { 1 } else { MOST_FOLLOWED }).contains(&self.limit)
+    }
+}
+
 struct Best {
     wanted: Wanted,
     schema: SchemaRef,
@@ -52,8 +60,10 @@ struct Best {
     key_schema: SchemaRef,
     keys: Option<Keys>,
     numbers: Vec<usize>,
-    /// For each key, the greatest word of the first lane that can still be wanted.
+    /// For each key, so many words of the first lane, of which the last is the greatest that can still be wanted.
     cutoffs: Vec<u64>,
+    /// The limit if it is small. The words are then the least so far, and the cut-offs need not wait for a pruning.
+    words_per_key: usize,
     pieces: Vec<Piece>,
     rows: usize,
     bytes: usize,
@@ -69,6 +79,7 @@ pub(crate) fn best(input: Batches, schema: SchemaRef, wanted: Wanted, space: &Wo
     let mut best = Best {
         numbered: Arc::new(Schema::new([&schema.fields()[..], &[number]].concat())),
         key_schema: Arc::new(schema.project(&wanted.keys)?),
+        words_per_key: if wanted.is_followed() { wanted.limit } else { 1 },
         schema,
         wanted,
         keys: None,
@@ -119,18 +130,22 @@ impl Best {
     /// Gives the rows that it has no room for.
     fn add(&mut self, batch: &RecordBatch) -> Result<Batches> {
         let count = self.number(batch)?;
-        self.cutoffs.resize(count, u64::MAX);
+        let each = self.words_per_key;
+        self.cutoffs.resize(count * each, u64::MAX);
         let first = Lanes::in_columns(self.wanted.order.get(..1).unwrap_or_default(), batch)?;
         let (mut rows, mut count) = (Vec::from_iter(0..batch.num_rows() as u32), batch.num_rows());
         if let Some(lane) = first.all.first() {
             count = 0;
             for (row, &number) in self.numbers.iter().enumerate() {
-                let (word, cutoff) = (glance(lane, row), &mut self.cutoffs[number]);
                 rows[count] = row as u32;
-                count += usize::from(word <= *cutoff);
-                if self.wanted.limit == 1 {
-                    *cutoff = word.min(*cutoff);
-                }
+                count += usize::from(glance(lane, row) <= self.cutoffs[(number + 1) * each - 1]);
+            }
+            for at in 0..if self.wanted.is_followed() { std::mem::take(&mut count) } else { 0 } {
+                let (row, mut word) = (rows[at], glance(lane, rows[at] as usize));
+                let least = &mut self.cutoffs[self.numbers[row as usize] * each..][..each];
+                rows[count] = row;
+                count += usize::from(word <= least[each - 1]);
+                least.iter_mut().for_each(|known| (*known, word) = (word.min(*known), word.max(*known)));
             }
         }
         rows.truncate(count);
@@ -141,7 +156,9 @@ impl Best {
             let kept = if rows.len() == batch.num_rows() { batch.clone() } else { copy_rows(batch, &rows)? };
             self.hold(&batch_of(&self.numbered, [kept.columns(), &[numbers]].concat(), rows.len())?)?;
         }
-        if self.rows >= self.most_wanted().saturating_mul(2) {
+        // Cut-offs that are up to date let few rows through, so those may gather for longer while there is room.
+        let excess = if self.wanted.is_followed() && self.fits() { 4 } else { 2 };
+        if self.rows >= self.most_wanted().saturating_mul(excess) {
             self.prune()?;
         }
         if self.fits() { Ok(stream::empty().boxed()) } else { self.release() }
@@ -149,7 +166,7 @@ impl Best {
 
     /// About how many rows a pruning would leave, at most.
     fn most_wanted(&self) -> usize {
-        self.cutoffs.len().saturating_mul(self.wanted.limit).max(self.survivors)
+        (self.cutoffs.len() / self.words_per_key).saturating_mul(self.wanted.limit).max(self.survivors)
     }
 
     fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -216,7 +233,8 @@ impl Best {
             kept.extend(&rows[..count.unwrap_or(rows.len())]);
             if let Some(count) = count.filter(|_| !self.wanted.order.is_empty()) {
                 let (batch, row) = *last.insert(locate(rows[count - 1]));
-                self.cutoffs[number(&rows[0])] = glance(&lanes[batch].all[1], row);
+                self.cutoffs[(number(&rows[0]) + 1) * self.words_per_key - 1] =
+                    glance(&lanes[batch].all[1], row);
             }
         }
         if let (Some(filter), Some((batch, row))) = (&self.wanted.filter, last) {

@@ -172,7 +172,14 @@ impl Lanes {
         let is_new = before.is_none_or(|before| !self.equals(0, before, before.rows - 1));
         let first = BooleanBuffer::collect_bool(self.rows, |row| row == 0 && is_new);
         self.all.iter().fold(first, |changes, lane| {
-            &changes | &BooleanBuffer::collect_bool(self.rows, |row| !lane.equals(row, lane, row.max(1) - 1))
+            let own = match (&lane.values, &lane.nulls) {
+                (Values::Words(words, _), None) => {
+                    let words = &words[..self.rows];
+                    BooleanBuffer::collect_bool(self.rows, |row| words[row] != words[row.max(1) - 1])
+                }
+                _ => BooleanBuffer::collect_bool(self.rows, |row| !lane.equals(row, lane, row.max(1) - 1)),
+            };
+            &changes | &own
         })
     }
 }
@@ -193,6 +200,14 @@ impl Lane {
                 first[..text.len().min(8)].copy_from_slice(&text[..text.len().min(8)]);
                 u64::from_be_bytes(first) ^ if self.options.descending { u64::MAX } else { 0 }
             }
+        }
+    }
+
+    /// The words as they are stored, and the bits to flip. `None` for text.
+    pub fn words(&self) -> Option<(&[u64], u64)> {
+        match &self.values {
+            Values::Words(words, flip) => Some((words, *flip)),
+            Values::Bytes(_) => None,
         }
     }
 
@@ -242,11 +257,17 @@ impl Lane {
         }
         let nulls = self.nulls.as_ref();
         match &self.values {
-            Values::Words(words, _) => each(nulls, hashes, |hash, row| state.hash_one((hash, words[row]))),
-            Values::Bytes(bytes) => each(nulls, hashes, |hash, row| match bytes.views()[row] {
-                view if view as u32 <= INLINE_BYTES => state.hash_one((hash, view)),
-                _ => state.hash_one((hash, bytes.value(row))),
-            }),
+            Values::Words(words, _) => {
+                let words = &words[..hashes.len()];
+                each(nulls, hashes, |hash, row| state.hash_one((hash, words[row])));
+            }
+            Values::Bytes(bytes) => {
+                let views = &bytes.views()[..hashes.len()];
+                each(nulls, hashes, |hash, row| match views[row] {
+                    view if view as u32 <= INLINE_BYTES => state.hash_one((hash, view)),
+                    _ => state.hash_one((hash, bytes.value(row))),
+                });
+            }
         }
     }
 }

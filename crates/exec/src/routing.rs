@@ -31,9 +31,10 @@ type Expr = Arc<dyn PhysicalExpr>;
 /// The filters live in this process, so the plan cannot be sent anywhere afterwards.
 pub fn with_runtime_filters(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let routed = plan.transform_up(|node| {
-        if let Some(filter) = node.downcast_ref::<JoinExec>().and_then(JoinExec::runtime_filter) {
+        if let Some(filters) = node.downcast_ref::<JoinExec>().map(JoinExec::runtime_filters).transpose()? {
             let [build, probe] = [0, 1].map(|side| node.children()[side].clone());
-            let probe = send(probe, Arc::new(filter), options)?;
+            let probe =
+                filters.into_iter().try_fold(probe, |probe, it| send(probe, Arc::new(it), options))?;
             return replace_children_if_necessary(node, vec![build, probe]).map(Transformed::yes);
         }
         let Some(sort) = node.downcast_ref::<OrderExec>().filter(|sort| sort.fetch.is_some()) else {

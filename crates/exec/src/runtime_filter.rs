@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock, Weak};
 
-use datafusion::arrow::array::{BooleanArray, RecordBatch};
+use datafusion::arrow::array::{BooleanArray, RecordBatch, new_empty_array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Result, ScalarValue};
@@ -27,18 +27,27 @@ const MOST_KEYS: usize = 8 << 20;
 pub(crate) struct BuildKeys {
     pub batches: Vec<Lanes>,
     pub rows: usize,
-    /// The least and the greatest, if there is one lane and it has words.
-    pub span: Option<(u64, u64)>,
-    first_type: DataType,
-    /// Made when a scan first asks.
-    set: OnceLock<Set>,
+    /// Each of these is made when it is first asked for.
+    lanes: Vec<LaneKeys>,
+    bloom: OnceLock<Bloom>,
 }
 
-enum Set {
-    /// A bit for each word of the span.
-    Bitmap { least: u64, bits: Vec<u64> },
-    /// Each key sets three bits of one word.
-    Bloom { state: RandomState, words: Vec<u64> },
+#[derive(Default)]
+struct LaneKeys {
+    span: OnceLock<Option<(u64, u64)>>,
+    bitmap: OnceLock<Option<Bitmap>>,
+}
+
+/// A bit for each word from the least on, and one that is not set.
+struct Bitmap {
+    least: u64,
+    bits: Vec<u64>,
+}
+
+/// Each key sets three bits of one word.
+struct Bloom {
+    state: RandomState,
+    words: Vec<u64>,
 }
 
 fn bloom_bits(hash: u64, words: &[u64]) -> (usize, u64) {
@@ -49,58 +58,83 @@ fn bloom_bits(hash: u64, words: &[u64]) -> (usize, u64) {
 }
 
 impl BuildKeys {
-    pub fn new(batches: Vec<Lanes>, first_type: DataType) -> Self {
+    pub fn new(batches: Vec<Lanes>) -> Self {
         let rows = batches.iter().map(|keys| keys.rows).sum();
-        let has_one_lane = batches.first().is_some_and(|keys| keys.all.len() == 1);
-        let span = has_one_lane.then(|| span(&batches, 0)).flatten();
-        Self { batches, rows, span, first_type, set: OnceLock::new() }
+        let lanes =
+            batches.first().into_iter().flat_map(|keys| &keys.all).map(|_| LaneKeys::default()).collect();
+        Self { batches, rows, lanes, bloom: OnceLock::new() }
     }
 
-    fn make_set(&self) -> Set {
-        let most_bits = CACHED_BITS.max((8 * BYTES_PER_KEY * self.rows) as u64);
-        if let Some((least, most)) = self.span.filter(|(least, most)| most - least < most_bits) {
-            let mut bits = vec![0; (most - least) as usize / 64 + 1];
+    /// The least and the greatest key, if there is one lane and it has words.
+    pub fn span(&self) -> Option<(u64, u64)> {
+        (self.lanes.len() == 1).then(|| self.span_of(0)).flatten()
+    }
+
+    fn span_of(&self, lane: usize) -> Option<(u64, u64)> {
+        *self.lanes.get(lane)?.span.get_or_init(|| span(&self.batches, lane))
+    }
+
+    /// `None` if it would be large. One of several lanes has only a small one, beside the Bloom filter of them all.
+    fn bitmap(&self, lane: usize) -> Option<&Bitmap> {
+        let make = || {
+            let own_bits = if self.lanes.len() == 1 { 8 * BYTES_PER_KEY * self.rows } else { 0 };
+            let most_bits = CACHED_BITS.max(own_bits as u64);
+            let (least, most) = self.span_of(lane).filter(|(least, most)| most - least < most_bits)?;
+            let mut bits = vec![0; (most - least) as usize / 64 + 2];
             for keys in &self.batches {
-                for row in (0..keys.rows).filter(|&row| !keys.all[0].is_null(row)) {
-                    let bit = (keys.all[0].word(row) - least) as usize;
+                let (own, (words, flip)) = (&keys.all[lane], keys.all[lane].words()?);
+                for (_, word) in words.iter().enumerate().filter(|(row, _)| !own.is_null(*row)) {
+                    let bit = ((word ^ flip) - least) as usize;
                     bits[bit / 64] |= 1 << (bit % 64);
                 }
             }
-            return Set::Bitmap { least, bits };
-        }
-        let (state, mut words) = (RandomState::default(), vec![0; (self.rows / 4 + 1).next_power_of_two()]);
-        for hash in self.batches.iter().flat_map(|keys| keys.hashes(&state)) {
-            let (word, bits) = bloom_bits(hash, &words);
-            words[word] |= bits;
-        }
-        Set::Bloom { state, words }
+            Some(Bitmap { least, bits })
+        };
+        self.lanes.get(lane)?.bitmap.get_or_init(make).as_ref()
     }
 
-    fn may_hold(&self, keys: &Lanes) -> BooleanBuffer {
-        let found = match self.set.get_or_init(|| self.make_set()) {
-            Set::Bitmap { least, bits } => BooleanBuffer::collect_bool(keys.rows, |row| {
-                let bit = keys.all[0].word(row).wrapping_sub(*least) as usize;
-                bits.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1)
-            }),
-            Set::Bloom { state, words } => {
-                let hashes = keys.hashes(state);
-                BooleanBuffer::collect_bool(keys.rows, |row| {
-                    let (word, bits) = bloom_bits(hashes[row], words);
-                    words[word] & bits == bits
+    fn bloom(&self) -> &Bloom {
+        self.bloom.get_or_init(|| {
+            let (state, mut words) =
+                (RandomState::default(), vec![0; (self.rows / 4 + 1).next_power_of_two()]);
+            for hash in self.batches.iter().flat_map(|keys| keys.hashes(&state)) {
+                let (word, bits) = bloom_bits(hash, &words);
+                words[word] |= bits;
+            }
+            Bloom { state, words }
+        })
+    }
+
+    /// `keys` has all lanes, or only this one. `None` if nothing can be said.
+    fn may_hold(&self, keys: &Lanes, lane: Option<usize>) -> Option<BooleanBuffer> {
+        let bitmap = lane.and_then(|lane| self.bitmap(lane)).zip(keys.all[0].words());
+        let found = match bitmap {
+            Some((Bitmap { least, bits }, (words, flip))) => {
+                let last = bits.len() - 1;
+                test_each(words, |word| {
+                    let bit = (word ^ flip).wrapping_sub(*least) as usize;
+                    bits[(bit / 64).min(last)] >> (bit % 64)
                 })
             }
+            None if keys.all.len() == self.lanes.len() => {
+                let Bloom { state, words } = self.bloom();
+                test_each(&keys.hashes(state), |hash| {
+                    let (word, bits) = bloom_bits(hash, words);
+                    u64::from(words[word] & bits == bits)
+                })
+            }
+            None => return None,
         };
-        keys.complete().map_or(found.clone(), |complete| &found & complete.inner())
+        Some(keys.complete().map_or(found.clone(), |complete| &found & complete.inner()))
     }
+}
 
-    fn bounds(&self) -> Option<[ScalarValue; 2]> {
-        let kind = &self.first_type;
-        let is_signed =
-            kind.is_signed_integer() || matches!(kind, DataType::Date32 | DataType::Timestamp(..));
-        let (least, most) = self.span.filter(|_| is_signed)?;
-        let value = |word| ScalarValue::from(signed(word)).cast_to(kind).ok();
-        Some([value(least)?, value(most)?])
-    }
+/// The lowest bit that `test` gives for each word.
+#[inline(always)]
+fn test_each(words: &[u64], test: impl Fn(u64) -> u64) -> BooleanBuffer {
+    let bits = |words: &[u64]| words.iter().rev().fold(0, |all, &word| all << 1 | test(word) & 1);
+    let bits: Vec<u64> = words.chunks(64).map(|words| bits(words).to_le()).collect();
+    BooleanBuffer::new(bits.into(), 0, words.len())
 }
 
 /// Where a join tells of its keys. It is weak, so that a scan does not keep them in memory after the join has ended.
@@ -124,18 +158,50 @@ impl Announcement {
 #[derive(Debug)]
 pub struct RuntimeFilter {
     keys: Vec<Arc<dyn PhysicalExpr>>,
+    /// If it tests one lane, its place among those of the join's keys, and the type of its key.
+    lane: Option<(usize, DataType)>,
     join: Arc<Announcement>,
 }
 
 impl RuntimeFilter {
-    pub(crate) fn new(keys: Vec<Arc<dyn PhysicalExpr>>, join: Arc<Announcement>) -> Self {
-        Self { keys, join }
+    /// One for all `keys`. Each of several also has its own, which is quicker, and can go to a table that lacks the others.
+    pub(crate) fn all_of(
+        keys: &[Arc<dyn PhysicalExpr>],
+        schema: &Schema,
+        join: &Arc<Announcement>,
+    ) -> Result<Vec<Self>> {
+        let (mut filters, mut lane) = (Vec::new(), 0);
+        for key in keys {
+            let data_type = key.data_type(schema)?;
+            let lanes = Lanes::of(&[new_empty_array(&data_type)], 0)?.all;
+            if matches!(&lanes[..], [only] if only.words().is_some()) {
+                filters.push(Self {
+                    keys: vec![key.clone()],
+                    lane: Some((lane, data_type)),
+                    join: join.clone(),
+                });
+            }
+            lane += lanes.len();
+        }
+        if lane > 1 || filters.is_empty() {
+            filters.push(Self { keys: keys.to_vec(), lane: None, join: join.clone() });
+        }
+        Ok(filters)
+    }
+
+    fn bounds(&self) -> Option<[ScalarValue; 2]> {
+        let (lane, kind) = self.lane.as_ref()?;
+        let is_signed =
+            kind.is_signed_integer() || matches!(kind, DataType::Date32 | DataType::Timestamp(..));
+        let (least, most) = self.join.keys().filter(|_| is_signed)?.span_of(*lane)?;
+        let value = |word| ScalarValue::from(signed(word)).cast_to(kind).ok();
+        Some([value(least)?, value(most)?])
     }
 }
 
 impl PartialEq for RuntimeFilter {
     fn eq(&self, other: &Self) -> bool {
-        self.keys == other.keys && Arc::ptr_eq(&self.join, &other.join)
+        self.keys == other.keys && self.lane == other.lane && Arc::ptr_eq(&self.join, &other.join)
     }
 }
 
@@ -164,9 +230,12 @@ impl PhysicalExpr for RuntimeFilter {
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
         let kept = match self.join.keys().filter(|build| build.rows <= MOST_KEYS) {
-            Some(build) => build.may_hold(&Lanes::evaluate(&self.keys, batch)?),
-            None => BooleanBuffer::new_set(batch.num_rows()),
+            Some(build) => {
+                build.may_hold(&Lanes::evaluate(&self.keys, batch)?, self.lane.as_ref().map(|it| it.0))
+            }
+            None => None,
         };
+        let kept = kept.unwrap_or_else(|| BooleanBuffer::new_set(batch.num_rows()));
         Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(kept, None))))
     }
 
@@ -175,7 +244,7 @@ impl PhysicalExpr for RuntimeFilter {
     }
 
     fn with_new_children(self: Arc<Self>, keys: Vec<Arc<dyn PhysicalExpr>>) -> Result<Arc<dyn PhysicalExpr>> {
-        Ok(Arc::new(Self::new(keys, self.join.clone())))
+        Ok(Arc::new(Self { keys, lane: self.lane.clone(), join: self.join.clone() }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -183,7 +252,7 @@ impl PhysicalExpr for RuntimeFilter {
     }
 
     fn snapshot(&self) -> Result<Option<Arc<dyn PhysicalExpr>>> {
-        let Some([least, most]) = self.join.keys().and_then(|build| build.bounds()) else {
+        let Some([least, most]) = self.bounds() else {
             return Ok(Some(lit(true)));
         };
         let side = |operator, bound| Arc::new(BinaryExpr::new(self.keys[0].clone(), operator, lit(bound)));

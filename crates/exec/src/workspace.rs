@@ -20,6 +20,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use crate::batches::MOST_ROWS;
 use crate::scratch::Scratch;
 use crate::spool::BlockWriter;
+use crate::turns::{take_turns, taking_turns};
 use crate::{Error, Operator};
 
 /// An operator may take this much although the pool is full, or it would spill for ever.
@@ -98,7 +99,7 @@ impl Workspace {
     ) -> SendableRecordBatchStream {
         let baseline = self.baseline.clone();
         let counted = batches.map_ok(move |batch| batch.record_output(&baseline));
-        Box::pin(RecordBatchStreamAdapter::new(schema, counted))
+        Box::pin(RecordBatchStreamAdapter::new(schema, taking_turns(Box::pin(counted))))
     }
 }
 
@@ -188,8 +189,7 @@ pub(crate) fn pipelined<J: Send + 'static, T: Send + 'static>(
             if at_once > 1 {
                 return spawned(async move { work(job) }).await;
             }
-            // This is where the query can be stopped.
-            tokio::task::coop::consume_budget().await;
+            take_turns().await;
             work(job)
         }
     });

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayData, ArrayRef, AsArray, NullBufferBuilder, make_array};
-use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType, Schema};
 use datafusion::common::Result;
 use foldhash::quality::RandomState;
@@ -145,9 +145,11 @@ impl Columns {
     fn append(&mut self, keys: &[ArrayRef], rows: &[usize]) {
         for ((values, nulls), key) in self.columns.iter_mut().zip(keys) {
             values.append(key, rows);
-            match key.null_count() {
-                0 => nulls.append_n_non_nulls(rows.len()),
-                _ => rows.iter().for_each(|&row| nulls.append(key.is_valid(row))),
+            match key.nulls() {
+                None => nulls.append_n_non_nulls(rows.len()),
+                Some(own) => nulls.append_buffer(
+                    &BooleanBuffer::collect_bool(rows.len(), |at| own.is_valid(rows[at])).into(),
+                ),
             }
         }
         self.len += rows.len();
@@ -167,9 +169,11 @@ fn unequal(
     let (mut all, mut own) = (Vec::new(), Vec::new());
     for ((values, nulls), key) in columns.iter().zip(keys) {
         values.check(key, groups, &mut own);
-        all.extend(own.drain(..).filter(|&row| key.is_valid(row)));
+        let valid = key.nulls();
+        all.extend(own.drain(..).filter(|&row| valid.is_none_or(|valid| valid.is_valid(row))));
         if key.null_count() > 0 || nulls.as_slice().is_some() {
-            all.extend((0..groups.len()).filter(|&row| key.is_valid(row) != nulls.is_valid(groups[row])));
+            let kept = BooleanBuffer::collect_bool(groups.len(), |row| nulls.is_valid(groups[row]));
+            all.extend(key.nulls().map_or_else(|| !&kept, |own| own.inner() ^ &kept).set_indices());
         }
     }
     all

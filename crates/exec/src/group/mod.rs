@@ -5,12 +5,16 @@
 //! their hash, each of which is then grouped alone. The values of a group that is too `huge` for that are sorted.
 
 mod columns;
+mod direct;
 mod distinct;
+mod grid;
 mod groups;
 mod huge;
+mod integers;
 mod keys;
 mod slots;
 mod stream;
+mod table;
 mod texts;
 
 use std::fmt;

@@ -1,5 +1,7 @@
 //! A hash table from hashes to the numbers of groups. The keys are kept by its user.
 
+use std::hint::select_unpredictable;
+
 /// Rows whose slots and keys are fetched together. What is fetched must still be in the cache when it is used.
 pub(super) const STRIDE: usize = 256;
 /// Small enough for a core's cache. Up to this size the table is kept sparse, since a collision costs more than room.
@@ -36,11 +38,17 @@ impl Slots {
         size_of_val(&self.slots[..])
     }
 
-    /// The group in a hash's first slot, if it may be the one.
-    #[inline(always)]
-    pub fn candidate(&self, hash: u64) -> Option<usize> {
-        let slot = self.slots[(hash >> self.shift) as usize];
-        ((slot ^ hash) <= NUMBER_BITS && slot != 0).then(|| (slot & NUMBER_BITS) as usize - 1)
+    /// For each hash, the group in its first two slots that has the same top half. If neither has, it is group 0.
+    ///
+    /// Nothing waits for these reads, so their cache misses overlap.
+    pub fn candidates(&self, hashes: &[u64], groups: &mut [usize]) {
+        let last = self.slots.len() - 1;
+        for (group, &hash) in groups.iter_mut().zip(hashes) {
+            let first = (hash >> self.shift) as usize & last;
+            let [first, second] = [first, (first + 1) & last].map(|at| self.slots[at] ^ hash & !NUMBER_BITS);
+            let number = first.min(second);
+            *group = select_unpredictable((1..=NUMBER_BITS).contains(&number), number, 1) as usize - 1;
+        }
     }
 
     /// Reads the first slot of each hash. Nothing waits for these reads, so their cache misses overlap.

@@ -59,8 +59,9 @@ impl Slots {
         const NOWHERE: u64 = (u32::MAX as u64) << 32;
         let (mut addresses, may_be_null): (Vec<_>, _) = match &self.addressing {
             Addressing::Direct(least) => {
-                let slot = |row| keys.all[0].word(row).wrapping_sub(*least).min(u32::MAX.into());
-                ((0..keys.rows).map(|row| slot(row) << 32).collect(), false)
+                let (words, flip) = keys.all[0].words().unwrap_or_default();
+                let slot = |word: &u64| (word ^ flip).wrapping_sub(*least).min(u32::MAX.into());
+                (words.iter().map(|word| slot(word) << 32).collect(), false)
             }
             Addressing::Hashed(state) => {
                 let mask = ((self.heads.len() as u64) << 32) - 1;
@@ -104,7 +105,7 @@ impl Chains {
     ) -> Result<Self> {
         let has_null = keys.batches.iter().any(|keys| keys.complete().is_some());
         let most_slots = (keys.rows * MOST_SPARSENESS).clamp(CACHED_SLOTS, i32::MAX as usize);
-        let direct = keys.span.filter(|&(least, most)| {
+        let direct = keys.span().filter(|&(least, most)| {
             !(nulls_match && has_null)
                 && most - least < most_slots as u64
                 && memory.try_grow(((most - least) as usize).saturating_sub(3 * keys.rows) * size_of::<u32>())

@@ -139,11 +139,13 @@ impl JoinExec {
         })
     }
 
-    /// A filter for the right input, which drops only rows that would have no effect.
-    pub fn runtime_filter(&self) -> Option<RuntimeFilter> {
-        let Spec { keys: [_, keys], nulls_match, .. } = &*self.spec;
-        let applies = !keys.is_empty() && !nulls_match && !self.spec.keeps_unmatched_probes();
-        applies.then(|| RuntimeFilter::new(keys.clone(), self.announcement.clone()))
+    /// Filters for the right input, which drop only rows that would have no effect.
+    pub fn runtime_filters(&self) -> Result<Vec<RuntimeFilter>> {
+        let Spec { keys: [_, keys], nulls_match, inputs, .. } = &*self.spec;
+        if keys.is_empty() || *nulls_match || self.spec.keeps_unmatched_probes() {
+            return Ok(Vec::new());
+        }
+        RuntimeFilter::all_of(keys, &inputs[PROBE], &self.announcement)
     }
 
     /// The column of an input that gives `column`, if a row that is dropped there takes only its own output with it.

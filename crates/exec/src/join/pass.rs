@@ -18,6 +18,7 @@ use super::spec::{BUILD, PROBE, Spec};
 use super::table::Table;
 use crate::batches::{Batches, batch_of};
 use crate::lanes::Lanes;
+use crate::turns::take_turns;
 use crate::weights::{BATCH_BYTES, Weights, fitting};
 use crate::workspace::Workspace;
 
@@ -73,7 +74,7 @@ impl Pass {
     /// The batches may be empty.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         // This is where a search that finds nothing can be stopped.
-        tokio::task::coop::consume_budget().await;
+        take_turns().await;
         let clock = self.space.clock();
         while self.probe.is_none()
             && let Some(input) = &mut self.input

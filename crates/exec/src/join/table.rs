@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::chains::{self, Chains};
@@ -53,9 +52,7 @@ impl Table {
         space: &Workspace,
     ) -> Result<Self> {
         let (pieces, lanes) = rows.into_iter().unzip();
-        let first_type =
-            spec.keys[BUILD].first().map(|key| key.data_type(&spec.inputs[BUILD])).transpose()?;
-        let keys = Arc::new(BuildKeys::new(lanes, first_type.unwrap_or(DataType::Null)));
+        let keys = Arc::new(BuildKeys::new(lanes));
         let held = Held::new(&spec.inputs[BUILD], pieces);
         let chains = match spec.keys[BUILD].is_empty() {
             true => None,

@@ -12,7 +12,8 @@ use datafusion::common::Result;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
-use super::order::{Entry, Order};
+use super::entry::Entry;
+use super::order::Order;
 use crate::batches::Batches;
 use crate::held::{Held, Position};
 use crate::lanes::Lanes;

@@ -3,6 +3,7 @@
 //! `order` sorts prefixes of the keys, `in_memory` shares that among threads and copies the rows, `sorter` spills runs,
 //! and `merge` reads them back.
 
+mod entry;
 mod in_memory;
 mod merge;
 mod order;

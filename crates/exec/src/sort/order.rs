@@ -7,6 +7,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use super::entry::Entry;
 use crate::batches::ROW_BITS;
 use crate::held::{Position, locate, position};
 use crate::lanes::{Lane, Lanes, Values, span};
@@ -16,72 +17,6 @@ const FEW: usize = 16;
 /// A piece of text is followed by its length, which is one too many if the text goes on.
 const LENGTH_BITS: u32 = 4;
 const MOST_TEXT_BYTES: usize = 12;
-const DIGIT_BITS: u32 = 11;
-const MOST_DIGITS: u32 = 4;
-
-pub(super) trait Entry: Copy + Ord + Send + Sync + 'static {
-    const BITS: u32;
-
-    fn of(bits: u128) -> Self;
-    fn bits(self) -> u128;
-
-    /// The entries are in the order of their positions, and their keys end at bit `lowest`.
-    fn sort(entries: &mut [Self], _lowest: u32) {
-        entries.sort_unstable();
-    }
-}
-
-impl Entry for u128 {
-    const BITS: u32 = Self::BITS;
-
-    #[inline(always)]
-    fn of(bits: u128) -> Self {
-        bits
-    }
-
-    #[inline(always)]
-    fn bits(self) -> u128 {
-        self
-    }
-}
-
-impl Entry for u64 {
-    const BITS: u32 = Self::BITS;
-
-    #[inline(always)]
-    fn of(bits: u128) -> Self {
-        bits as Self
-    }
-
-    #[inline(always)]
-    fn bits(self) -> u128 {
-        self.into()
-    }
-
-    /// A radix sort, from the last digit to the first.
-    fn sort(entries: &mut [Self], lowest: u32) {
-        let digits = (Self::BITS - lowest).div_ceil(DIGIT_BITS);
-        if entries.len() < 1 << DIGIT_BITS || digits > MOST_DIGITS || entries.is_sorted() {
-            return entries.sort_unstable();
-        }
-        let mut spare = vec![0; entries.len()];
-        let (mut from, mut to) = (entries, &mut spare[..]);
-        for shift in (0..digits).map(|digit| lowest + digit * DIGIT_BITS) {
-            let digit = |entry: u64| (entry >> shift) as usize & ((1 << DIGIT_BITS) - 1);
-            let mut places = [0; 1 << DIGIT_BITS];
-            from.iter().for_each(|&entry| places[digit(entry)] += 1);
-            places.iter_mut().fold(0, |first, place| first + std::mem::replace(place, first));
-            for &entry in &*from {
-                to[places[digit(entry)]] = entry;
-                places[digit(entry)] += 1;
-            }
-            std::mem::swap(&mut from, &mut to);
-        }
-        if digits % 2 == 1 {
-            to.copy_from_slice(from);
-        }
-    }
-}
 
 /// A stretch of the keys' bits in which the rows differ.
 #[derive(Clone, Copy)]
@@ -200,9 +135,18 @@ impl Order {
         for batch in batches {
             let first = entries.len();
             entries.extend((0..self.keys[batch].rows).map(|row| E::of(position(batch, row).into())));
-            filling = self.fill(&mut entries[first..], Cursor::default());
+            filling = self.fill_batch(&mut entries[first..], batch);
         }
-        E::sort(&mut entries, filling.lowest);
+        // Rows often come in the order of all keys but the first, as with a window over events.
+        let first_end = match self.parts.first() {
+            Some(Part { kind: Kind::Word { bits, .. }, .. }) => {
+                E::BITS.saturating_sub(*bits).max(filling.lowest)
+            }
+            _ => filling.lowest,
+        };
+        let is_rest_sorted =
+            entries.is_sorted_by_key(|entry| entry.bits() << 1 << (u128::BITS - 1 - first_end.min(127)));
+        E::sort(&mut entries, if first_end < E::BITS && is_rest_sorted { first_end } else { filling.lowest });
         if filling.end.part < self.parts.len() {
             for ties in
                 entries.chunk_by_mut(|first, second| self.tie(first, second)).filter(|it| it.len() > 1)
@@ -258,7 +202,16 @@ impl Order {
     }
 
     /// Puts as much of the keys from `at` on as fits into entries that are bare positions.
-    fn fill<E: Entry>(&self, entries: &mut [E], mut at: Cursor) -> Filling {
+    fn fill<E: Entry>(&self, entries: &mut [E], at: Cursor) -> Filling {
+        self.fill_from(entries, None, at)
+    }
+
+    /// The same for all the rows of one batch, in their order.
+    fn fill_batch<E: Entry>(&self, entries: &mut [E], batch: usize) -> Filling {
+        self.fill_from(entries, Some(&self.keys[batch]), Cursor::default())
+    }
+
+    fn fill_from<E: Entry>(&self, entries: &mut [E], batch: Option<&Lanes>, mut at: Cursor) -> Filling {
         let mut lowest = E::BITS;
         while let Some(&Part { lane, kind }) = self.parts.get(at.part) {
             let room = lowest - self.position_bits;
@@ -274,10 +227,19 @@ impl Order {
                     let taken = left.min(room);
                     let mask = u64::MAX >> (u64::BITS - taken);
                     lowest -= taken;
-                    self.put(entries, lane, lowest, |own, row| match own.is_null(row) {
-                        true => 0,
-                        false => ((own.word(row) - least) >> (left - taken) & mask).into(),
-                    });
+                    let bits = |word: u64| u128::from((word - least) >> (left - taken) & mask);
+                    match batch
+                        .map(|keys| &keys.all[lane])
+                        .filter(|own| own.nulls.is_none())
+                        .and_then(Lane::words)
+                    {
+                        Some((words, flip)) => entries.iter_mut().zip(words).for_each(|(entry, word)| {
+                            *entry = entry.with(bits(word ^ flip), lowest);
+                        }),
+                        None => self.put(entries, lane, lowest, |own, row| {
+                            if own.is_null(row) { 0 } else { bits(own.word(row)) }
+                        }),
+                    }
                     if taken < left {
                         at.used += taken as usize;
                         break;
@@ -316,7 +278,7 @@ impl Order {
     fn put<E: Entry>(&self, entries: &mut [E], lane: usize, shift: u32, bits: impl Fn(&Lane, usize) -> u128) {
         for entry in entries {
             let (batch, row) = locate(self.position(*entry));
-            *entry = E::of(entry.bits() | bits(&self.keys[batch].all[lane], row) << shift);
+            *entry = entry.with(bits(&self.keys[batch].all[lane], row), shift);
         }
     }
 }

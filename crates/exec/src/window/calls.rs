@@ -213,12 +213,12 @@ impl Total {
     /// Moves the kernel from frame to frame, as far at a time as the two pages at hand reach.
     fn over(
         &mut self,
-        frames: impl Iterator<Item = Range<u64>>,
+        mut frames: impl Iterator<Item = Range<u64>>,
         tape: &Tape,
         memory: &Holding,
     ) -> Result<ArrayRef> {
         let (mut leaving, mut entering) = (tape.no_page(), tape.no_page());
-        let (mut steps, Self { operands, kernel, held }) = (Vec::with_capacity(frames.size_hint().0), self);
+        let (mut steps, Self { operands, kernel, held }) = (Vec::new(), self);
         let mut run = |steps: &mut Vec<Step>, leaving: &Page, entering: &Page| {
             let (leaving, entering) = (leaving.columns(operands), entering.columns(operands));
             kernel.run(&leaving, &entering, steps, &|bytes| memory.require(bytes)).map(|()| steps.clear())
@@ -231,7 +231,8 @@ impl Total {
             start if start == *from => 0..0,
             start => page.place(start) as u32..page.place(*from) as u32,
         };
-        for frame in frames {
+        let mut next = frames.next();
+        while let Some(frame) = next {
             let mut clears = frame.start >= held.end;
             if clears {
                 *held = frame.start..frame.start;
@@ -256,9 +257,23 @@ impl Total {
                     leaving: left,
                     entering: entered,
                     gives_result,
+                    repeats: 0,
                 });
                 if gives_result {
                     break;
+                }
+            }
+            next = frames.next();
+            if let Some(step) = steps.last_mut().filter(|step| !step.clears) {
+                let (left, entered) = (step.leaving.len() as u64, step.entering.len() as u64);
+                let is_repeat = |frame: &Range<u64>, held: &Range<u64>| {
+                    *frame == (held.start + left..held.end + entered)
+                        && frame.start < held.end
+                        && (left == 0 || frame.start <= leaving.rows.end)
+                        && (entered == 0 || frame.end <= entering.rows.end)
+                };
+                while let Some(frame) = next.take_if(|frame| is_repeat(frame, held)) {
+                    (*held, next, step.repeats) = (frame, frames.next(), step.repeats + 1);
                 }
             }
         }

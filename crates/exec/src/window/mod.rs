@@ -28,6 +28,7 @@ use self::frames::{Layout, Runs, Sight};
 use self::tape::Tape;
 use crate::Operator;
 use crate::batches::{Batches, Extension, batch_of};
+use crate::turns::take_turns;
 use crate::workspace::{Holding, Workspace};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -153,7 +154,7 @@ impl Windows {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let clock = self.space.clock();
         // The pages of a partition that has ended never wait, so this is where the query can be stopped.
-        tokio::task::coop::consume_budget().await;
+        take_turns().await;
         loop {
             if self.tape.page_end(self.next).is_some_and(|end| self.sees_past(end)) {
                 let _timer = clock.timer();

@@ -20,7 +20,7 @@ use crate::error::error;
 const TOO_LARGE: u128 = 10_u128.pow(DECIMAL128_MAX_PRECISION as u32);
 
 /// The total of a group that has had no value. A null mask beside the totals would cost a second cache miss a row.
-const EMPTY: i128 = i128::MIN;
+const EMPTY: i64 = i64::MIN;
 
 /// What is added up, and what is wanted of it.
 #[derive(Debug, Clone, Copy)]
@@ -59,23 +59,28 @@ pub fn counted_rows(values: &dyn Array, filter: Option<&BooleanArray>) -> Option
 }
 
 /// Calls `visit` with the index and value of each of `rows`, in a loop of its own for each type.
-#[inline]
-fn for_each_value(values: &dyn Array, rows: Option<&NullBuffer>, mut visit: impl FnMut(usize, i128)) {
-    #[inline]
+#[inline(always)]
+fn for_each_value(values: &dyn Array, rows: Option<&NullBuffer>, visit: impl FnMut(usize, i128)) {
+    #[inline(always)]
     fn each<T: Copy + Into<i128>>(
         values: &[T],
         rows: Option<&NullBuffer>,
         mut visit: impl FnMut(usize, i128),
     ) {
-        match rows {
-            None => values.iter().enumerate().for_each(|(row, &value)| visit(row, value.into())),
-            Some(rows) => rows.valid_indices().for_each(|row| visit(row, values[row].into())),
+        let Some(rows) = rows else {
+            for (row, &value) in values.iter().enumerate() {
+                visit(row, value.into());
+            }
+            return;
+        };
+        for row in rows.valid_indices() {
+            visit(row, values[row].into());
         }
     }
     match values.data_type() {
-        DataType::Int64 => each(values.as_primitive::<Int64Type>().values(), rows, &mut visit),
-        DataType::Boolean => each(&values.as_boolean().values().iter().collect::<Vec<_>>(), rows, &mut visit),
-        _ => each(values.as_primitive::<Decimal128Type>().values(), rows, &mut visit),
+        DataType::Int64 => each(values.as_primitive::<Int64Type>().values(), rows, visit),
+        DataType::Boolean => each(&values.as_boolean().values().iter().collect::<Vec<_>>(), rows, visit),
+        _ => each(values.as_primitive::<Decimal128Type>().values(), rows, visit),
     }
 }
 
@@ -103,17 +108,28 @@ fn subtotals(values: &dyn Array, groups: &[usize], all: usize) -> Option<Vec<[i6
     }
 }
 
+/// Notes a row's value and the total that it does not fit in, and gives the total that is left.
+#[cold]
+#[inline(never)]
+fn set_aside(too_wide: &mut Vec<(usize, i128)>, row: usize, value: i128, total: i64) -> i64 {
+    too_wide.extend([(row, value), (row, total.into())]);
+    0
+}
+
 /// A total for each group.
 pub(super) struct GroupTotals {
     shape: Shape,
-    totals: Vec<i128>,
+    /// Half as wide as the results, so that twice as many stay in the cache.
+    totals: Vec<i64>,
+    /// What did not fit in those. Empty until something does not.
+    excess: Vec<i128>,
     /// Kept only for averages.
     counts: Vec<u64>,
 }
 
 impl GroupTotals {
     pub(super) fn new(shape: Shape) -> Self {
-        Self { shape, totals: Vec::new(), counts: Vec::new() }
+        Self { shape, totals: Vec::new(), excess: Vec::new(), counts: Vec::new() }
     }
 
     fn add(
@@ -127,24 +143,42 @@ impl GroupTotals {
         if self.shape.average {
             self.counts.resize(all, 0);
         }
-        let (totals, mut overflowed) = (self.totals.as_mut_slice(), false);
-        for_each_value(values, rows, |row, value| {
-            let total = &mut totals[groups[row]];
-            let (sum, wrapped) = if *total == EMPTY { 0 } else { *total }.overflowing_add(value);
-            overflowed |= wrapped | (sum == EMPTY);
-            *total = sum;
-        });
-        if overflowed { Err(overflow()) } else { Ok(()) }
+        let (totals, mut too_wide) = (self.totals.as_mut_slice(), Vec::new());
+        for_each_value(
+            values,
+            rows,
+            #[inline(always)]
+            |row, value| {
+                let total = &mut totals[groups[row]];
+                let before = std::hint::select_unpredictable(*total == EMPTY, 0, *total);
+                let sum = i64::try_from(value).ok().and_then(|value| before.checked_add(value));
+                *total = sum
+                    .filter(|&sum| sum != EMPTY)
+                    .unwrap_or_else(|| set_aside(&mut too_wide, row, value, before));
+            },
+        );
+        for (row, value) in too_wide {
+            self.excess.resize(all, 0);
+            let excess = &mut self.excess[groups[row]];
+            *excess = excess.checked_add(value).ok_or_else(overflow)?;
+        }
+        Ok(())
     }
 
-    fn take_totals(&mut self, emit: EmitTo) -> (Vec<i128>, Option<NullBuffer>) {
-        let mut totals = emit.take_needed(&mut self.totals);
-        let seen = NullBuffer::new(BooleanBuffer::collect_bool(totals.len(), |group| totals[group] != EMPTY));
-        if seen.null_count() == 0 {
-            return (totals, None);
+    fn take_totals(&mut self, emit: EmitTo) -> Result<(Vec<i128>, Option<NullBuffer>)> {
+        if !self.excess.is_empty() {
+            self.excess.resize(self.totals.len(), 0);
         }
-        totals.iter_mut().filter(|total| **total == EMPTY).for_each(|total| *total = 0);
-        (totals, Some(seen))
+        let narrow = emit.take_needed(&mut self.totals);
+        let seen = NullBuffer::new(BooleanBuffer::collect_bool(narrow.len(), |group| narrow[group] != EMPTY));
+        let mut totals: Vec<i128> =
+            narrow.iter().map(|&it| if it == EMPTY { 0 } else { it.into() }).collect();
+        if !self.excess.is_empty() {
+            for (total, excess) in totals.iter_mut().zip(emit.take_needed(&mut self.excess)) {
+                *total = total.checked_add(excess).ok_or_else(overflow)?;
+            }
+        }
+        Ok((totals, Some(seen).filter(|seen| seen.null_count() > 0)))
     }
 }
 
@@ -187,7 +221,7 @@ impl GroupsAccumulator for GroupTotals {
     }
 
     fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
-        let (totals, seen) = self.take_totals(emit);
+        let (totals, seen) = self.take_totals(emit)?;
         let mut state = vec![self.shape.totals(totals, seen)];
         if self.shape.average {
             state.push(Arc::new(UInt64Array::from(emit.take_needed(&mut self.counts))));
@@ -207,7 +241,7 @@ impl GroupsAccumulator for GroupTotals {
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
-        let (totals, seen) = self.take_totals(emit);
+        let (totals, seen) = self.take_totals(emit)?;
         if self.shape.average {
             let counts = emit.take_needed(&mut self.counts);
             let means = totals.into_iter().zip(counts).map(|(total, count)| self.shape.mean(total, count));
@@ -219,8 +253,10 @@ impl GroupsAccumulator for GroupTotals {
         Ok(self.shape.totals(totals, seen))
     }
 
+    /// With room to widen the totals.
     fn size(&self) -> usize {
-        self.totals.capacity() * size_of::<i128>() + self.counts.capacity() * size_of::<u64>()
+        (self.totals.capacity() + self.excess.capacity()) * size_of::<i128>()
+            + self.counts.capacity() * size_of::<u64>()
     }
 }
 

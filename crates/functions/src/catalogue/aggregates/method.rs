@@ -204,12 +204,18 @@ impl<M: Method> GroupsAccumulator for Grouped<M> {
     ) -> Result<()> {
         self.states.resize_with(all, M::State::default);
         let states = self.states.as_mut_slice();
-        for_each_row(&self.method, operands, filter, |batch, row| {
-            let state = &mut states[groups[row]];
-            self.heap_bytes -= M::heap_bytes(state);
-            self.method.add(state, batch, row);
-            self.heap_bytes += M::heap_bytes(state);
-        })
+        for_each_row(
+            &self.method,
+            operands,
+            filter,
+            #[inline(always)]
+            |batch, row| {
+                let state = &mut states[groups[row]];
+                self.heap_bytes -= M::heap_bytes(state);
+                self.method.add(state, batch, row);
+                self.heap_bytes += M::heap_bytes(state);
+            },
+        )
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], all: usize) -> Result<()> {

@@ -28,6 +28,27 @@ pub struct Step {
     pub entering: Range<u32>,
     /// Whether this is then the frame of the next row.
     pub gives_result: bool,
+    /// How many such moves follow, each with the rows after those of the last. None of them clears.
+    pub repeats: u32,
+}
+
+impl Step {
+    /// The moves one by one.
+    #[inline(always)]
+    fn moves(&self) -> impl Iterator<Item = Self> + use<> {
+        let Self { clears, leaving, entering, gives_result, repeats } = self.clone();
+        let later = |rows: &Range<u32>, times: u32| {
+            let distance = times * (rows.end - rows.start);
+            rows.start + distance..rows.end + distance
+        };
+        (0..repeats + 1).map(move |times| Self {
+            clears: clears && times == 0,
+            leaving: later(&leaving, times),
+            entering: later(&entering, times),
+            gives_result,
+            repeats: 0,
+        })
+    }
 }
 
 /// Is told how many bytes an aggregate holds, and fails if that is too many.
@@ -134,23 +155,38 @@ impl<R: Running> Sliding for Typed<R> {
             R::read(values).map(|batch| (batch, counted(values, R::INPUTS, filter)))
         };
         let ((leaving, leaves), (entering, enters)) = (read(leaving)?, read(entering)?);
-        self.results.reserve(steps.len());
+        let (state, results) = (&mut self.state, &mut self.results);
+        results.reserve(steps.iter().map(|step| step.repeats as usize + 1).sum());
         for step in steps {
-            if step.clears {
-                self.state.clear();
+            // The commonest move by far, in a loop that has no others to allow for.
+            let is_plain = leaves.is_none() && enters.is_none() && !step.clears && step.gives_result;
+            if is_plain && step.entering.len() == 1 && step.leaving.len() <= 1 {
+                results.extend((0..step.repeats + 1).map(|times| {
+                    if !step.leaving.is_empty() {
+                        state.remove(&leaving, (step.leaving.start + times) as usize);
+                    }
+                    state.add(&entering, (step.entering.start + times) as usize);
+                    state.value()
+                }));
+                continue;
             }
-            for row in step.leaving.start as usize..step.leaving.end as usize {
-                if leaves.as_ref().is_none_or(|rows| rows.is_valid(row)) {
-                    self.state.remove(&leaving, row);
+            for step in step.moves() {
+                if step.clears {
+                    state.clear();
                 }
-            }
-            for row in step.entering.start as usize..step.entering.end as usize {
-                if enters.as_ref().is_none_or(|rows| rows.is_valid(row)) {
-                    self.state.add(&entering, row);
+                for row in step.leaving.start as usize..step.leaving.end as usize {
+                    if leaves.as_ref().is_none_or(|rows| rows.is_valid(row)) {
+                        state.remove(&leaving, row);
+                    }
                 }
-            }
-            if step.gives_result {
-                self.results.push(self.state.value());
+                for row in step.entering.start as usize..step.entering.end as usize {
+                    if enters.as_ref().is_none_or(|rows| rows.is_valid(row)) {
+                        state.add(&entering, row);
+                    }
+                }
+                if step.gives_result {
+                    results.push(state.value());
+                }
             }
         }
         check(self.state.heap_bytes())
@@ -275,6 +311,7 @@ impl Sliding for Accumulating {
         const STEPS_PER_CHECK: usize = 64;
         // The first step may finish a move that the last run began.
         let (mut has_moved, mut last_bytes) = (true, 0);
+        let steps: Vec<_> = steps.iter().flat_map(Step::moves).collect();
         for steps in steps.chunks(STEPS_PER_CHECK) {
             for step in steps {
                 if step.clears && std::mem::take(&mut self.is_used) {
@@ -334,7 +371,7 @@ impl Sliding for Latest {
             self.sources.pop_if(|_| !self.results.iter().any(|result| result.0 == last));
         }
         self.sources.push(entering[0].clone());
-        for step in steps {
+        for step in steps.iter().flat_map(Step::moves) {
             if step.clears {
                 self.latest = (0, 0);
             }

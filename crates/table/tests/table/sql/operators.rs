@@ -1,6 +1,7 @@
 //! Sorts, joins, windows and groups on seeded tables, in memory and through the disk.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use chunkmill_table::Session;
@@ -193,7 +194,10 @@ fn check_joins(site: &Site, a: &[Row], b: &[Row], (on, holds): Condition) {
 
 #[test]
 fn joins_of_every_kind_give_the_pairs_that_meet_their_condition() {
-    let conditions: [Condition; 9] = [
+    let conditions: [Condition; 10] = [
+        ("a.float = b.float AND a.few::HUGEINT = b.few AND a.id // 30 = b.id // 90", |a, b| {
+            a.few.is_some() && a.float.is_some() && (a.float, a.few, a.id / 30) == (b.float, b.few, b.id / 90)
+        }),
         ("a.near = b.near", |a, b| both(a.near, b.near, |a, b| a == b)),
         ("a.id = b.near", |a, b| b.near == Some(a.id as i64)),
         ("a.far IS NOT DISTINCT FROM b.far", |a, b| a.far == b.far),
@@ -322,6 +326,71 @@ fn a_group_whose_values_are_sorted_on_disk_gives_the_same_results() {
         let sql = format!("SELECT {calls} FROM 't.csv' {rest}");
         assert_same(&sites[1].texts(&sql), &sites[0].texts(&sql), &sql);
     }
+}
+
+/// Integers are looked up directly, by hash or in a grid, and change from one to another as they come.
+#[test]
+fn integer_keys_keep_their_groups_however_they_are_spread() {
+    const ROWS: i64 = 150_000;
+    type Key = (&'static str, fn(i64) -> Option<i64>);
+    let keys: [Key; 6] = [
+        ("nullif(i * 7 % 500, 3)::INT", |i| Some(i * 7 % 500).filter(|&key| key != 3)),
+        ("i * 7919 % 600011 % 400000", |i| Some(i * 7919 % 600_011 % 400_000)),
+        ("if(i = 70000, 1 << 40, nullif(i % 60000, 9))", |i| {
+            if i == 70_000 { Some(1 << 40) } else { Some(i % 60_000).filter(|&key| key != 9) }
+        }),
+        ("(i // 900 - 50)::INT", |i| Some(i / 900 - 50)),
+        ("nullif(i % 5 + i // 40000, 0)", |i| Some(i % 5 + i / 40_000).filter(|&key| key != 0)),
+        ("if(i < 20000, 9223372036854775807 - i % 3, -9223372036854775807)", |i| {
+            Some(if i < 20_000 { i64::MAX - i % 3 } else { -i64::MAX })
+        }),
+    ];
+    let site = Site::new(false, &[]);
+    for (key, value) in keys {
+        for (second, count) in [("", 1), (", i % 3", 3)] {
+            let mut groups = BTreeMap::new();
+            (0..ROWS).for_each(|i| groups.entry((value(i), i % count)).or_insert(vec![i, 0])[1] += i);
+            let mut expected = Vec::from_iter(groups.into_values());
+            expected.sort_unstable();
+            let sql = format!(
+                "SELECT min(i), sum(i)::BIGINT FROM range({ROWS}) t(i) GROUP BY {key}{second} ORDER BY 1"
+            );
+            assert!(site.numbers(&sql) == expected, "{sql}");
+        }
+    }
+}
+
+#[test]
+fn more_rows_than_the_cache_holds_are_sorted_by_their_digits() {
+    const ROWS: i64 = 250_000;
+    type Key = (&'static str, fn(i64) -> [i64; 2]);
+    let keys: [Key; 3] = [
+        ("i * 7919 % 1000003, i", |i| [i * 7919 % 1_000_003, i]),
+        ("i % 7, i", |i| [i % 7, i]),
+        ("if(i = 5, 1 << 60, i * 7919 % 1000003)", |i| {
+            [if i == 5 { 1 << 60 } else { i * 7919 % 1_000_003 }, 0]
+        }),
+    ];
+    let site = Site::new(false, &[]);
+    for (order, key) in keys {
+        let mut expected = Vec::from_iter(0..ROWS);
+        expected.sort_by_key(|&i| key(i));
+        assert!(
+            site.numbers(&format!("FROM range({ROWS}) t(i) ORDER BY {order}")).concat() == expected,
+            "{order}"
+        );
+    }
+}
+
+#[test]
+fn a_sliding_total_goes_on_from_batch_to_batch() {
+    let sql = "SELECT (sum(i * i) OVER (PARTITION BY i // 17000 ORDER BY i ROWS 4 PRECEDING))::BIGINT, \
+               (sum(i) OVER (PARTITION BY i // 17000 ORDER BY i))::BIGINT FROM range(30000) t(i) ORDER BY i";
+    let totals = |i: i64| {
+        let first = i / 17_000 * 17_000;
+        vec![(first.max(i - 4)..=i).map(|i| i * i).sum(), (first + i) * (i - first + 1) / 2]
+    };
+    assert!(Site::new(false, &[]).numbers(sql) == Vec::from_iter((0..30_000).map(totals)));
 }
 
 /// So many keys have dozens of pairs with the same short hash.
