@@ -21,7 +21,7 @@ impl Values {
     pub fn into_array(self) -> Result<ArrayRef> {
         match self {
             Self::Plain(values) => Ok(values),
-            Self::Coded { codes, dictionary } => take(&dictionary, &codes, None),
+            Self::Coded { codes, dictionary } => chunkmill_exec::expand(codes, &dictionary),
         }
     }
 

@@ -123,6 +123,10 @@ impl Footers {
         self.files[position].as_ref()?.as_ref()
     }
 
+    pub(crate) fn kept(&self, position: usize) -> Option<&ArrowReaderMetadata> {
+        self.files.get(position)?.as_ref()?.as_ref()?.kept.as_ref()
+    }
+
     /// How many rows a file has, if its footer says.
     pub fn rows(&self, position: usize) -> Option<u64> {
         match self.files.get(position)?.as_ref()? {

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use chunkmill_exec::compact;
+use chunkmill_exec::{compact, take_turns};
 use chunkmill_scan::{self as scan, lattice};
 use chunkmill_store::StoreError;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, new_null_array};
@@ -70,7 +70,7 @@ pub(super) fn read(
             }
             match step {
                 Step::Batch(batch) => return Ok(Some((batch, (partition, piece, rows)))),
-                Step::Again => tokio::task::coop::consume_budget().await,
+                Step::Again => take_turns().await,
                 Step::End => return Ok(None),
             }
         }

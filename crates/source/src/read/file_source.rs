@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use chunkmill_exec::taking_turns;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
@@ -109,6 +110,7 @@ impl FileOpener for Opener {
                 false => open.read(piece.range)?.into_stream().boxed(),
             })
         };
-        Ok(futures::future::ok(stream::iter(Piece::all_of(&entry)?).map(read).try_flatten().boxed()).boxed())
+        let batches = stream::iter(Piece::all_of(&entry)?).map(read).try_flatten().boxed();
+        Ok(futures::future::ok(taking_turns(batches).boxed()).boxed())
     }
 }

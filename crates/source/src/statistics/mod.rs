@@ -43,7 +43,9 @@ impl Source {
         let (files, mut statistics) = match &self.content {
             Content::Store(store) => return parquet::of_store(store, paths),
             Content::Parquet(files, footers) => {
-                (files, parquet::of_files(&likely(files), footers.fields.len(), paths))
+                let inputs: Vec<_> =
+                    files.likely.iter().map(|&at| (&files.inputs[at], footers.kept(at))).collect();
+                (files, parquet::of_files(&inputs, footers.fields.len(), paths))
             }
             Content::Text(text) => (&text.files, text::of(text, &likely(&text.files), paths)),
         };

@@ -23,13 +23,24 @@ pub(super) fn of_store(store: &Store, paths: &[&[String]]) -> Statistics {
     let inputs =
         spread(&chunks).filter(|_| is_local).map(|it| Input::file(it.name(), path(it.name()), it.bytes()));
     let inputs: Vec<_> = inputs.collect();
-    Statistics { rows: store.rows() as f64, ..of_files(&inputs.iter().collect::<Vec<_>>(), 0, paths) }
+    Statistics {
+        rows: store.rows() as f64,
+        ..of_files(&inputs.iter().map(|it| (it, None)).collect::<Vec<_>>(), 0, paths)
+    }
 }
 
-pub(super) fn of_files(inputs: &[&Input], width: usize, paths: &[&[String]]) -> Statistics {
-    let plain = spread(inputs).filter(|input| input.size().is_some() && input.part().is_none());
-    let footers: Vec<_> =
-        plain.filter_map(|&input| Some((input, decode::parquet::footer(input).ok()??))).collect();
+/// Each file comes with its footer, if that has been kept.
+pub(super) fn of_files(
+    files: &[(&Input, Option<&ArrowReaderMetadata>)],
+    width: usize,
+    paths: &[&[String]],
+) -> Statistics {
+    let inputs: &[&Input] = &files.iter().map(|file| file.0).collect::<Vec<_>>();
+    let plain = spread(files).filter(|(input, _)| input.size().is_some() && input.part().is_none());
+    let footers = plain.filter_map(|&(input, kept)| {
+        Some((input, kept.cloned().or_else(|| decode::parquet::footer(input).ok()?)?))
+    });
+    let footers: Vec<_> = footers.collect();
     let rows: f64 =
         footers.iter().map(|(_, footer)| footer.metadata().file_metadata().num_rows() as f64).sum();
     let groups = footers.iter().flat_map(|(_, footer)| footer.metadata().row_groups());

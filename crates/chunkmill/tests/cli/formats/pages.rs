@@ -114,6 +114,39 @@ fn every_encoding_gives_the_same_rows_under_any_filter() {
 }
 
 #[test]
+fn a_large_dictionary_of_numbers_gives_the_rows_that_are_picked() {
+    let value = |id: i64| (id % 9 != 4).then_some(id * 7919 % 30_000 - 5);
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..50_000));
+    let rows = [("id", ids), ("v", Arc::new((0..50_000).map(value).collect::<Int64Array>()))];
+    let snappy = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    let folder = Folder::with([("t.parquet", parquet(&RecordBatch::try_from_iter(rows).unwrap(), snappy))]);
+    for step in [1, 2, 1000] {
+        let total: i64 = (0..50_000).step_by(step).filter_map(|id| Some(id * value(id)?)).sum();
+        let query = format!("SELECT sum(id * v) AS s FROM 't.parquet' WHERE id % {step} = 0");
+        assert_eq!(folder.sql(&query), format!("s\n{total}\n"));
+    }
+}
+
+/// Each row group has its own dictionaries, in which the same code means another value.
+#[test]
+fn groups_by_dictionary_codes_are_those_by_the_values() {
+    let (rows, folder) = (rows(9000), Folder::new());
+    let groups = small_pages().set_max_row_group_row_count(Some(1300));
+    folder.write("coded.parquet", parquet(&rows, groups));
+    folder.write("plain.parquet", parquet(&rows, small_pages().set_dictionary_enabled(false)));
+    for keys in ["kind", "kind, day", "id // 2000, kind, byte::INT // 9", "text, kind"] {
+        for filter in ["true", "id % 7 > 0"] {
+            let groups = |name: &str| {
+                folder.sql(&format!(
+                    "SELECT {keys}, sum(id) FROM '{name}' WHERE {filter} GROUP BY ALL ORDER BY ALL"
+                ))
+            };
+            assert_eq!(groups("coded.parquet"), groups("plain.parquet"), "{keys}");
+        }
+    }
+}
+
+#[test]
 fn damage_to_the_pages_of_flat_columns_never_panics() {
     let (rows, folder) = (rows(300).project(&[0, 1, 9, 10, 11]).unwrap(), Folder::new());
     let second = small_pages().set_writer_version(WriterVersion::PARQUET_2_0).set_dictionary_enabled(false);

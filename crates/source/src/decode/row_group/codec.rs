@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use datafusion::parquet::basic::Compression;
 
+use super::snappy;
 use crate::decode::parquet::unsound;
 
 thread_local! {
@@ -12,12 +13,22 @@ thread_local! {
     static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
-/// Fills `page`, which must be just as long as what is `stored`.
-pub(super) fn inflate(compression: Compression, stored: &[u8], page: &mut [u8]) -> io::Result<()> {
+/// Appends what is `stored`, which must come to just `length` bytes.
+pub(super) fn inflate(
+    compression: Compression,
+    stored: &[u8],
+    length: usize,
+    page: &mut Vec<u8>,
+) -> io::Result<()> {
+    if compression == Compression::SNAPPY && length > 0 {
+        return snappy::inflate(stored, length, page).ok_or_else(|| unsound("a page is not sound Snappy"));
+    }
+    let start = page.len();
+    page.resize(start + length, 0);
+    let page = &mut page[start..];
     let length = match compression {
         _ if page.is_empty() => Ok(0),
-        Compression::UNCOMPRESSED => fill(stored, page),
-        Compression::SNAPPY => snap::raw::Decoder::new().decompress(stored, page).map_err(unsound),
+        Compression::UNCOMPRESSED | Compression::SNAPPY => fill(stored, page),
         Compression::ZSTD(_) => {
             ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(stored, page)).map_err(unsound)
         }

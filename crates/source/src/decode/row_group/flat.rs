@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_null_array};
-use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::parquet::basic::Encoding;
 
 use super::header::Kind;
+use super::nulls::places;
 use super::packed::{Runs, cut_short};
 use super::pages::{Page, Pages, WHAT};
 use super::values::{Encoded, Layout, gather};
@@ -20,6 +21,8 @@ use crate::decode::{Held, Values, conform};
 
 /// Rows that are passed over are decoded no more than this many at a time.
 const SKIPPED_ROWS: usize = 8192;
+/// A dictionary with more numbers than this has few rows for each, so only those that are wanted are decoded.
+const MOST_DECODED_NUMBERS: usize = 16 << 10;
 
 pub(super) struct Flat {
     pub pages: Pages,
@@ -27,7 +30,7 @@ pub(super) struct Flat {
     is_nullable: bool,
     field: FieldRef,
     dictionary_page: Option<Page>,
-    dictionary: Option<(ArrayRef, Held)>,
+    dictionary: Option<Dictionary>,
     /// The pages whose headers have been seen, with their rows, from the current one on.
     seen: VecDeque<(Range<usize>, Page)>,
     seen_rows: usize,
@@ -42,6 +45,12 @@ struct Cursor {
     bytes: usize,
     levels: Option<Runs>,
     values: Content,
+}
+
+enum Dictionary {
+    Decoded(ArrayRef, Held),
+    /// A page with so many numbers.
+    Stored(Bytes, usize),
 }
 
 enum Content {
@@ -67,7 +76,10 @@ impl Flat {
 
     /// The memory that [`park`](Self::park) would free.
     pub fn held_bytes(&self) -> usize {
-        let dictionary = self.dictionary.as_ref().map_or(0, |(_, held)| held.bytes());
+        let dictionary = self.dictionary.as_ref().map_or(0, |dictionary| match dictionary {
+            Dictionary::Decoded(_, held) => held.bytes(),
+            Dictionary::Stored(page, _) => page.len(),
+        });
         dictionary + self.current.as_ref().map_or(0, |cursor| cursor.bytes) + self.pages.held_bytes()
     }
 
@@ -167,7 +179,7 @@ impl Flat {
             let count = cursor.next_nulls(step)?.map_or(step, |nulls| step - nulls.null_count());
             match &mut cursor.values {
                 Content::Codes(codes) => codes.skip(count)?,
-                Content::Values(values) => drop(values.read(&self.layout, count, Some(&[]))?),
+                Content::Values(values) => drop(values.read(&self.layout, count, Some(&[]), None)?),
             }
         }
         Ok((cursor, rows.end))
@@ -175,11 +187,11 @@ impl Flat {
 
     fn open(&mut self, page: &Page, row: usize) -> io::Result<Cursor> {
         let header = &page.header;
-        if header.has_codes() {
-            self.dictionary()?;
-        } else {
+        if !header.has_codes() {
             // A writer that has given up its dictionary does not go back to it.
             self.dictionary = None;
+        } else if self.dictionary.is_none() {
+            self.dictionary = Some(self.load_dictionary()?);
         }
         let mut bytes = self.pages.load(page)?;
         let mut next =
@@ -205,78 +217,76 @@ impl Flat {
         Ok(Cursor { row, bytes: header.inflated_bytes, levels, values })
     }
 
-    fn dictionary(&mut self) -> io::Result<ArrayRef> {
-        if let Some((dictionary, _)) = &self.dictionary {
-            return Ok(dictionary.clone());
-        }
-        let page = self.dictionary_page.as_ref().ok_or_else(|| unsound("a column lacks its dictionary"))?;
+    fn load_dictionary(&mut self) -> io::Result<Dictionary> {
+        let page = self.dictionary_page.as_ref().ok_or_else(lacks_dictionary)?;
         let (count, bytes): (_, Bytes) = (page.header.values, self.pages.load(page)?);
+        if count > MOST_DECODED_NUMBERS && !matches!(self.layout, Layout::Text) {
+            return Ok(Dictionary::Stored(bytes, count));
+        }
         let size = self.field.data_type().primitive_width().map_or(16 * count + bytes.len(), |it| it * count);
         let held = self.pages.allowance.count(WHAT, size as u64)?;
-        let dictionary = conform(&Encoded::Plain(bytes).read(&self.layout, count, None)?, &self.field)?;
-        Ok(self.dictionary.insert((dictionary, held)).0.clone())
+        let values = conform(&Encoded::Plain(bytes).read(&self.layout, count, None, None)?, &self.field)?;
+        Ok(Dictionary::Decoded(values, held))
     }
 
     /// The next `rows` of a page, or those of `picks` among them.
-    fn decode(&mut self, cursor: &mut Cursor, rows: usize, picks: Option<&[u32]>) -> io::Result<Values> {
+    fn decode(&self, cursor: &mut Cursor, rows: usize, picks: Option<&[u32]>) -> io::Result<Values> {
         let Some(nulls) = cursor.next_nulls(rows)? else {
-            return self.decode_values(&mut cursor.values, rows, picks);
+            return self.decode_values(&mut cursor.values, rows, picks, None);
         };
         let count = rows - nulls.null_count();
-        let places = places(&nulls);
-        let valid_picks: Option<Vec<u32>> = picks.map(|picks| {
-            picks
-                .iter()
-                .filter(|&&row| nulls.is_valid(row as usize))
-                .map(|&row| places[row as usize])
-                .collect()
-        });
-        let values = self.decode_values(&mut cursor.values, count, valid_picks.as_deref())?;
-        let (places, nulls) = match picks {
-            Some(picks) => {
-                let valid = BooleanBuffer::collect_bool(picks.len(), |at| nulls.is_valid(picks[at] as usize));
-                let nulls = NullBuffer::new(valid);
-                (self::places(&nulls), nulls)
-            }
-            None => (places, nulls),
-        };
-        if nulls.null_count() == nulls.len() {
-            return Ok(Values::Plain(new_null_array(self.field.data_type(), nulls.len())));
+        if count == 0 {
+            return Ok(Values::Plain(new_null_array(
+                self.field.data_type(),
+                picks.map_or(rows, <[u32]>::len),
+            )));
         }
-        Ok(match values {
-            Values::Coded { codes, dictionary } => {
-                let codes = gather(codes.values(), Some(&places), |code| code);
-                Values::Coded { codes: UInt32Array::new(codes.into(), Some(nulls)), dictionary }
-            }
-            Values::Plain(values) => {
-                let spread =
-                    Values::Coded { codes: UInt32Array::new(places.into(), Some(nulls)), dictionary: values };
-                Values::Plain(spread.into_array().map_err(unsound)?)
-            }
-        })
+        let (places, nulls) = places(&nulls, picks);
+        self.decode_values(
+            &mut cursor.values,
+            count,
+            Some(&places),
+            Some(nulls).filter(|it| it.null_count() > 0),
+        )
     }
 
+    /// Goes on by `count` values, and gives those at `places`, or all, but for the rows that are `nulls`.
     fn decode_values(
-        &mut self,
+        &self,
         values: &mut Content,
         count: usize,
-        picks: Option<&[u32]>,
+        places: Option<&[u32]>,
+        nulls: Option<NullBuffer>,
     ) -> io::Result<Values> {
-        match values {
-            Content::Values(values) => {
-                Ok(Values::Plain(conform(&values.read(&self.layout, count, picks)?, &self.field)?))
-            }
+        let values = match values {
+            Content::Values(values) => values.read(&self.layout, count, places, nulls)?,
             Content::Codes(codes) => {
-                let (all, dictionary) = (codes.read(count)?, self.dictionary()?);
-                let codes = if picks.is_some() { gather(&all, picks, |code| code) } else { all };
-                let size = dictionary.len() as u32;
-                if codes.iter().fold(false, |is_outside, &code| is_outside | (code >= size)) {
+                let codes = codes.read(count, places)?;
+                let dictionary = self.dictionary.as_ref().ok_or_else(lacks_dictionary)?;
+                let size = match dictionary {
+                    Dictionary::Decoded(values, _) => values.len(),
+                    Dictionary::Stored(_, size) => *size,
+                };
+                if codes.iter().fold(false, |is_outside, &code| is_outside | (code >= size as u32)) {
                     return Err(unsound("a code lies outside its dictionary"));
                 }
-                Ok(Values::Coded { codes: codes.into(), dictionary })
+                match dictionary {
+                    Dictionary::Decoded(values, _) => {
+                        let codes = UInt32Array::new(codes.into(), nulls);
+                        return Ok(Values::Coded { codes, dictionary: values.clone() });
+                    }
+                    Dictionary::Stored(page, _) => {
+                        Encoded::Plain(page.clone()).read(&self.layout, size, Some(&codes), nulls)?
+                    }
+                }
             }
-        }
+        };
+        conform(&values, &self.field).map(Values::Plain)
     }
+}
+
+fn lacks_dictionary() -> io::Error {
+    unsound("a column lacks its dictionary")
 }
 
 impl Cursor {
@@ -287,17 +297,7 @@ impl Cursor {
         if levels.skip_repeats(1, rows)? {
             return Ok(None);
         }
-        let levels = levels.read(rows)?;
-        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| levels[row] != 0));
+        let nulls = NullBuffer::new(levels.read_bits(rows)?);
         Ok((nulls.null_count() > 0).then_some(nulls))
     }
-}
-
-/// For each row, the place of its value among those that are not null. A null has 0.
-fn places(nulls: &NullBuffer) -> Vec<u32> {
-    let mut places = vec![0; nulls.len()];
-    for (row, place) in nulls.valid_indices().zip(0..) {
-        places[row] = place;
-    }
-    places
 }

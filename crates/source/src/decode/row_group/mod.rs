@@ -1,14 +1,16 @@
 //! The rows of one Parquet row group, a batch at a time, with each column decoded only where it is asked for.
 //!
-//! A column's `pages` come from the `stored` file, each with its `header`, through a `codec`. We decode the `values`
-//! and `packed` integers of `flat` columns, and the `parquet` crate those of `nested` ones.
+//! A column's `pages` come from the `stored` file, each with its `header`, through a `codec` such as `snappy`. We decode
+//! the `values`, `nulls` and `packed` integers of `flat` columns, and the `parquet` crate those of `nested` ones.
 
 mod codec;
 mod flat;
 mod header;
 mod nested;
+mod nulls;
 mod packed;
 mod pages;
+mod snappy;
 mod stored;
 mod values;
 

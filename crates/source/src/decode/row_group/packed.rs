@@ -3,26 +3,38 @@
 use std::io;
 
 use bytes::{Buf, Bytes};
+use datafusion::arrow::buffer::{BooleanBuffer, Buffer};
 
 use super::header::{varint, zigzag};
+use super::values::gather;
 use crate::decode::parquet::unsound;
 
 /// Writers use 32 to 256. A damaged header must not ask for gigabytes.
 const LONGEST_MINIBLOCK: u64 = 1 << 16;
 
+/// With fewer than one number in this many picked, each is unpacked by itself.
+const SPARSE: usize = 6;
+
 pub(super) fn cut_short() -> io::Error {
     unsound("a page has fewer values than it says")
 }
 
-/// The number at `index` among those of `width` bits. Bits past the end are zeros.
+/// The number at `index` among those of `width` bits, up to 64.
+#[inline]
 fn bits_at(bytes: &[u8], width: usize, index: usize) -> u64 {
-    let (bit, mut word) = (index * width, [0; 16]);
+    bits_from(bytes, index * width) & ((1_u128 << width) - 1) as u64
+}
+
+/// The 64 bits from this one on. Those past the end are zeros.
+#[inline]
+fn bits_from(bytes: &[u8], bit: usize) -> u64 {
+    let mut word = [0; 16];
     let rest = bytes.get(bit / 8..).unwrap_or_default();
     match rest.first_chunk() {
         Some(whole) => word = *whole,
         None => word[..rest.len()].copy_from_slice(rest),
     }
-    (u128::from_le_bytes(word) >> (bit % 8) & ((1 << width) - 1)) as u64
+    (u128::from_le_bytes(word) >> (bit % 8)) as u64
 }
 
 /// Unpacks eight numbers at a time, for as long as a whole word can be loaded at each. Says how many it did.
@@ -135,7 +147,71 @@ impl Runs {
         Ok(())
     }
 
-    pub fn read(&mut self, count: usize) -> io::Result<Vec<u32>> {
+    /// The next `count` numbers, which have one bit.
+    pub fn read_bits(&mut self, count: usize) -> io::Result<BooleanBuffer> {
+        let (mut words, mut filled) = (vec![u64::MAX; count / 64 + 2], 0);
+        let mut clear = |first: usize, bits: u64| {
+            let (bits, pair) = (u128::from(bits) << (first % 64), &mut words[first / 64..][..2]);
+            pair[0] &= !(bits as u64);
+            pair[1] &= !((bits >> 64) as u64);
+        };
+        while filled < count {
+            // Some writers make a short run of each null, and of the values between two.
+            let mut rest = &self.bytes[self.next..];
+            while self.left == 0
+                && let [head, value, later @ ..] = rest
+                && head & 0x81 == 0
+                && filled + usize::from(head >> 1) < count
+            {
+                if *value == 0 {
+                    clear(filled, (1 << (head >> 1)) - 1);
+                }
+                (filled, rest) = (filled + usize::from(head >> 1), later);
+            }
+            self.next = self.bytes.len() - rest.len();
+            self.start_run()?;
+            let step = self.left.min(count - filled);
+            for first in (0..step).step_by(64) {
+                let bits = match self.run {
+                    Run::Repeated(0) => 0,
+                    Run::Repeated(_) => break,
+                    Run::Packed { start, done } => bits_from(&self.bytes[start..], done + first),
+                };
+                clear(filled + first, !bits & u64::MAX >> (64 - (step - first).min(64)));
+            }
+            self.advance(step);
+            filled += step;
+        }
+        words.iter_mut().for_each(|word| *word = word.to_le());
+        Ok(BooleanBuffer::new(Buffer::from_vec(words), 0, count))
+    }
+
+    /// Goes on by `count` numbers, and gives those of `picks` among them, which never descend, or all.
+    pub fn read(&mut self, count: usize, picks: Option<&[u32]>) -> io::Result<Vec<u32>> {
+        let Some(picks) = picks else { return self.read_all(count) };
+        if picks.len() * SPARSE > count {
+            return Ok(gather(&self.read_all(count)?, Some(picks), |number| number));
+        }
+        let (mut numbers, mut passed) = (Vec::with_capacity(picks.len()), 0);
+        while passed < count {
+            self.start_run()?;
+            let step = self.left.min(count - passed);
+            let within = picks[numbers.len()..].iter().map(|&row| row as usize - passed);
+            let within = within.take_while(|&row| row < step);
+            match self.run {
+                Run::Repeated(value) => numbers.extend(within.map(|_| value)),
+                Run::Packed { start, done } => {
+                    let (bytes, width) = (&self.bytes[start..], self.width);
+                    numbers.extend(within.map(|row| bits_at(bytes, width, done + row) as u32));
+                }
+            }
+            self.advance(step);
+            passed += step;
+        }
+        Ok(numbers)
+    }
+
+    fn read_all(&mut self, count: usize) -> io::Result<Vec<u32>> {
         let (mut numbers, mut filled) = (vec![0; count], 0);
         while filled < count {
             self.start_run()?;

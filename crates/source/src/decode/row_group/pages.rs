@@ -175,9 +175,8 @@ impl Pages {
         if !is_compressed {
             return Ok(stored);
         }
-        let mut page = vec![0; header.inflated_bytes];
-        page[..levels].copy_from_slice(&stored[..levels]);
-        inflate(self.compression, &stored[levels..], &mut page[levels..])?;
+        let mut page = stored[..levels].to_vec();
+        inflate(self.compression, &stored[levels..], header.inflated_bytes - levels, &mut page)?;
         Ok(counted(page, held))
     }
 }

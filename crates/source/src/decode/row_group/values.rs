@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use chunkmill_scan::Texts;
 use datafusion::arrow::array::{ArrayData, ArrayRef, make_array};
-use datafusion::arrow::buffer::Buffer;
+use datafusion::arrow::buffer::{Buffer, NullBuffer};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::parquet::basic::{Encoding, Type as Physical};
 use datafusion::parquet::schema::types::ColumnDescriptor;
@@ -92,17 +92,23 @@ impl Encoded {
         })
     }
 
-    /// Goes on by `count` values, and gives those of `picks` among them, or all.
-    pub fn read(&mut self, layout: &Layout, count: usize, picks: Option<&[u32]>) -> io::Result<ArrayRef> {
+    /// Goes on by `count` values, and gives those of `picks` among them, or all, but for the rows that are `nulls`.
+    pub fn read(
+        &mut self,
+        layout: &Layout,
+        count: usize,
+        picks: Option<&[u32]>,
+        nulls: Option<NullBuffer>,
+    ) -> io::Result<ArrayRef> {
         let next = |bytes: &mut Bytes, width: usize| {
             if count * width > bytes.len() { Err(cut_short()) } else { Ok(bytes.split_to(count * width)) }
         };
-        match (self, layout) {
+        let (values, to) = match (self, layout) {
             (Self::Plain(bytes), Layout::Number(4, to)) => {
-                numbers(next(bytes, 4)?.as_chunks().0, picks, to, |it| i32::from_le_bytes(it).into())
+                (numbers(next(bytes, 4)?.as_chunks().0, picks, to, |it| i32::from_le_bytes(it).into()), to)
             }
             (Self::Plain(bytes), Layout::Number(_, to)) => {
-                numbers(next(bytes, 8)?.as_chunks().0, picks, to, i64::from_le_bytes)
+                (numbers(next(bytes, 8)?.as_chunks().0, picks, to, i64::from_le_bytes), to)
             }
             (Self::Plain(bytes), &Layout::Decimal(width, ref to)) => {
                 let bytes = next(bytes, width)?;
@@ -111,23 +117,25 @@ impl Encoded {
                     Some(picks) => picks.iter().map(|&row| value(row as usize)).collect(),
                     None => (0..count).map(value).collect(),
                 };
-                array(values.len(), Buffer::from_vec(values), to)
+                (Buffer::from_vec(values), to)
             }
             (Self::Deltas(deltas), Layout::Number(4, to)) => {
-                numbers(&deltas.read(count)?, picks, to, |it| (it as i32).into())
+                (numbers(&deltas.read(count)?, picks, to, |it| (it as i32).into()), to)
             }
             (Self::Deltas(deltas), Layout::Number(_, to) | Layout::Decimal(_, to)) => {
-                numbers(&deltas.read(count)?, picks, to, |it| it)
+                (numbers(&deltas.read(count)?, picks, to, |it| it), to)
             }
             (Self::Plain(bytes), Layout::Text) => {
-                let (mut ranges, mut end) = (Vec::with_capacity(count.min(bytes.len())), 0);
-                for _ in 0..count {
-                    let length = bytes.get(end..).and_then(<[u8]>::first_chunk).ok_or_else(cut_short)?;
+                let (page, mut end) = (&bytes[..], 0);
+                // Past the end of the page, a length is 0 and its range is refused with the last.
+                let range = |_| {
+                    let length = page.get(end..).and_then(<[u8]>::first_chunk).unwrap_or(&[0; 4]);
                     let start = end + 4;
                     end = start + u32::from_le_bytes(*length) as usize;
-                    ranges.push(start..end);
-                }
-                texts(bytes, &ranges, picks)
+                    start..end
+                };
+                let ranges: Vec<_> = (0..count.min(page.len() + 1)).map(range).collect();
+                return texts(bytes, &ranges, picks, nulls.as_ref());
             }
             (Self::Lengths { lengths, text, .. }, _) if count <= lengths.len() => {
                 let mut end = 0;
@@ -136,10 +144,17 @@ impl Encoded {
                     end += length as u32 as usize;
                     start..end
                 };
-                texts(text, &lengths.take(count).map(range).collect::<Vec<_>>(), picks)
+                return texts(
+                    text,
+                    &lengths.take(count).map(range).collect::<Vec<_>>(),
+                    picks,
+                    nulls.as_ref(),
+                );
             }
-            _ => Err(cut_short()),
-        }
+            _ => return Err(cut_short()),
+        };
+        let data = ArrayData::builder(to.clone()).len(picks.map_or(count, <[u32]>::len)).nulls(nulls);
+        data.add_buffer(values).build().map(make_array).map_err(unsound)
     }
 }
 
@@ -162,39 +177,36 @@ pub(super) fn gather<S: Copy, T>(values: &[S], picks: Option<&[u32]>, convert: i
     }
 }
 
-fn numbers<S: Copy>(
-    values: &[S],
-    picks: Option<&[u32]>,
-    to: &DataType,
-    read: impl Fn(S) -> i64,
-) -> io::Result<ArrayRef> {
-    let buffer = match to.primitive_width() {
+fn numbers<S: Copy>(values: &[S], picks: Option<&[u32]>, to: &DataType, read: impl Fn(S) -> i64) -> Buffer {
+    match to.primitive_width() {
         Some(1) => Buffer::from_vec(gather(values, picks, |it| read(it) as i8)),
         Some(2) => Buffer::from_vec(gather(values, picks, |it| read(it) as i16)),
         Some(4) => Buffer::from_vec(gather(values, picks, |it| read(it) as i32)),
         Some(8) => Buffer::from_vec(gather(values, picks, read)),
         _ => Buffer::from_vec(gather(values, picks, |it| i128::from(read(it)))),
-    };
-    array(picks.map_or(values.len(), <[u32]>::len), buffer, to)
-}
-
-fn array(rows: usize, values: Buffer, to: &DataType) -> io::Result<ArrayRef> {
-    ArrayData::builder(to.clone()).len(rows).add_buffer(values).build().map(make_array).map_err(unsound)
+    }
 }
 
 /// The text at those of `ranges` that are picked. They ascend, and `page` goes on after the last.
-fn texts(page: &mut Bytes, ranges: &[Range<usize>], picks: Option<&[u32]>) -> io::Result<ArrayRef> {
+fn texts(
+    page: &mut Bytes,
+    ranges: &[Range<usize>],
+    picks: Option<&[u32]>,
+    nulls: Option<&NullBuffer>,
+) -> io::Result<ArrayRef> {
     let bytes = page.get(..ranges.last().map_or(0, |last| last.end)).ok_or_else(cut_short)?;
-    let picked: Option<Vec<_>> =
-        picks.map(|picks| picks.iter().map(|&row| ranges[row as usize].clone()).collect());
+    let is_null = |row: usize| nulls.is_some_and(|nulls| nulls.is_null(row));
+    let range = |(row, &pick): (usize, &u32)| if is_null(row) { 0..0 } else { ranges[pick as usize].clone() };
+    let picked: Option<Vec<_>> = picks.map(|picks| picks.iter().enumerate().map(range).collect());
     let wanted = picked.as_deref().unwrap_or(ranges);
     let long = wanted.iter().map(|range| if range.len() > 12 { range.len() } else { 0 }).sum();
     let mut texts = Texts::with_capacity(wanted.len(), long);
     // The lengths between short values are ASCII, so most pages can be checked in one go.
     let whole =
         (wanted.len() * SPARSE >= ranges.len()).then(|| simdutf8::basic::from_utf8(bytes).ok()).flatten();
-    for range in wanted {
+    for (row, range) in wanted.iter().enumerate() {
         match whole {
+            _ if is_null(row) => texts.push_null(),
             Some(text) if text.get(range.clone()).is_some() => texts.push_within(text, range.clone()),
             _ => texts.push(
                 simdutf8::basic::from_utf8(&bytes[range.clone()])
