@@ -9,7 +9,7 @@ const PURGE_MILLISECONDS: std::ffi::c_long = 50;
 /// Below this limit there is no room for that.
 const SCARCE_BYTES: u64 = 200_000_000;
 /// A query that has run this long has its buffers, and what it allocates later is large state.
-const WARM_UP: Duration = Duration::from_millis(100);
+const WARM_UP: Duration = Duration::from_millis(20);
 
 /// Huge pages speed up large hash tables, but clearing one for each small buffer takes a third of a short query.
 pub fn tune_for_queries(memory_limit: Option<u64>) {
