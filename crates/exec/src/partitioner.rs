@@ -14,11 +14,21 @@ use crate::spool::{Block, BlockWriter};
 use crate::weights::BATCH_BYTES;
 use crate::workspace::{Holding, Workspace};
 
-const FAN_OUT: usize = 64;
+/// For rows of which it is not known how many will come.
+pub(crate) const MOST_BUCKETS: usize = 64;
+/// A bucket is to fit so many times over, since others may have taken memory by the time that it is read.
+const MARGIN: usize = 4;
 /// Rows gather up to this size, so that each bucket's block is worth a write.
 const BUFFER_BYTES: usize = 8 << 20;
-/// Millions of buckets deep, it is one key that does not fit, and no more partitioning will help.
+/// So many buckets deep, it is one key that does not fit, and no more partitioning will help.
 pub(crate) const MOST_LEVELS: u64 = 4;
+
+/// How many buckets to make of a `whole`, of which a `part` fits in memory. The fewer, the larger are their blocks.
+///
+/// It is a power of two, so that each is a run of the buckets of any larger count.
+pub(crate) fn bucket_count(whole: usize, part: usize) -> usize {
+    whole.saturating_mul(MARGIN).div_ceil(part.max(1)).clamp(MARGIN, MOST_BUCKETS).next_power_of_two()
+}
 
 /// Rows that have been given their places, and not yet been moved.
 pub(crate) struct Dealer {
@@ -79,8 +89,14 @@ pub(crate) struct Partitioner {
 
 impl Partitioner {
     /// `level` is how often these rows have been partitioned before. With no keys there is one bucket, in their order.
-    pub fn new(schema: SchemaRef, keys: Vec<Arc<dyn PhysicalExpr>>, level: u64, space: &Workspace) -> Self {
-        let (count, writer) = (if keys.is_empty() { 1 } else { FAN_OUT }, space.block_writer(&schema));
+    pub fn new(
+        schema: SchemaRef,
+        keys: Vec<Arc<dyn PhysicalExpr>>,
+        level: u64,
+        count: usize,
+        space: &Workspace,
+    ) -> Self {
+        let (count, writer) = (if keys.is_empty() { 1 } else { count }, space.block_writer(&schema));
         // Each level has its own seed, or all rows of a bucket would meet again.
         let dealer = Dealer::new(schema, keys, count, 0x5eed + level);
         Self { dealer, buckets: vec![Vec::new(); count], writer, memory: space.holding() }

@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::groups::{Grouping, Groups};
 use super::huge;
 use crate::batches::{Batches, MOST_ROWS, Piece, batch_of, copy_rows, regular};
-use crate::partitioner::{MOST_LEVELS, Partitioner};
+use crate::partitioner::{MOST_BUCKETS, MOST_LEVELS, Partitioner, bucket_count};
 use crate::spool::Spool;
 use crate::weights::Weights;
 use crate::workspace::{Holding, LEAST_BYTES, Workspace};
@@ -99,6 +99,7 @@ impl Grouper {
             let Some(input) = &mut self.input else {
                 let Some(bucket) = self.waiting.pop() else { return Ok(None) };
                 (self.input, self.takes_rows) = (Some(regular(bucket.states.read()?)), false);
+                self.rows_grouped = 0;
                 (self.bucket, self.memory) = (Some(bucket), self.space.holding());
                 continue;
             };
@@ -168,7 +169,11 @@ impl Grouper {
 
     fn spill(&mut self) -> Result<()> {
         let (level, states) = (self.level(), self.grouping.state_schema.clone());
-        let new = || Partitioner::new(states.clone(), self.grouping.state_keys(), level, &self.space);
+        // States that hold values differ too much in size for their number to say anything.
+        let bucket = self.bucket.as_ref().filter(|_| !self.grouping.holds_values());
+        let count =
+            bucket.map_or(MOST_BUCKETS, |it| bucket_count(it.states.rows() as usize, self.rows_grouped));
+        let new = || Partitioner::new(states.clone(), self.grouping.state_keys(), level, count, &self.space);
         let partitioner = self.partitioner.get_or_insert_with(new);
         if let count @ 1.. = self.groups.len() {
             let all = batch_of(&states, self.groups.take(false)?, count)?;

@@ -18,7 +18,7 @@ use super::table::{Table, row_bytes};
 use crate::batches::{Batches, Piece, regular};
 use crate::held::MOST_BATCHES;
 use crate::lanes::Lanes;
-use crate::partitioner::{MOST_LEVELS, Partitioner};
+use crate::partitioner::{MOST_LEVELS, Partitioner, bucket_count};
 use crate::spool::{Block, Spool};
 use crate::workspace::{Holding, Workspace};
 
@@ -35,6 +35,12 @@ pub(super) struct Bucket {
 
 fn bytes(blocks: &[Block]) -> usize {
     blocks.iter().map(|block| block.bytes).sum()
+}
+
+/// About how much memory a table of these build rows takes.
+pub(super) fn table_bytes(spec: &Spec, blocks: &[Block]) -> usize {
+    let rows: usize = blocks.iter().map(|block| block.rows).sum();
+    (bytes(blocks) + rows * (row_bytes(spec) + 8 * spec.keys[BUILD].len())) / 8 * 9
 }
 
 impl Bucket {
@@ -62,9 +68,11 @@ pub(super) async fn partition(
     side: usize,
     mut input: Batches,
     level: u64,
+    buckets: usize,
     space: Workspace,
 ) -> Result<Vec<Vec<Block>>> {
-    let mut partitioner = Partitioner::new(spec.inputs[side].clone(), spec.keys[side].clone(), level, &space);
+    let mut partitioner =
+        Partitioner::new(spec.inputs[side].clone(), spec.keys[side].clone(), level, buckets, &space);
     while let Some(batch) = input.try_next().await? {
         let clock = space.clock();
         let _timer = clock.timer();
@@ -118,17 +126,18 @@ impl Joiner {
             if build.is_empty() && !gives_alone(PROBE) || probe.is_empty() && !gives_alone(BUILD) {
                 continue;
             }
-            let rows: usize = build.iter().map(|block| block.rows).sum();
-            let needed = bytes(&build) + rows * (row_bytes(&self.spec) + 8 * self.spec.keys[BUILD].len());
-            if memory.try_resize(needed + needed / 8) || is_hot || level >= MOST_LEVELS {
+            let needed = table_bytes(&self.spec, &build);
+            if memory.try_resize(needed) || is_hot || level >= MOST_LEVELS {
                 self.bucket = Some((self.read(BUILD, build)?.peekable(), probe));
                 return Ok(true);
             }
+            let buckets = bucket_count(needed, self.space.holding().resize_up_to(needed));
             let mut written = [Vec::new(), Vec::new()];
             for (side, blocks) in [build, probe].into_iter().enumerate() {
                 let rows = self.read(side, blocks)?;
-                written[side]
-                    .push(partition(self.spec.clone(), side, rows, level, self.space.clone()).await?);
+                written[side].push(
+                    partition(self.spec.clone(), side, rows, level, buckets, self.space.clone()).await?,
+                );
             }
             self.queue.lock().extend(Bucket::all(level + 1, written));
         }

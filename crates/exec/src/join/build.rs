@@ -8,13 +8,13 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
-use super::buckets::{Bucket, Queue, partition};
+use super::buckets::{Bucket, Queue, partition, table_bytes};
 use super::spec::{BUILD, PROBE, Spec};
 use super::table::{Table, row_bytes};
 use crate::batches::{Batches, Piece, regular};
 use crate::held::MOST_BATCHES;
 use crate::lanes::Lanes;
-use crate::partitioner::Partitioner;
+use crate::partitioner::{MOST_BUCKETS, Partitioner, bucket_count};
 use crate::workspace::{Holding, Workspace, side_by_side};
 
 #[derive(Clone)]
@@ -69,7 +69,8 @@ impl Intake {
 
     fn spill(&mut self) -> Result<Partitioner> {
         let Common { spec, space, .. } = &*self.common;
-        let new = || Partitioner::new(spec.inputs[BUILD].clone(), spec.keys[BUILD].clone(), 0, space);
+        let new =
+            || Partitioner::new(spec.inputs[BUILD].clone(), spec.keys[BUILD].clone(), 0, MOST_BUCKETS, space);
         let mut partitioner = self.partitioner.take().unwrap_or_else(new);
         for (piece, keys) in std::mem::take(&mut self.rows) {
             self.memory.shrink(self.bytes(&piece, &keys));
@@ -102,9 +103,15 @@ pub(super) async fn build(
     }
     let built = intakes.into_iter().map(|mut intake| async move { intake.spill()?.finish() });
     let built = side_by_side(built.collect()).await?;
+    // Now that its size is known, the larger side need not be cut as finely.
+    let whole = built.iter().flatten().map(|blocks| table_bytes(&spec, blocks)).sum();
+    let buckets = bucket_count(whole, space.holding().resize_up_to(whole) / count(PROBE));
+    let coarser = |own: Vec<Vec<_>>| own.chunks(MOST_BUCKETS / buckets).map(<[_]>::concat).collect();
+    let built = built.into_iter().map(coarser).collect();
     // No partition waits for another to be read: this drives them all, and whichever is read takes the next bucket.
-    let probed =
-        streams(PROBE)?.into_iter().map(|input| partition(spec.clone(), PROBE, input, 0, space.clone()));
+    let probed = streams(PROBE)?
+        .into_iter()
+        .map(|input| partition(spec.clone(), PROBE, input, 0, buckets, space.clone()));
     let probed = side_by_side(probed.collect()).await?;
     Ok(Built::Buckets(Arc::new(Mutex::new(Bucket::all(1, [built, probed])))))
 }

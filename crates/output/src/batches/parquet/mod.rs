@@ -37,6 +37,8 @@ const PAGE_ROWS: usize = 12_000;
 const MAX_DICTIONARY_BYTES: usize = 256 << 10;
 /// What the description of one column of one row group takes, until the footer is written.
 const FOOTER_ENTRY_BYTES: usize = 1 << 10;
+/// A row group of many columns takes the whole buffer rather than half, to be this many times its part of the footer.
+const GROUP_TO_FOOTER: usize = 64;
 
 /// How a Parquet file is laid out, and what may be spent on it.
 #[derive(Clone, Copy, Debug)]
@@ -204,7 +206,8 @@ impl<W: Write + Send + 'static> ParquetWriter<W> {
     }
 
     fn is_group_full(&self) -> Result<bool> {
-        let room = self.layout.buffer_bytes / 2;
+        let buffer = self.layout.buffer_bytes;
+        let room = (self.leaves * FOOTER_ENTRY_BYTES * GROUP_TO_FOOTER).clamp(buffer / 2, buffer);
         if self.group.bytes < room || self.group.rows >= AMPLE_GROUP_ROWS {
             return Ok(self.group.bytes >= room);
         }
