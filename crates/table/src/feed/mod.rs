@@ -93,8 +93,9 @@ pub(crate) struct Feed {
     pipe: Mutex<Option<Pipe>>,
 }
 
-fn is_pipe(path: &str) -> bool {
-    path == "-" || std::fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
+fn has_pipe(request: &Request) -> bool {
+    let is_special = |path| std::fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir());
+    request.paths.iter().any(|path| path == "-" || is_special(path))
 }
 
 impl Feed {
@@ -133,8 +134,7 @@ impl Feed {
             let roles = Roles { followed, joined: if joins_may_change { Vec::new() } else { joined } };
             for &position in roles.followed.iter().chain(&roles.joined) {
                 let seen = earlier.clone().filter(|_| roles.followed[0] == position);
-                let is_opened =
-                    |request: &Request| !self.follows && request.paths.iter().any(|it| is_pipe(it));
+                let is_opened = |request: &Request| !self.follows && has_pipe(request);
                 if position < phases.requests().len() && !is_opened(&phases.requests()[position]) {
                     phases
                         .reopen(position, |request, at| self.open_as(&roles, position, request, seen, at))?;
@@ -147,7 +147,7 @@ impl Feed {
                 |position: &SourceId| roles.followed.contains(position) || roles.joined.contains(position);
             for position in (0..phases.requests().len()).filter(|it| self.is_live && !has_role(it)) {
                 phases.reopen(position, |request, at| {
-                    let is_file = !request.paths.iter().any(|path| is_pipe(path));
+                    let is_file = !has_pipe(request);
                     let every_file = |constants: &Constants| (0..constants.0.num_rows()).collect();
                     Ok(is_file
                         .then(|| Source::open(request.clone(), None, every_file, None, at))
@@ -236,7 +236,7 @@ impl Feed {
         let mut found = self.look(request, &mark.beside)?;
         let is_untouched = !found.paths.is_empty() && found.mark.glance == mark.glance;
         let source = match roles.followed.iter().position(|&followed| followed == position) {
-            Some(_) if self.follows && request.paths.iter().any(|it| is_pipe(it)) => {
+            Some(_) if self.follows && has_pipe(request) => {
                 Some(self.open_pipe(request, seen, &mut found, at)?)
             }
             Some(_) if is_untouched => {
@@ -269,7 +269,7 @@ impl Feed {
     /// A glance that comes before the listing misses no change.
     fn look(&self, request: &Request, beside: &[String]) -> Result<Found> {
         let mut found = Found::default();
-        if self.is_live && !request.paths.iter().any(|path| is_pipe(path)) {
+        if self.is_live && !has_pipe(request) {
             found.paths = [&request.paths[..], beside].concat();
             found.mark.glance = glance(&found.paths)?;
         }
@@ -388,7 +388,7 @@ impl Feed {
         {
             return Ok((hash(store.chunks().map(|chunk| chunk.checksum.clone()).collect()), None));
         }
-        if request.paths.iter().any(|path| is_pipe(path)) {
+        if has_pipe(request) {
             return Err(Error::Usage("only one pipe can be followed, and none can be joined to".into()));
         }
         let listing = self.list(request, at)?;
@@ -408,8 +408,7 @@ impl Feed {
         request: &Request,
         at: &ScanContext,
     ) -> Result<Option<Source>> {
-        let (mut found, is_piped) =
-            (self.look(request, &[])?, request.paths.iter().any(|path| is_pipe(path)));
+        let (mut found, is_piped) = (self.look(request, &[])?, has_pipe(request));
         let is_store = matches!(&request.paths[..], [path] if Store::find(path)?.is_some());
         let source = if is_piped && self.follows {
             Some(self.open_pipe(request, Seen::default(), &mut found, at)?)
