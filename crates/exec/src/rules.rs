@@ -10,6 +10,7 @@ use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::union::UnionExec;
 
@@ -31,7 +32,7 @@ pub fn physical_rules() -> Vec<Rule> {
     };
     // DataFusion's rules do not know our other operators, and would take out the sorts that this adds.
     let last = own("own_operators", |plan, options| {
-        let plan = with_own_operators(sort_groups(plan)?)?;
+        let plan = with_own_operators(sort_groups(without_stale_limits(plan)?)?)?;
         if options.optimizer.enable_dynamic_filter_pushdown {
             with_runtime_filters(plan, options)
         } else {
@@ -39,6 +40,21 @@ pub fn physical_rules() -> Vec<Rule> {
         }
     });
     PhysicalOptimizer::new().rules.into_iter().flat_map(adapted).chain([last]).collect()
+}
+
+/// A `DISTINCT` below a `LIMIT` is told that it may stop early. If its rows then turn out to be sorted, DataFusion takes
+/// that for a top-N, and fails for want of a direction.
+fn without_stale_limits(plan: Plan) -> Result<Plan> {
+    let is_stale = |aggregate: &&AggregateExec| {
+        aggregate.limit_options().is_some_and(|limit| limit.descending.is_none())
+            && aggregate.aggr_expr().is_empty()
+            && !aggregate.is_unordered_unfiltered_group_by_distinct()
+    };
+    let mended = plan.transform_up(|node| match node.downcast_ref::<AggregateExec>().filter(is_stale) {
+        Some(aggregate) => Ok(Transformed::yes(Arc::new(aggregate.with_new_limit_options(None)) as Plan)),
+        None => Ok(Transformed::no(node)),
+    });
+    mended.data()
 }
 
 /// The query's own filters are in their places, but a Parquet scan skips row groups only once it is handed its own.

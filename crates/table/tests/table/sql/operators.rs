@@ -393,6 +393,13 @@ fn a_sliding_total_goes_on_from_batch_to_batch() {
     assert!(Site::new(false, &[]).numbers(sql) == Vec::from_iter((0..30_000).map(totals)));
 }
 
+#[test]
+fn distinct_rows_that_a_window_has_sorted_take_a_limit() {
+    let sql = "SELECT DISTINCT b FROM (SELECT a % 3 AS b, row_number() OVER (ORDER BY a % 3) AS n FROM range(10) t(a)) \
+               WHERE n > 1 LIMIT 2";
+    assert_eq!(Site::new(false, &[]).numbers(sql), [[0], [1]]);
+}
+
 /// So many keys have dozens of pairs with the same short hash.
 #[test]
 fn keys_of_several_columns_are_told_apart_though_their_hashes_meet() {
