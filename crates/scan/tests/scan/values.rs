@@ -81,7 +81,7 @@ fn numbers_of_every_length_are_read_exactly() {
     let integers: Vec<i64> = rows.iter().map(|row| row.1.parse().unwrap()).collect();
     let file: String = rows.iter().map(|(float, integer)| format!("{float};{integer}\n")).collect();
     for file in [file.clone(), file.replace('.', ",")] {
-        let source = Source::csv(&format!("v;w\n{file}"));
+        let source = Source::csv(format!("v;w\n{file}"));
         assert_eq!((source.column("v"), source.column("w")), (json!(floats), json!(integers)));
     }
 }
@@ -90,7 +90,7 @@ fn numbers_of_every_length_are_read_exactly() {
 fn a_late_value_that_only_looks_like_a_long_number_is_none() {
     for odd in ["012345678", "-012345678", "1.2345.678", "1234-56789", "--12345678", "12345678x"] {
         for usual in ["123456789", "1234.56789"] {
-            let source = Source::csv(&format!("v;w\n{}{odd};a\n", format!("{usual};a\n").repeat(30_000)));
+            let source = Source::csv(format!("v;w\n{}{odd};a\n", format!("{usual};a\n").repeat(30_000)));
             assert_eq!(source.column("v")[30_000], json!(odd));
         }
     }
