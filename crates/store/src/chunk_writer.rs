@@ -80,14 +80,11 @@ impl ChunkWriter {
     /// Writes the footer. The returned function waits for the disk.
     pub fn finish(self) -> Result<impl FnOnce() -> Result<Staged> + Send + 'static> {
         let Self { writer, ranges, is_draft, shown } = self;
-        let mut writer = writer.into_file().map_err(|error| located(error, &shown))?;
-        let groups = writer.flushed_row_groups().iter();
-        let row_groups: Vec<_> =
-            groups.map(|group| (group.column(0).byte_range().0, group.num_rows() as u64)).collect();
-        writer.flush().map_err(StoreError::io(&shown))?;
-        let blocks = writer.inner_mut().end_data();
-        writer.append_key_value_metadata(blocks);
-        let (file, bytes, checksum) = writer.into_inner().map_err(|error| located(error, &shown))?.finish();
+        let mut file = writer.into_file().map_err(|error| located(error, &shown))?;
+        let row_groups: Vec<_> = file.row_groups().collect();
+        let blocks = file.flushed_sink().map_err(StoreError::io(&shown))?.end_data();
+        let (file, bytes, checksum) =
+            file.finish(Some(blocks)).map_err(|error| located(error, &shown))?.finish();
         let file = file.into_inner().map_err(|error| StoreError::io(&shown)(error.into_error()))?;
         let keys = ranges.into_iter().map(|(_, range)| range.finish()).collect::<Result<_, _>>()?;
         Ok(move || {

@@ -39,7 +39,7 @@ pub use format::Format;
 pub use interval::interval_text;
 pub use options::OutputOptions;
 #[doc(hidden)]
-pub use parquet::{ParquetLayout, ParquetWriter};
+pub use parquet::{ParquetFile, ParquetLayout, ParquetWriter};
 #[doc(hidden)]
 pub use shared::unique_names;
 pub use terminal::printable;

@@ -145,11 +145,9 @@ impl Writer {
     pub fn finish(mut self) -> Result<Written> {
         let bytes = match self.encoder.take().ok_or(OutputError::Abandoned)? {
             Encoder::Text(text) => text.finish(),
-            Encoder::Parquet(parquet) => parquet.into_file().and_then(|mut file| {
-                file.finish()?;
-                file.inner_mut().flush()?;
-                Ok(file.inner().get_ref().bytes)
-            }),
+            Encoder::Parquet(parquet) => {
+                parquet.into_file().and_then(|file| file.finish(None)).map(|sink| sink.get_ref().bytes)
+            }
             Encoder::Arrow(arrow) => arrow.finish(),
             Encoder::Excel(workbook) => workbook.finish(),
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::compute::{cast, concat_batches, nullif, sort};
 use arrow::datatypes::{DataType, TimeUnit};
-use chunkmill_output::{Compression, Format, OutputOptions, Writer};
+use chunkmill_output::{Compression, Format, OutputOptions, ParquetLayout, ParquetWriter, Writer};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Encoding;
@@ -139,5 +139,27 @@ fn long_texts_have_short_bounds_in_every_compression() {
         let Stored { least, most, .. } = round_trip(&values, compression);
         assert_eq!(least.as_string::<i32>().value(0), format!("a{}", "€".repeat(21)));
         assert_eq!(most.as_string::<i32>().value(0), format!("a{}₭", "€".repeat(20)));
+    }
+}
+
+/// The counts are on both sides of those at which the footer needs another byte for them.
+#[test]
+fn the_footer_lists_any_number_of_row_groups_and_takes_little_memory_until_then() {
+    const COLUMNS: usize = 20;
+    for groups in [0, 1, 14, 15, 63, 64, 127, 128] {
+        let columns = (0..COLUMNS).map(|n| (format!("c{n}"), integers(groups, |row| row * n as i64), true));
+        let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+        let layout = ParquetLayout { group_rows: 1, ..(&OutputOptions::new(Format::Parquet)).into() };
+        let mut writer = ParquetWriter::new(tempfile::tempfile().unwrap(), &batch.schema(), layout).unwrap();
+        writer.write(batch.clone()).unwrap();
+        let kept = writer.buffered_bytes();
+        let file = writer.into_file().unwrap().finish(None).unwrap();
+
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let footer = reader.metadata();
+        assert_eq!((footer.num_row_groups(), footer.file_metadata().num_rows()), (groups, groups as i64));
+        let batches: Vec<_> = reader.build().unwrap().map(Result::unwrap).collect();
+        assert_eq!(concat_batches(&batch.schema(), &batches).unwrap(), batch);
+        assert!(kept <= groups * COLUMNS * 200, "{kept} bytes for {groups} groups");
     }
 }

@@ -1,26 +1,28 @@
 //! Writes Parquet, for files and for the chunks of stores.
 //!
 //! Rows are gathered until they fill a page, and each `column` of a page is a job for any thread. We encode `flat`
-//! columns, which are `numbers` and `texts`, ourselves. The `parquet` crate encodes the others, and writes the footer.
+//! columns, which are `numbers` and `texts`, ourselves. The `parquet` crate encodes the others, and the parts of the
+//! `file`'s footer.
 
 mod column;
 mod dictionary;
+mod file;
 mod flat;
 mod numbers;
 mod packing;
 mod texts;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use column::{Chunk, Column};
+pub use file::ParquetFile;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression as Codec;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
 
 use super::portable::{portable, to_parquet};
 use super::shared::{data_bytes, unique_names};
@@ -35,7 +37,7 @@ const AMPLE_GROUP_ROWS: usize = 100_000;
 const PAGE_ROWS: usize = 12_000;
 /// For the `parquet` crate's dictionaries. A column with more distinct values gains little from one.
 const MAX_DICTIONARY_BYTES: usize = 256 << 10;
-/// What the description of one column of one row group takes, until the footer is written.
+/// What the description of one column of one row group takes in a reader's memory.
 const FOOTER_ENTRY_BYTES: usize = 1 << 10;
 /// A row group of many columns takes the whole buffer rather than half, to be this many times its part of the footer.
 const GROUP_TO_FOOTER: usize = 64;
@@ -77,10 +79,12 @@ pub struct ParquetWriter<W: Write> {
     group: RowGroup,
     /// What the unfinished row groups hold.
     held_bytes: Arc<AtomicUsize>,
+    /// What is kept of the finished ones, for the footer.
+    kept_bytes: Arc<AtomicUsize>,
     footer_bytes: usize,
     leaves: usize,
     workers: Workers,
-    file: Turns<Option<SerializedFileWriter<W>>>,
+    file: Turns<Option<ParquetFile<W>>>,
 }
 
 /// The rows of the next page.
@@ -128,9 +132,10 @@ impl<W: Write + Send + 'static> ParquetWriter<W> {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .build();
-        let (file, _) =
-            ArrowWriter::try_new(sink, stored.clone(), Some(properties.clone()))?.into_serialized_writer()?;
-        let (leaves, held_bytes) = (file.schema_descr(), Arc::<AtomicUsize>::default());
+        // This one works out the file's schema, and the key that restores Arrow's types.
+        let (model, _) = ArrowWriter::try_new(io::sink(), stored.clone(), Some(properties.clone()))?
+            .into_serialized_writer()?;
+        let (leaves, held_bytes) = (Arc::new(model.schema_descr().clone()), Arc::<AtomicUsize>::default());
         let firsts = (0..leaves.num_columns()).map(|leaf| (leaves.get_column_root_idx(leaf), leaf));
         let columns = firsts.collect::<Vec<_>>();
         let columns = columns.chunk_by(|a, b| a.0 == b.0).map(|of_field| {
@@ -150,8 +155,9 @@ impl<W: Write + Send + 'static> ParquetWriter<W> {
             page: Gathered::default(),
             group: RowGroup::default(),
             held_bytes,
+            kept_bytes: Arc::default(),
             footer_bytes: 0,
-            file: Turns::new(Some(file)),
+            file: Turns::new(Some(ParquetFile::new(sink, leaves, model.properties().clone())?)),
         })
     }
 
@@ -184,21 +190,22 @@ impl<W: Write + Send + 'static> ParquetWriter<W> {
 
     /// The memory that it holds now.
     pub fn buffered_bytes(&self) -> usize {
-        self.page.bytes + self.held_bytes.load(Relaxed) + self.workers.buffered_bytes() + self.footer_bytes
+        let groups = self.held_bytes.load(Relaxed) + self.kept_bytes.load(Relaxed);
+        self.page.bytes + groups + self.workers.buffered_bytes()
     }
 
-    /// The part of it that is held until the file ends.
+    /// About the memory that the footer so far will take in a reader.
     pub fn footer_bytes(&self) -> usize {
         self.footer_bytes
     }
 
     /// The size of the row groups that have ended, once they are written.
     pub fn written_bytes(&mut self) -> Result<u64> {
-        self.file.ticket().last(|file| Ok(file.as_ref().map_or(0, |file| file.bytes_written() as u64)))
+        self.file.ticket().last(|file| Ok(file.as_ref().map_or(0, ParquetFile::written_bytes)))
     }
 
     /// Writes all rows, and returns the file, which lacks only its footer.
-    pub fn into_file(mut self) -> Result<SerializedFileWriter<W>> {
+    pub fn into_file(mut self) -> Result<ParquetFile<W>> {
         self.end_page()?;
         self.end_group()?;
         self.workers.drain()?;
@@ -240,11 +247,12 @@ impl<W: Write + Send + 'static> ParquetWriter<W> {
         let (chunks, ticket): (Vec<_>, _) =
             (chunks.into_iter().map(Chunk::end).collect(), self.file.ticket());
         self.footer_bytes += self.leaves * FOOTER_ENTRY_BYTES;
+        let kept_bytes = self.kept_bytes.clone();
         let job = move |_: &mut Vec<u8>| {
             ticket.last(|file| {
-                let mut group = file.as_mut().ok_or(OutputError::Abandoned)?.next_row_group()?;
-                chunks.into_iter().try_for_each(|append| append(&mut group))?;
-                group.close()?;
+                let file = file.as_mut().ok_or(OutputError::Abandoned)?;
+                let kept = file.append(|group| chunks.into_iter().try_for_each(|append| append(group)))?;
+                kept_bytes.fetch_add(kept, Relaxed);
                 Ok(())
             })
         };
