@@ -44,7 +44,7 @@ impl Brackets {
         mut before: usize,
         base: usize,
     ) {
-        self.positions.extend::<4>(lanes, brackets, base);
+        self.positions.extend(lanes, brackets, base);
         let first = self.chunks.len();
         self.chunks.resize(first + tokens.len(), (0, 0));
         for (chunk, &mask) in self.chunks[first..].iter_mut().zip(tokens) {

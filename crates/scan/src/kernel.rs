@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, mask8x64, u8x64};
+use fearless_simd::{Level, dispatch, mask8x64, u8x64, u32x8};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -89,17 +89,21 @@ pub(crate) trait Lanes: Copy {
     /// Which bytes are among `bytes`.
     fn matches<const N: usize>(self, chunk: &[u8; 64], bytes: &[u8; N]) -> u64;
 
+    /// Whether `byte` is anywhere in `chunks`. That is quicker to tell than where it is.
+    fn holds(self, chunks: &[[u8; 64]], byte: u8) -> bool;
+
     /// Writes `base` plus the index of each set bit. What follows them in `out` is unspecified.
+    /// `DENSE` says that most masks have more than a few.
     #[inline(always)]
-    fn positions<const USUAL: usize>(self, mask: u64, base: u32, out: &mut [u32; 64]) {
-        positions_in_groups::<USUAL>(mask, base, out);
+    fn positions<const DENSE: bool>(self, mask: u64, base: u32, out: &mut [u32; 64]) {
+        positions_in_fours(mask, base, out);
     }
 }
 
 /// Writing several at a time, needed or not, spares a mispredicted branch for each bit.
 #[inline(always)]
-fn positions_in_groups<const SIZE: usize>(mut mask: u64, base: u32, out: &mut [u32; 64]) {
-    for group in out.as_chunks_mut::<SIZE>().0 {
+fn positions_in_fours(mut mask: u64, base: u32, out: &mut [u32; 64]) {
+    for group in out.as_chunks_mut::<4>().0 {
         for slot in group {
             *slot = base + mask.trailing_zeros();
             mask &= mask.wrapping_sub(1);
@@ -110,6 +114,23 @@ fn positions_in_groups<const SIZE: usize>(mut mask: u64, base: u32, out: &mut [u
     }
 }
 
+/// For each byte, the indices of its set bits.
+#[repr(align(32))]
+struct SetBits([[u32; 8]; 256]);
+
+static SET_BITS: SetBits = {
+    let (mut table, mut byte) = ([[0; 8]; 256], 0_usize);
+    while byte < 256 {
+        let (mut rest, mut slot) = (byte, 0);
+        while rest != 0 {
+            table[byte][slot] = rest.trailing_zeros();
+            (rest, slot) = (rest & (rest - 1), slot + 1);
+        }
+        byte += 1;
+    }
+    SetBits(table)
+};
+
 #[derive(Clone, Copy)]
 struct Portable;
 
@@ -117,6 +138,11 @@ impl Lanes for Portable {
     #[inline(always)]
     fn matches<const N: usize>(self, chunk: &[u8; 64], bytes: &[u8; N]) -> u64 {
         chunk.iter().rev().fold(0, |mask, each| mask << 1 | u64::from(bytes.contains(each)))
+    }
+
+    #[inline(always)]
+    fn holds(self, chunks: &[[u8; 64]], byte: u8) -> bool {
+        chunks.as_flattened().contains(&byte)
     }
 }
 
@@ -135,7 +161,16 @@ impl<S: Simd> Lanes for Vector<S> {
     }
 
     #[inline(always)]
-    fn positions<const USUAL: usize>(self, mask: u64, base: u32, out: &mut [u32; 64]) {
+    fn holds(self, chunks: &[[u8; 64]], byte: u8) -> bool {
+        let mut found = mask8x64::splat(self.0, false);
+        for chunk in chunks {
+            found |= u8x64::load_array_ref(self.0, chunk).simd_eq(u8x64::splat(self.0, byte));
+        }
+        found.any_true()
+    }
+
+    #[inline(always)]
+    fn positions<const DENSE: bool>(self, mask: u64, base: u32, out: &mut [u32; 64]) {
         // Only AVX-512 packs bytes by a mask in one instruction.
         #[cfg(target_arch = "x86_64")]
         if self.0.level().as_avx512().is_some() {
@@ -154,6 +189,15 @@ impl<S: Simd> Lanes for Vector<S> {
             }
             return;
         }
-        positions_in_groups::<USUAL>(mask, base, out);
+        if !DENSE {
+            return positions_in_fours(mask, base, out);
+        }
+        // This takes no branch, however many bits there are.
+        let (mut at, mut base) = (0, u32x8::splat(self.0, base));
+        for byte in mask.to_le_bytes() {
+            let indices = u32x8::load_array_ref(self.0, &SET_BITS.0[usize::from(byte)]);
+            (indices + base).store_slice(&mut out[at..at + 8]);
+            (at, base) = (at + byte.count_ones() as usize, base + 8);
+        }
     }
 }

@@ -8,6 +8,9 @@ use crate::kernel::Lanes;
 /// other, and lets the compiler work on several masks at once.
 pub(crate) const STRIP: usize = 32;
 
+/// Masks with this many set bits on average are dense.
+const DENSE_BITS: usize = 3;
+
 /// A mask for each chunk of a strip.
 pub(crate) type Masks = [u64; STRIP];
 
@@ -116,16 +119,26 @@ pub(crate) struct Positions {
 }
 
 impl Positions {
-    /// Adds the set bits of consecutive masks, the first of which is at `base`. `USUAL` is about how many each has.
+    /// Adds the set bits of consecutive masks, the first of which is at `base`.
     #[inline(always)]
-    pub fn extend<const USUAL: usize>(&mut self, lanes: impl Lanes, masks: &[u64], base: usize) {
+    pub fn extend(&mut self, lanes: impl Lanes, masks: &[u64], base: usize) {
+        // The text so far is the guide to what follows.
+        if self.len >= base / 64 * DENSE_BITS {
+            self.extend_as::<true>(lanes, masks, base);
+        } else {
+            self.extend_as::<false>(lanes, masks, base);
+        }
+    }
+
+    #[inline(always)]
+    fn extend_as<const DENSE: bool>(&mut self, lanes: impl Lanes, masks: &[u64], base: usize) {
         if self.slots.len() < self.len + 64 * STRIP {
             self.grow();
         }
         let (slots, mut len, mut base) = (&mut self.slots[..], self.len, base as u32);
         for &mask in masks {
             if let Some(out) = slots[len..].first_chunk_mut() {
-                lanes.positions::<USUAL>(mask, base, out);
+                lanes.positions::<DENSE>(mask, base, out);
             }
             (len, base) = (len + mask.count_ones() as usize, base.wrapping_add(64));
         }

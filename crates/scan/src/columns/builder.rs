@@ -16,6 +16,7 @@ use arrow_schema::DataType;
 use super::cell::Cell;
 use super::column::{Column, Type};
 use super::context::Context;
+use super::dates::{IsoDates, NO_DATE};
 use super::digits::{Number, ShortNumbers};
 use super::members::Members;
 use crate::Texts;
@@ -132,6 +133,24 @@ impl<I: ExactSizeIterator<Item = Span> + Clone> Rows<'_, '_, I> {
         );
     }
 
+    /// The same for dates.
+    #[inline(always)]
+    fn append_dates(self, values: &mut Vec<i32>) {
+        let (cells, rows) = (self.context.cells, values.len() + self.spans.len());
+        let ranges = self.spans.clone().map(Span::range);
+        if self.is_plain() && cells.kernel.run(IsoDates { text: cells.tokens.text, ranges, values }) {
+            return;
+        }
+        values.resize(rows, NO_DATE);
+        self.fill(
+            values,
+            |&value| value == NO_DATE,
+            #[inline(always)]
+            |text, range| temporal::iso_date(text[range].try_into().ok()?),
+            Value::days,
+        );
+    }
+
     /// Sets those of the last `values` that are open to what `quick` makes of their text, or else to what `convert`
     /// makes of its full reading.
     #[inline(always)]
@@ -245,14 +264,7 @@ impl Builder {
                 let mark = rows.context.plain_mark(column);
                 rows.append_numbers(values, mark, Value::float);
             }
-            Values::Date(values) => {
-                rows.append(
-                    values,
-                    #[inline(always)]
-                    |text, range| temporal::iso_date(text[range].try_into().ok()?),
-                    Value::days,
-                );
-            }
+            Values::Date(values) => rows.append_dates(values),
             Values::Time(values) => {
                 let quick = |text: &[u8], range: Range<usize>| {
                     let (kinds, value) = temporal::read_clock(&text[range])?;

@@ -12,8 +12,8 @@ const ZEROS: u64 = b'0' as u64 * ONES;
 const EIGHT_DIGITS: i64 = 100_000_000;
 /// Larger values may be integers that a float would round.
 const EXACT_FLOATS: f64 = 9e15;
-/// Short numbers that are gathered, and then read side by side.
-const RUN: usize = 128;
+/// Values that are gathered, and then read side by side.
+pub(super) const RUN: usize = 128;
 
 /// A byte above 9 has, or gains, its top bit.
 #[inline(always)]

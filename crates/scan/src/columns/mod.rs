@@ -5,6 +5,7 @@ mod builder;
 mod cell;
 mod column;
 mod context;
+mod dates;
 mod digits;
 mod doubt;
 mod guess;

@@ -24,7 +24,7 @@ pub(crate) fn first_row_end(window: &[u8], dialect: Dialect, kernel: Kernel) -> 
             .skip(1)
             .filter(|row| row.len() > dialect.width || row.len() < dialect.width && !dialect.null_padding)
             .count();
-        Some((ragged + found.bad_closers.len() + found.literal_quotes, ends[first] as usize))
+        Some((ragged + found.odd_quotes.bad_closers.len() + found.odd_quotes.literal, ends[first] as usize))
     };
     let outside = read(false);
     if !dialect.quoting || outside.is_some_and(|(oddities, _)| oddities == 0) {

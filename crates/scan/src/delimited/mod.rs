@@ -8,6 +8,7 @@ pub(crate) mod field;
 pub(crate) mod footer;
 mod header;
 mod logs;
+mod quotes;
 pub(crate) mod rows;
 mod separators;
 pub(crate) mod sniff;

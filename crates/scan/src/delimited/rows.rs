@@ -74,7 +74,7 @@ fn regular_rows(
 ) -> Option<usize> {
     let may_have_comment =
         dialect.comments.starter().is_some_and(|byte| memchr::memchr(byte, text).is_some());
-    if !found.bad_closers.is_empty() || may_have_comment {
+    if !found.odd_quotes.bad_closers.is_empty() || may_have_comment {
         return None;
     }
     let ends = index.marks.as_slice().get(..found.rows * dialect.width)?;
@@ -124,7 +124,7 @@ fn irregular_rows(
 ) -> (usize, bool) {
     index.records.clear();
     let (mut first, mut kept, mut previous_end) = (0, 0, 0);
-    let mut bad_closers = &found.bad_closers[..];
+    let mut bad_closers = &found.odd_quotes.bad_closers[..];
     for last in 0..index.marks.as_slice().len() {
         let ends = index.marks.as_mut_slice();
         let end = ends[last] as usize;

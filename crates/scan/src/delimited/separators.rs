@@ -1,10 +1,9 @@
 //! Finding the delimiters and line breaks that are outside quotes.
 
 use super::dialect::Dialect;
+use super::quotes::{OddQuotes, Quoting, Strip};
 use crate::kernel::{Kernel, Lanes, Pass};
-use crate::masks::{
-    Escapes, Follows, Positions, STRIP, Strips, between_pairs, between_pairs_of_each, is_break, spread_last,
-};
+use crate::masks::{Escapes, Follows, Positions, STRIP, Strips, is_break};
 
 /// Appends the end of each field to `ends`. A run of line breaks ends one field, at its first byte.
 pub(super) fn find_ends(
@@ -50,10 +49,7 @@ pub(super) struct Found {
     /// How many of the ends also end a row.
     pub rows: usize,
     pub lines: u64,
-    /// Where text follows a closing quote.
-    pub bad_closers: Vec<usize>,
-    /// Quotes in the middle of unquoted fields, which are ordinary characters.
-    pub literal_quotes: usize,
+    pub odd_quotes: OddQuotes,
 }
 
 impl Pass for FindSeparators<'_> {
@@ -63,25 +59,33 @@ impl Pass for FindSeparators<'_> {
     fn run<L: Lanes>(self, lanes: L) -> Found {
         let Self { text, dialect, starts_in_quotes, ends } = self;
         let mut found = Found::default();
-        let mut in_quotes = if starts_in_quotes { u64::MAX } else { 0 };
-        let (mut after_separator, mut after_break) = (Follows(1), Follows(1));
-        let (mut after_return, mut after_closer) = (Follows(0), Follows(0));
+        let mut quoting = Quoting::new(starts_in_quotes);
+        let (mut after_return, mut after_break) = (Follows(0), Follows(1));
         let mut escapes = Escapes::default();
-        let [mut feeds, mut returns, mut breaks, mut delimiters, mut quotes, mut paired] = [[0; STRIP]; 6];
+        let [mut breaks, mut delimiters, mut quotes, mut inside] = [[0; STRIP]; 4];
         for (base, chunks) in Strips::of(text).iter() {
             let count = chunks.len().min(STRIP);
             for index in 0..count {
-                feeds[index] = lanes.matches(&chunks[index], b"\n");
-                returns[index] = lanes.matches(&chunks[index], b"\r");
+                breaks[index] = lanes.matches(&chunks[index], b"\n");
                 delimiters[index] = lanes.matches(&chunks[index], &[dialect.delimiter]);
-                quotes[index] = lanes.matches(&chunks[index], &[dialect.quote]);
             }
             let mut lines = 0;
-            for index in 0..count {
-                lines += (returns[index] | feeds[index] & !after_return.next(returns[index])).count_ones();
-                breaks[index] = feeds[index] | returns[index];
+            if after_return.0 != 0 || lanes.holds(chunks, b'\r') {
+                for index in 0..count {
+                    let returns = lanes.matches(&chunks[index], b"\r");
+                    lines += (returns | breaks[index] & !after_return.next(returns)).count_ones();
+                    breaks[index] |= returns;
+                }
+            } else {
+                lines = breaks[..count].iter().map(|feeds| feeds.count_ones()).sum();
             }
             found.lines += u64::from(lines);
+            let has_quotes = dialect.quoting && (quoting.is_open() || lanes.holds(chunks, dialect.quote));
+            if has_quotes {
+                for index in 0..count {
+                    quotes[index] = lanes.matches(&chunks[index], &[dialect.quote]);
+                }
+            }
             if dialect.backslash_escapes {
                 for index in 0..count {
                     let plain = !escapes.next(lanes.matches(&chunks[index], b"\\"));
@@ -93,32 +97,21 @@ impl Pass for FindSeparators<'_> {
                 }
             }
 
-            let any_quotes = quotes[..count].iter().fold(0, |all, quotes| all | quotes);
-            if dialect.quoting && any_quotes | in_quotes | after_closer.0 != 0 {
-                between_pairs_of_each(&quotes, &mut paired);
+            if has_quotes {
+                let mut separators = [0; STRIP];
                 for index in 0..count {
-                    let (base, mut quotes) = (base + 64 * index, quotes[index]);
-                    let separators = breaks[index] | delimiters[index];
-                    let field_starts = after_separator.next(separators);
-                    let mut inside = paired[index] ^ in_quotes;
-                    // An opening quote starts a field, or is the second of a doubled pair.
-                    if quotes & inside & !(field_starts | after_closer.peek(quotes)) != 0 {
-                        let may_open = field_starts | after_closer.0;
-                        let real = real_quotes((text, base), quotes, may_open, in_quotes != 0, dialect);
-                        found.literal_quotes += (quotes ^ real).count_ones() as usize;
-                        quotes = real;
-                        inside = between_pairs(quotes) ^ in_quotes;
-                    }
-                    in_quotes = spread_last(inside);
-                    let unexpected = after_closer.next(quotes & !inside) & !(separators | quotes);
-                    if unexpected != 0 {
-                        note_bad_closers(text, base, unexpected, dialect.delimiter, &mut found.bad_closers);
-                    }
-                    breaks[index] &= !inside;
-                    delimiters[index] &= !inside;
+                    separators[index] = breaks[index] | delimiters[index];
+                }
+                let strip = Strip { base, count, quotes: &quotes, separators: &separators };
+                if !quoting.pair_all(strip, &mut inside) {
+                    quoting.pair_each(strip, text, dialect, &mut inside, &mut found.odd_quotes);
+                }
+                for index in 0..count {
+                    breaks[index] &= !inside[index];
+                    delimiters[index] &= !inside[index];
                 }
             } else {
-                after_separator.next(breaks[count - 1] | delimiters[count - 1]);
+                quoting.pass(breaks[count - 1] | delimiters[count - 1]);
             }
 
             let mut rows = 0;
@@ -128,51 +121,10 @@ impl Pass for FindSeparators<'_> {
                 delimiters[index] |= row_ends;
             }
             found.rows += rows as usize;
-            ends.extend::<8>(lanes, &delimiters[..count], base);
+            ends.extend(lanes, &delimiters[..count], base);
         }
         // The padding of the last chunk matches a NUL delimiter.
         ends.truncate(ends.as_slice().partition_point(|&end| (end as usize) < text.len()));
         found
-    }
-}
-
-/// Those of a chunk's quotes that open or close a field, decided one by one.
-#[inline(never)]
-fn real_quotes(
-    (text, base): (&[u8], usize),
-    mut quotes: u64,
-    mut may_open: u64,
-    mut inside: bool,
-    dialect: Dialect,
-) -> u64 {
-    let mut real = 0;
-    while quotes != 0 {
-        let quote = quotes & quotes.wrapping_neg();
-        quotes ^= quote;
-        let after_padding = || {
-            let before = text[..base + quote.trailing_zeros() as usize].iter().rfind(|&&byte| byte != b' ');
-            before.is_none_or(|&byte| byte == dialect.delimiter || is_break(byte))
-        };
-        if inside {
-            may_open |= quote << 1;
-        } else if may_open & quote == 0 && !(dialect.padded && after_padding()) {
-            continue;
-        }
-        real |= quote;
-        inside = !inside;
-    }
-    real
-}
-
-/// Spaces may stand between a closing quote and the separator. Nothing else may.
-#[cold]
-fn note_bad_closers(text: &[u8], base: usize, mut followers: u64, delimiter: u8, bad: &mut Vec<usize>) {
-    while followers != 0 {
-        let at = base + followers.trailing_zeros() as usize;
-        followers &= followers - 1;
-        let next = text.get(at..).unwrap_or_default().iter().find(|&&byte| byte != b' ');
-        if next.is_some_and(|&byte| byte != delimiter && !is_break(byte)) {
-            bad.push(at);
-        }
     }
 }

@@ -79,9 +79,9 @@ impl<'a> Table<'a> {
                 rows.push(Row { start, end, after_blank, fields });
             }
         }
-        found.bad_closers.retain(|&at| dialect.comments != Comments::From(text[at]));
+        found.odd_quotes.bad_closers.retain(|&at| dialect.comments != Comments::From(text[at]));
         let is_unclosed = is_whole && skip_breaks(text, previous_end) < text.len();
-        let has_bad_quotes = is_unclosed || !found.bad_closers.is_empty();
+        let has_bad_quotes = is_unclosed || !found.odd_quotes.bad_closers.is_empty();
         let mut widths: Vec<usize> =
             rows.iter().filter(|row| text[row.start] != b'#').map(Row::width).collect();
         widths.sort_unstable();

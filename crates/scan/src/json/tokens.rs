@@ -53,7 +53,7 @@ impl Pass for FindTokens<'_> {
                 self.tokens.as_slice().len(),
                 base,
             );
-            self.tokens.extend::<8>(lanes, &tokens[..count], base);
+            self.tokens.extend(lanes, &tokens[..count], base);
         }
         lines
     }

@@ -142,32 +142,45 @@ fn moment(kinds: Kinds, seconds: i64, nanos: u32) -> (Kinds, Value) {
 /// `YYYY-MM-DD`, as days since 1970.
 #[inline(always)]
 pub(crate) fn iso_date(text: &[u8; 10]) -> Option<i32> {
-    let head = u64::from_le_bytes(*text.first_chunk()?) ^ u64::from_le_bytes(*b"0000-00-");
-    let (tens, ones) = (u32::from(text[8] ^ b'0'), u32::from(text[9] ^ b'0'));
+    iso_date_in(date_words(text))
+}
+
+/// `2024`, `-01-` and `1-31`.
+#[inline(always)]
+pub(crate) fn date_words(text: &[u8; 10]) -> [u32; 3] {
+    let word = |at: usize| u32::from_le_bytes([text[at], text[at + 1], text[at + 2], text[at + 3]]);
+    [word(0), word(4), word(6)]
+}
+
+#[inline(always)]
+pub(crate) fn iso_date_in([year, month, day]: [u32; 3]) -> Option<i32> {
+    let less = |word: u32, pattern: &[u8; 4]| word ^ u32::from_le_bytes(*pattern);
+    let (year, month, day) = (less(year, b"0000"), less(month, b"-00-"), less(day, b"0-00"));
     // A digit above 9, or anything in the place of a dash, has or gains its top bit.
-    let misfits = (head | head.wrapping_add(0x7f76_767f_7676_7676)) & 0x8080_8080_8080_8080;
-    if (misfits != 0) | (tens > 9) | (ones > 9) {
-        return None;
-    }
-    let pairs = (head * 10 + (head >> 8)).to_le_bytes().map(u32::from);
-    days(pairs[0] * 100 + pairs[2], pairs[5], tens * 10 + ones)
+    let misfits = |word: u32, margins: u32| (word | word.wrapping_add(margins)) & 0x8080_8080;
+    let fits = misfits(year, 0x7676_7676) | misfits(month, 0x7f76_767f) | misfits(day, 0x7676_7f76) == 0;
+    let pair = |word: u32, at: u32| (word >> at & 15) * 10 + (word >> (at + 8) & 15);
+    days(pair(year, 0) * 100 + pair(year, 16), pair(month, 8), pair(day, 16)).filter(|_| fits)
 }
 
 /// Days since 1970, for a year of up to four digits. `chrono` would take half of the time of reading a date.
+/// Nothing here branches, so a loop over many is vectorised.
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    const LENGTHS: [u32; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    /// Two bits for each month: its days beyond 28.
+    const LENGTHS: u32 = 0b11_10_11_10_11_11_10_11_10_11_00_11_00;
+    const DAYS_BEFORE_1970: u32 = 719_468 + 146_097;
+    // Quicker than dividing, and the same up to 43,698.
+    let hundreds = |years: u32| years.wrapping_mul(5243) >> 19;
+    let is_leap = year & if year == hundreds(year) * 100 { 15 } else { 3 } == 0;
+    let length = 28 + (LENGTHS.wrapping_shr(month << 1) & 3) + u32::from((month == 2) & is_leap);
+    let exists = (month.wrapping_sub(1) < 12) & (day.wrapping_sub(1) < length);
     // Years count from March, so that a leap day is the last of its year, and from the year -400.
-    const AFTER_MARCH: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
-    const DAYS_BEFORE_1970: i32 = 719_468 + 146_097;
-    let (month, day) = (month.wrapping_sub(1) as usize, day.wrapping_sub(1));
-    let is_leap = || year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-    if day >= *LENGTHS.get(month)? && !((month, day) == (1, 28) && is_leap()) {
-        return None;
-    }
-    let years = year + 400 - u32::from(month < 2);
-    let centuries = years / 100;
-    Some((years * 1461 / 4 - centuries + centuries / 4 + AFTER_MARCH[month] + day) as i32 - DAYS_BEFORE_1970)
+    let (years, months) = if month > 2 { (year + 400, month - 3) } else { (year + 399, month + 9) };
+    let leap_days = years / 4 - hundreds(years) + hundreds(years) / 4;
+    // Five months from March on have 153 days, and 979 / 32 is near enough to a fifth of that.
+    let days = years * 365 + leap_days + (months * 979 + 15) / 32 + day - 1;
+    exists.then_some(days.wrapping_sub(DAYS_BEFORE_1970) as i32)
 }
 
 struct Cursor<'a>(&'a [u8]);
