@@ -81,6 +81,8 @@ async fn create(options: &Options) -> Result<Server> {
     config.options_mut().set("ballista.scheduler.share_file_statistics_cache", "false")?;
     // The client has cut the files, and a stage's partitions must stay as the next stage expects them.
     config.options_mut().optimizer.repartition_file_scans = false;
+    // Ballista plans each stage again, and with more it would put an exchange inside one that has fewer.
+    config.options_mut().execution.target_partitions = 1;
     let runtime = RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(NoStorage)).build_arc()?;
     let configs: ConfigProducer = Arc::new(move || config.clone());
     let sessions: SessionBuilder = Arc::new(move |config| {

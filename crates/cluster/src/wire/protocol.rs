@@ -21,14 +21,12 @@ pub const MESSAGE_BYTES: usize = 1 << 30;
 /// A worker or a client that is silent for this long is taken to be dead.
 pub const LIVENESS_TIMEOUT: Duration = Duration::from_secs(8);
 
-const PARTITIONS: &str = "datafusion.execution.target_partitions";
 const BATCH_ROWS: &str = "datafusion.execution.batch_size";
 const TIME_ZONE: &str = "datafusion.execution.time_zone";
 
 /// The settings of a client that travel with its job.
 pub fn job_settings(config: &SessionConfig) -> Vec<KeyValuePair> {
     let settings = [
-        (PARTITIONS, Some(config.target_partitions().to_string())),
         (BATCH_ROWS, Some(config.batch_size().to_string())),
         (TIME_ZONE, config.options().execution.time_zone.clone()),
     ];

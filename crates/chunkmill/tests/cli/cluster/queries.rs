@@ -57,6 +57,15 @@ fn queries_give_the_same_rows_and_leave_no_files() {
 }
 
 #[test]
+fn a_window_on_a_file_too_small_to_shuffle_runs_below_a_shuffle() {
+    let site = Site::new();
+    site.run(&["sql", "SELECT i AS id, i % 5 AS k, i % 7 AS v FROM range(50) t(i)", "-o", "t.parquet"]).ok();
+    let query = "SELECT DISTINCT a.k, b.v FROM 't.parquet' b JOIN \
+                 (SELECT k, lag(v) OVER (PARTITION BY k ORDER BY id) AS l FROM 't.parquet') a ON a.l < b.k ORDER BY ALL";
+    assert_eq!(site.sql_on("local:2", query).ok(), site.sql(query));
+}
+
+#[test]
 fn a_small_side_is_broadcast_and_the_big_one_is_not_shuffled() {
     let site = Site::with_sales();
     let query = "EXPLAIN ANALYZE SELECT id, kind FROM 'sales/*.csv' LEFT JOIN 'products.csv' USING (product)";
