@@ -157,7 +157,12 @@ impl Best {
             self.hold(&batch_of(&self.numbered, [kept.columns(), &[numbers]].concat(), rows.len())?)?;
         }
         // Cut-offs that are up to date let few rows through, so those may gather for longer while there is room.
-        let excess = if self.wanted.is_followed() && self.fits() { 4 } else { 2 };
+        // But a scan hears of a better bound only from a pruning.
+        let excess = match self.wanted.is_followed() && self.fits() {
+            true if self.wanted.filter.is_some() && !rows.is_empty() => 1,
+            true => 4,
+            false => 2,
+        };
         if self.rows >= self.most_wanted().saturating_mul(excess) {
             self.prune()?;
         }
