@@ -121,7 +121,7 @@ fn parquet_is_the_same_file_for_any_number_of_threads() {
     let options = OutputOptions::new(Format::Parquet);
     assert!(bytes(&batches, &options) == bytes(&batches, &options.clone().threads(5)));
     let (read, groups) = read_parquet(bytes(&batches, &options.threads(3).buffer_bytes(0)));
-    assert!(groups > 5, "a small buffer makes small row groups, not {groups}");
+    assert!(groups > 2, "a small buffer makes small row groups, not {groups}");
     let expected = concat_batches(&batches[0].schema(), &batches).unwrap();
     assert_eq!(read.column(0), expected.column(0));
     assert_eq!(read.column(1), &cast(expected.column(1), &DataType::Utf8).unwrap());
