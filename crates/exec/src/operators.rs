@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
 
 use crate::exchange::ExchangeExec;
 use crate::group::GroupExec;
@@ -33,7 +34,12 @@ pub fn with_own_operators(plan: Plan) -> Result<Plan> {
             .or_else(|| node.downcast_ref().and_then(GroupExec::replacing).map(planned))
             .or_else(|| node.downcast_ref().map(WindowExec::replacing).map(planned)))
     })?;
-    swap(plan, with_top_rows)
+    swap(swap(plan, with_top_rows)?, without_gathering)
+}
+
+/// DataFusion's filter gathers thousands of rows into a batch, however large they are. Our operators gather by bytes.
+fn without_gathering(node: &Plan) -> Result<Option<Plan>> {
+    node.downcast_ref::<FilterExec>().map(|filter| filter.with_batch_size(1).map(planned)).transpose()
 }
 
 /// Swaps DataFusion's back in, since only those can be cut into a cluster's tasks and encoded.

@@ -394,6 +394,15 @@ fn a_sliding_total_goes_on_from_batch_to_batch() {
 }
 
 #[test]
+fn large_rows_leave_a_filter_a_few_at_a_time() {
+    let sql = "SELECT t FROM (SELECT repeat(md5(i::VARCHAR), 4000) AS t FROM range(400) r(i)) \
+               QUALIFY row_number() OVER (ORDER BY t) % 2 = 0";
+    let batches = Session::new().unwrap().sql(sql).unwrap().batches();
+    let rows: Vec<usize> = batches.map(|batch| batch.unwrap().num_rows()).collect();
+    assert!(rows.iter().sum::<usize>() == 200 && rows.iter().all(|&rows| rows < 50), "{rows:?}");
+}
+
+#[test]
 fn distinct_rows_that_a_window_has_sorted_take_a_limit() {
     let sql = "SELECT DISTINCT b FROM (SELECT a % 3 AS b, row_number() OVER (ORDER BY a % 3) AS n FROM range(10) t(a)) \
                WHERE n > 1 LIMIT 2";
